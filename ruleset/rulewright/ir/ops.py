@@ -33,7 +33,8 @@ class Op:
 
     `operands` picks the array operands that share one type, whose kind must be in `accepts`. The result has that
     type, or is bool, or has the type in `attrs.dtype`. A `partial` operator is undefined for some defined operands
-    outside the floats. The last bits of a `transcendental` one are not specified in floats.
+    outside the floats. The last bits of a `transcendental` one are not specified in floats. One that `accumulates`
+    adds or multiplies many elements, so that in floats its result depends on their order.
     """
 
     name: str
@@ -49,6 +50,7 @@ class Op:
     associative: bool = False
     partial: bool = False
     transcendental: bool = False
+    accumulates: bool = False
 
     @property
     def operands(self) -> slice:
@@ -115,26 +117,26 @@ _TABLE = [
     _each("cast", 1, ANY, numpy="", result="attrs", partial=True),
     _each("zeros_like", 1, ANY),
     _each("ones_like", 1, ANY),
-    Op("sum", "reduction", shapes.reduction, accepts=NUMERIC, numpy="sum"),
-    Op("prod", "reduction", shapes.reduction, numpy="prod"),
-    Op("mean", "reduction", shapes.reduction, accepts=FRACTIONAL, numpy="mean", partial=True),
-    Op("variance", "reduction", shapes.reduction, accepts=FRACTIONAL, numpy="var", partial=True),
+    Op("sum", "reduction", shapes.reduction, accepts=NUMERIC, numpy="sum", accumulates=True),
+    Op("prod", "reduction", shapes.reduction, numpy="prod", accumulates=True),
+    Op("mean", "reduction", shapes.reduction, accepts=FRACTIONAL, numpy="mean", partial=True, accumulates=True),
+    Op("variance", "reduction", shapes.reduction, accepts=FRACTIONAL, numpy="var", partial=True, accumulates=True),
     Op("min", "reduction", shapes.extreme, numpy="min"),
     Op("max", "reduction", shapes.extreme, numpy="max"),
-    Op("sumsq", "reduction", shapes.reduction, accepts=NUMERIC),
+    Op("sumsq", "reduction", shapes.reduction, accepts=NUMERIC, accumulates=True),
     Op("nnz", "reduction", shapes.reduction, result="attrs", numpy="count_nonzero"),
     Op("any", "reduction", shapes.reduction, accepts=frozenset({"bool"}), numpy="any"),
     Op("all", "reduction", shapes.reduction, accepts=frozenset({"bool"}), numpy="all"),
-    Op("cumsum", "scan", shapes.along, accepts=NUMERIC, numpy="cumsum"),
-    Op("cumprod", "scan", shapes.along, numpy="cumprod"),
+    Op("cumsum", "scan", shapes.along, accepts=NUMERIC, numpy="cumsum", accumulates=True),
+    Op("cumprod", "scan", shapes.along, numpy="cumprod", accumulates=True),
     Op("cummin", "scan", shapes.along, numpy="minimum.accumulate"),
     Op("cummax", "scan", shapes.along, numpy="maximum.accumulate"),
     Op("sort", "scan", shapes.along, numpy="sort"),
     Op("argsort", "scan", shapes.along, result="attrs", numpy="argsort"),
-    Op("softmax", "scan", shapes.along, accepts=FRACTIONAL, transcendental=True),
-    _structure("matmul", shapes.matmul, 2, accepts=NUMERIC, symbol="@"),
+    Op("softmax", "scan", shapes.along, accepts=FRACTIONAL, transcendental=True, accumulates=True),
+    _structure("matmul", shapes.matmul, 2, accepts=NUMERIC, symbol="@", accumulates=True),
     _structure("outer", shapes.outer, 2, accepts=NUMERIC),
-    _structure("trace", shapes.trace, accepts=NUMERIC),
+    _structure("trace", shapes.trace, accepts=NUMERIC, accumulates=True),
     _structure("transpose", shapes.transpose),
     _structure("reshape", shapes.reshape),
     _structure("broadcast_to", shapes.broadcast_to),
@@ -155,3 +157,4 @@ _TABLE = [
     Op("opaque", "call", shapes.declared, 0, result="attrs", picks=(0, 0)),
 ]
 OPS = {op.name: op for op in _TABLE}
+ACCUMULATING = frozenset(op.name for op in _TABLE if op.accumulates)

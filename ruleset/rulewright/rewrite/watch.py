@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Collection
 
 from rulewright.ir.build import inline
+from rulewright.ir.ops import ACCUMULATING
 from rulewright.ir.term import Term, walk
 from rulewright.rewrite.graph import VIEWS, uniform
 from rulewright.rules.policy import COMPARISONS, is_test
@@ -18,9 +19,8 @@ from rulewright.rules.policy import COMPARISONS, is_test
 # LAYOUT    exact, and it feeds a sum, whose order follows the layout in memory;
 # OPERAND   exact, and a sum reads this very buffer, whose strides and identity pick the routine.
 FREE, NANS, BITS, LAYOUT, OPERAND = range(5)
-_ORDERED = frozenset(
-    {"sum", "prod", "mean", "variance", "sumsq", "softmax", "matmul", "trace", "min", "max", "opaque", "call"}
-)
+# A running sum or product has one order in any layout. Which of two zeros `min` and `max` return does not.
+_ORDERED = (ACCUMULATING - {"cumsum", "cumprod"}) | {"min", "max", "opaque", "call"}
 _WATCHERS = COMPARISONS | {"isnan", "isfinite", "nnz", "cast", "opaque", "call"}
 _OPAQUE_TESTS = re.compile(
     r"nan|inf$|finite|close|equal|nonzero|signbit|unique|isin|invalid|logical|argwhere|fmax|fmin|^not_|^(eq|ne)$"
