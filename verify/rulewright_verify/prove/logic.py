@@ -228,6 +228,9 @@ def extreme(op: str, a: Term, b: Term) -> Term:
 
 
 def floordiv(a: Term, b: Term) -> Term:
+    if a.dtype.is_float:
+        # Dividing by 1 still rounds down, and Python's own `//` would work in the wrong precision.
+        return call("floordiv", a, b)
     if a.op == b.op == "literal" and b.value:
         return number(a.value // b.value, a)
     return a if is_number(b, 1) else call("floordiv", a, b)
