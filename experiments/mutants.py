@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import chain, islice
 from pathlib import Path
 from random import Random
 
@@ -13,18 +14,21 @@ from rulewright.errors import RulewrightError
 from rulewright.ir.build import apply, make, substitute, var
 from rulewright.ir.dtypes import BOOL, dtype_named
 from rulewright.ir.ops import OPS
-from rulewright.ir.sizes import size
+from rulewright.ir.sizes import is_run, size
 from rulewright.ir.term import Term, literal, variables, walk
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.policy import in_type
 from rulewright.rules.rule import Rule
 from rulewright.rules.ruleset import Ruleset, read_rules
 from rulewright_verify.prove import Budget, prove
+from rulewright_verify.prove.proof import Bound
 from rulewright_verify.refute.search import QUICK, Search
-from rulewright_verify.refute.trial import Trial
+from rulewright_verify.refute.shrink import shrink
+from rulewright_verify.refute.trial import Trial, bind_shapes, run_trial
 
 CORPUS = Path(__file__).parent.parent / "tests" / "corpus"
 LARGEST_SIZE = 12
+_DRAWS, _BOUNDED_TRIALS = 2_000, 200
 _SIBLINGS = (
     ("add", "sub", "mul", "div", "minimum", "maximum"),
     ("floordiv", "tdiv", "mod", "tmod"),
@@ -184,11 +188,15 @@ def mutants(groups: Sequence[Sequence[Rule]], seed: int = 0) -> Iterator[tuple[s
 
 @dataclass(frozen=True)
 class Outcome:
-    """`truth` is the evaluator's finding: `value` if only values differ, another kind of failure, or `unrefuted`."""
+    """`truth` is the evaluator's finding: `value` if only values differ, another kind of failure, or `unrefuted`.
+
+    `false_bound` says that a `bounded` rule fails within the sizes and ranks that its proof claims.
+    """
 
     truth: str
     proof: str
     seconds: float
+    false_bound: bool = False
 
     @property
     def false_proof(self) -> bool:
@@ -208,6 +216,31 @@ def examine(rule: Rule, budget: Budget) -> Outcome:
         for _ in range(LARGEST_SIZE):
             search.explore(*search.layouts.draw("large"), QUICK // 4)
         search.run(3 * QUICK)
-    kinds = {trial.result for trial in [*trials, search.found] if trial and trial.failed}
+    if proof.bound:
+        trials += _trials_within(search, proof.bound)
+    failed = [trial for trial in [*trials, search.found] if trial and trial.failed]
+    kinds = {trial.result for trial in failed}
     truth = next((kind for kind in ("dtype", "shape", "value", "undefined") if kind in kinds), "unrefuted")
-    return Outcome(truth, proof.status, seconds)
+    return Outcome(truth, proof.status, seconds, _breaks(proof.bound, rule, failed))
+
+
+def _trials_within(search: Search, bound: Bound) -> list[Trial]:
+    """Trials at layouts that a bounded proof covers, and the counterexample so far at its smallest."""
+    draws = (search.layouts.draw() for _ in range(_DRAWS))
+    layouts = islice((layout for layout in draws if _covers(bound, search.rule, *layout)), _BOUNDED_TRIALS)
+    trials = [run_trial(search.rule, search.fill(*layout)) for layout in layouts]
+    return [*trials, shrink(search.rule, search.found)] if search.found else trials
+
+
+def _breaks(bound: Bound | None, rule: Rule, failed: Sequence[Trial]) -> bool:
+    samples = (trial.sample for trial in failed)
+    layouts = (({name: array.shape for name, array in each.inputs.items()}, each.sizes) for each in samples)
+    return bound is not None and any(_covers(bound, rule, *layout) for layout in layouts)
+
+
+def _covers(bound: Bound, rule: Rule, shapes: dict[str, tuple[int, ...]], sizes: dict[str, int]) -> bool:
+    named = bind_shapes(rule.variables, shapes)
+    assert named is not None, "every layout fits the declarations"
+    longest = max((len(axes) for name, axes in named.items() if is_run(name)), default=0)
+    largest = max(map(abs, chain(sizes.values(), *named.values())), default=0)
+    return (bound.axes is None or longest <= bound.axes) and (bound.size is None or largest <= bound.size)

@@ -24,7 +24,7 @@ def run(bench: Bench) -> None:
     drawn: list[tuple[str, Rule]] = []
     counts: Counter[tuple[str, str, str]] = Counter()
     false = Counter[str]()
-    false_proofs = 0
+    false_proofs = bounded = bounded_and_false = false_bounds = 0
 
     def source() -> Iterator[Rule]:
         for mutant in mutants(true_rules()):
@@ -49,6 +49,13 @@ def run(bench: Bench) -> None:
                 false_proofs += 1
                 bench.record("false_proofs", mutation=mutation, truth=outcome.truth, rule=rule_text(rule))
                 print(f"  FALSE PROOF: {rule_text(rule)}", flush=True)
+            bounded += outcome.proof == "bounded"
+            bounded_and_false += outcome.proof == "bounded" and outcome.truth != "unrefuted"
+            if outcome.false_bound:
+                false_bounds += 1
+                bench.record("false_bounds", mutation=mutation, truth=outcome.truth, rule=rule_text(rule))
+                print(f"  FALSE WITHIN ITS BOUND: {rule_text(rule)}", flush=True)
+    bench.record("bounded", mutants=bounded, false=bounded_and_false, false_within_bound=false_bounds)
     for (mutation, truth, proof), count in sorted(counts.items()):
         bench.record("counts", mutation=mutation, evaluator=truth, prover=proof, mutants=count)
     bench.target("false mutants", false.total(), at_least=wanted)
@@ -56,3 +63,4 @@ def run(bench: Bench) -> None:
         "false mutants that differ in value alone", 100 * false["value"] / false.total(), at_least=50, unit="%"
     )
     bench.target("false proofs", false_proofs, equals=0)
+    bench.target("bounded verdicts with a counterexample within their bound", false_bounds, equals=0)

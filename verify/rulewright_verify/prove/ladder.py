@@ -18,7 +18,7 @@ from rulewright_verify.prove.bounded import holds_up_to, is_within, values_up_to
 from rulewright_verify.prove.goals import Failure, Goals
 from rulewright_verify.prove.logic import TooHardError
 from rulewright_verify.prove.problem import Problem
-from rulewright_verify.prove.proof import Admission, Budget, Layout, Proof
+from rulewright_verify.prove.proof import Admission, Bound, Budget, Layout, Proof
 from rulewright_verify.prove.ranks import RankCase, is_elementwise, one_element, rank_cases, simplified, with_runs
 from rulewright_verify.prove.search import Search
 from rulewright_verify.prove.solver import Answer, OutOfTimeError, Solver
@@ -89,12 +89,16 @@ class _Attempt:
     def prove(self, problem: Problem) -> Failure | None:
         return self.any_rank(simplified(problem)) if runs_of(problem.variables) else self.fixed(problem)
 
-    def proof(self, status: str, scope: str, reason: str = "") -> Proof:
-        steps, obligations = dict.fromkeys(self.search.steps), dict.fromkeys(self.search.solver.obligations)
-        return Proof("proved" if status == "proved" else "bounded", scope, reason, tuple(steps), tuple(obligations))
+    def proof(self, rule: Rule, bound: Bound | None = None, reason: str = "") -> Proof:
+        steps = tuple(dict.fromkeys(self.search.steps))
+        obligations = tuple(dict.fromkeys(self.search.solver.obligations))
+        scope = _scope(rule, bound or Bound())
+        return Proof("bounded" if bound else "proved", scope, reason, steps, obligations, bound=bound)
 
 
-def _scope(rule: Rule, ranks: str = "every rank", extent: str = "every size") -> str:
+def _scope(rule: Rule, bound: Bound) -> str:
+    ranks = "every rank" if bound.axes is None else f"up to {bound.axes} axes in each run"
+    extent = "every size" if bound.size is None else f"sizes and indices up to {bound.size}"
     parts = [ranks, extent] if runs_of(rule.variables) else [extent] if rule.sizes else []
     return ", ".join([*parts, "every value"])
 
@@ -158,9 +162,8 @@ def prove(
             with suppress(*_GIVING_UP):
                 if not (failure := attempt.prove(problem)):
                     if attempt.covers_all_ranks:
-                        return attempt.proof("proved", _scope(rule))
-                    scope = _scope(rule, f"up to {_RANK_DEPTH} axes in each run")
-                    return attempt.proof("bounded", scope, "an operator does not treat all axes alike")
+                        return attempt.proof(rule)
+                    return attempt.proof(rule, Bound(axes=_RANK_DEPTH), "an operator does not treat all axes alike")
                 failures.append(failure)
                 reason = _reason(failure)
             is_worth_more = solver.gave_up
@@ -208,8 +211,7 @@ def _bounded(
                 if failure := holds_up_to(attempt.goals, case, bound):
                     failures += [failure] if failure.answer.status == "sat" else []
                     return None if failure.answer.status == "sat" else best
-            scope = _scope(rule, f"up to {rank} axes in each run", f"sizes and indices up to {bound}")
-            best = attempt.proof("bounded", scope) if bound > 1 else None
+            best = attempt.proof(rule, Bound(rank, bound)) if bound > 1 else None
     return best
 
 

@@ -39,8 +39,6 @@ _SCANS = {"cumsum": "sum", "cumprod": "prod", "cummin": "minimum", "cummax": "ma
 _STEPS = {"sum": "add", "prod": "mul", "minimum": "minimum", "maximum": "maximum"}
 # Their definitions divide or take a logarithm, but never where that is undefined.
 _TOTAL = ("tanh", "sigmoid", "softplus", "softmax")
-# In floats, their results depend on an order of operations that no proof may assume.
-ORDERED = ("sum", "prod", "mean", "variance", "sumsq", "cumsum", "cumprod", "softmax", "matmul", "trace")
 _MAX_ELEMENTS = 40_000
 
 
@@ -95,7 +93,7 @@ class Lowering:
             return Element(literal(op == "ones_like", term.dtype))
         if family == "query":
             return Element(self._query(term))
-        if term.dtype.is_float and op in ORDERED and not self._has_no_order(term):
+        if term.dtype.is_float and OPS[op].accumulates and not self._has_no_order(term):
             return self._opaque(term, index)
         if (body := definition(term)) is not None:
             written = self.element(body, index)

@@ -37,11 +37,20 @@ class Layout:
 
 
 @dataclass(frozen=True)
+class Bound:
+    """The most `axes` in a run, and the largest `size` of an index or of an axis that is not a number, if any."""
+
+    axes: int | None = None
+    size: int | None = None
+
+
+@dataclass(frozen=True)
 class Proof:
     """The provers' answer for one directed rule. `proved` does not say that any input passes the guard.
 
-    `scope` says what `proved` or `bounded` covers, and `reason` why it is not `proved`. `suspects` and `layouts`
-    come from the solver's models, which may be spurious: they prove nothing until the evaluator has replayed them.
+    `scope` says what `proved` or `bounded` covers, as `bound` does in numbers, and `reason` why it is not `proved`.
+    `suspects` and `layouts` come from the solver's models, which may be spurious: they prove nothing until the
+    evaluator has replayed them.
     """
 
     status: Literal["proved", "bounded", "open"]
@@ -51,6 +60,7 @@ class Proof:
     obligations: tuple[Obligation, ...] = ()
     suspects: tuple[Sample, ...] = ()
     layouts: tuple[Layout, ...] = ()
+    bound: Bound | None = None
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from rulewright.ir.term import Shape, Term, walk
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.batches import Batch, Batches, NeedsAxisError, RankTooHighError, runs_of
 from rulewright_verify.prove.logic import FALSE, ONE, TRUE, ZERO, TooHardError, and_, eq, le, lt, ne, not_, or_, where
-from rulewright_verify.prove.lowering import ORDERED, Lowering
+from rulewright_verify.prove.lowering import Lowering
 from rulewright_verify.prove.problem import Problem, is_about_sizes
 from rulewright_verify.prove.search import Search
 
@@ -268,7 +268,7 @@ def rank_cases(problem: Problem, search: Search, depth: int, left_only: bool = F
 
 def _sums_floats(problem: Problem) -> bool:
     nodes = walk(*(expand(term, only=["call"]) for term in problem.terms))
-    return any(node.op in ORDERED and node.dtype.is_float for node in nodes)
+    return any(OPS[node.op].accumulates and node.dtype.is_float for node in nodes)
 
 
 def _followed(problem: Problem) -> list[RankCase]:
