@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from experiments.engines.hosts import Host, load_module
-from rulewright.export.encode import array_nodes
 from rulewright.export.engines import ENGINES
 from rulewright.export.result import Claim, Export
 from rulewright.export.targets import export
+from rulewright.export.terms import array_nodes
 from rulewright.ir.dtypes import DType, dtype_named
 from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, variables

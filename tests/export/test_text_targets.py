@@ -10,10 +10,11 @@ from egglog import bindings
 
 from rulewright.cli.main import main
 from rulewright.export.as_json import schema
-from rulewright.export.targets import export
+from rulewright.export.targets import APPLYING, export
 from rulewright.ir.ops import OPS
 from rulewright.rules.policy import Policy
-from rulewright.rules.store import load, shipped_names
+from rulewright.rules.ruleset import parse_rules
+from rulewright.rules.store import LockedRuleset, load, shipped_names
 
 TRUE = [
     "x + zeros_like(y) => x if fits(y, x)",
@@ -107,3 +108,10 @@ def test_the_ruleset_is_never_the_output(tmp_path):
     path.write_text("x * 1 => x")
     assert main(["export", str(path), "--to", "json", "--out", str(path)]) == 2
     assert path.read_text() == "x * 1 => x"
+
+
+@pytest.mark.parametrize("target", APPLYING)
+def test_exact_takes_no_unproved_rule_about_floats(target):
+    unlocked = LockedRuleset(parse_rules("x + 0 => x in float32"), None)
+    assert export(unlocked, target, Policy(unproved=True)).exported
+    assert not export(unlocked, target, Policy(unproved=True, exact=True)).exported

@@ -10,14 +10,22 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rulewright.export.egglog_terms import MOST_PARTS, Query, constructor, signature
-from rulewright.export.encode import array_nodes, array_operands, check_extent, is_about_sizes
-from rulewright.export.result import Claim, Export, InexpressibleError, LeftOut, banner, claims_of, comment
-from rulewright.export.specs import check_status, inlined
+from rulewright.export.result import (
+    Claim,
+    Export,
+    InexpressibleError,
+    LeftOut,
+    banner,
+    check_evidence,
+    claims_of,
+    comment,
+)
+from rulewright.export.terms import array_nodes, array_operands, check_extent, inlined, is_about_sizes
 from rulewright.ir import sizes
 from rulewright.ir.build import NONE, make, requirements, var
 from rulewright.ir.dtypes import FLOATS
 from rulewright.ir.ops import OPS, Op
-from rulewright.ir.term import Attrs, Term, variables
+from rulewright.ir.term import Attrs, Shape, Term, variables, walk
 from rulewright.rules.policy import Policy
 from rulewright.rules.store import LockedRuleset
 
@@ -57,7 +65,12 @@ _PRELUDE = """
   ((Broadcast x y (Axis c n))) :ruleset analysis)
 (rule ((Broadcast a b c) (= x (Axis a n)) (= y (Axis b 1)) (Seen x) (Seen y))
   ((Broadcast x y (Axis c n))) :ruleset analysis)
-(rule ((= e (Div x y)) (Defined x) (= y (Number text t)) (!= text "0")) ((Defined e)) :ruleset analysis)
+; A number is not zero if one of these digits is the first thing in it other than a sign, a point or a 0.
+(relation Digit (String))
+(Digit "1") (Digit "2") (Digit "3") (Digit "4") (Digit "5") (Digit "6") (Digit "7") (Digit "8") (Digit "9")
+(rule ((= e (Div x (Number text t))) (Defined x) (Digit d)
+       (= bare (replace (replace (replace (+ "^" text) "-" "") "." "") "0" "")) (!= bare (replace bare (+ "^" d) "")))
+  ((Defined e)) :ruleset analysis)
 (rule ((= e (Div x y)) (Defined x) (Holds (Ne y (Number "0" t)))) ((Defined e)) :ruleset analysis)
 (rule ((= e (Log x)) (Holds (Gt x (Number "0" t)))) ((Defined e)) :ruleset analysis)
 (rule ((= e (Sqrt x)) (Holds (Ge x (Number "0" t)))) ((Defined e)) :ruleset analysis)
@@ -70,7 +83,7 @@ def egglog_program(locked: LockedRuleset, policy: Policy) -> Export:
     export, rules, forms = Export(), dict[str, str](), dict[tuple[Term, Attrs], None]()
     for claim in claims_of(locked):
         try:
-            check_status(claim, policy)
+            check_evidence(claim, policy)
             texts = _rewrites(claim)
         except InexpressibleError as reason:
             export.left_out.append(LeftOut(claim, str(reason)))
@@ -109,8 +122,10 @@ def _rewrites(claim: Claim) -> list[str]:
         raise InexpressibleError("its left side has no operator, so it would match everywhere")
     if rule.left is rule.right:
         raise InexpressibleError("with its definitions written out, its two sides are the same")
-    texts = []
-    for atoms in _cases(rule.guard) if rule.guard else [[]]:
+    texts, cases = [], _cases(rule.guard) if rule.guard else [[]]
+    if rule.guard and len(cases) > 1 and not _is_total(rule.guard, rule.left):
+        raise InexpressibleError("one alternative of its guard may be undefined or ill-formed, which spoils the other")
+    for atoms in cases:
         query = Query()
         head = [f"(= e {query.expr(rule.left, binding=True)})", "(Defined e)", "(Has e t s)"]
         for leaf in variables(rule.left):
@@ -136,9 +151,28 @@ def _cases(guard: Term) -> list[list[Term]]:
     cases = left + right if guard.op == "or" else [a + b for a in left for b in right]
     if len(cases) > _MOST_CASES:
         raise InexpressibleError("its guard has too many alternatives")
-    if guard.op == "or" and any(OPS[node.op].partial for node in array_nodes(guard)):
-        raise InexpressibleError("one alternative of its guard may be undefined, which spoils the other")
     return cases
+
+
+def _is_total(guard: Term, left: Term) -> bool:
+    """Whether each alternative is sure to be defined and well-formed wherever `left` is well-formed."""
+    matched = array_nodes(left)
+    broadcast = [_shapes(node) for node in matched if OPS[node.op].family == "elementwise"]
+
+    def is_well_formed(node: Term) -> bool:
+        family = OPS[node.op].family
+        if family == "elementwise":
+            return len(_shapes(node)) <= 1 or _shapes(node) in broadcast
+        is_whole = family == "reduction" and node.attrs.axis is None and node.op not in ("min", "max")
+        return family == "leaf" or is_whole or node.op in ("fits", "same_shape", "ndim") or node in matched
+
+    alternatives = [node for node in walk(guard, stop=lambda node: node.op != "and") if node.op == "or"]
+    return all(not OPS[node.op].partial and is_well_formed(node) for node in array_nodes(*alternatives))
+
+
+def _shapes(node: Term) -> set[Shape]:
+    """The shapes that have to broadcast together in an elementwise node."""
+    return {arg.shape for arg in node.args} - {()}
 
 
 def _on_sizes(guard: Term) -> bool:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import reduce
 
-from rulewright.export.encode import array_operands
 from rulewright.export.result import InexpressibleError
+from rulewright.export.terms import array_operands
 from rulewright.ir.numbers import literal_text
 from rulewright.ir.ops import OPS, Op
 from rulewright.ir.shapes import read_size

@@ -7,47 +7,16 @@ from typing import Any
 
 from rulewright.export.result import InexpressibleError
 from rulewright.export.runtime.values import MACHINE_TYPES
-from rulewright.ir.dtypes import BOOL, INTEGER, DType
+from rulewright.export.terms import array_nodes, array_operands, is_about_sizes
+from rulewright.ir.dtypes import INTEGER, DType
 from rulewright.ir.numbers import literal_text
 from rulewright.ir.ops import OPS
-from rulewright.ir.shapes import SIZE_LEAVES, SIZE_OPS
 from rulewright.ir.sizes import is_run
-from rulewright.ir.term import Term, tree_size, walk
+from rulewright.ir.term import Term, walk
+from rulewright.rules.rule import Rule
 
-# Patterns are written out as nested tuples, and matched by recursion.
-_MOST_OPERATORS, _DEEPEST = 2_000, 60
 _SIZE_TESTS = ("lt", "le", "gt", "ge", "eq", "ne")
 _IN_GUARDS = {"min", "max", "matmul", "broadcast_to", "transpose", "sum", "sumsq", "nnz", "any", "all", "mean"}
-
-
-def is_about_sizes(term: Term) -> bool:
-    """Whether a term is arithmetic or logic on sizes alone."""
-    nodes = walk(term, stop=lambda node: node.op in SIZE_LEAVES)
-    return all(node.op in SIZE_OPS and node.dtype in (INTEGER, BOOL) for node in nodes)
-
-
-def array_operands(node: Term) -> tuple[Term, ...]:
-    """The operands that are not sizes."""
-    record = OPS[node.op]
-    if node.op == "cast" and node.args[0].dtype is INTEGER and is_about_sizes(node.args[0]):
-        return ()
-    return node.args[record.operands] if record.family == "structure" else node.args
-
-
-def array_nodes(*roots: Term) -> list[Term]:
-    """The nodes that stand for arrays, operands first."""
-    order, arrays = walk(*roots), set(roots)
-    for node in reversed(order):
-        arrays.update(array_operands(node) if node in arrays else ())
-    return [node for node in order if node in arrays]
-
-
-def check_extent(*terms: Term) -> None:
-    depths: dict[Term, int] = {}
-    for node in walk(*terms):
-        depths[node] = 1 + max((depths[arg] for arg in node.args), default=0)
-    if max(depths.values()) > _DEEPEST or max(map(tree_size, terms)) > _MOST_OPERATORS:
-        raise InexpressibleError(f"written out, it is over {_DEEPEST} deep or has over {_MOST_OPERATORS} operators")
 
 
 class Encoder:
@@ -106,6 +75,13 @@ class Encoder:
         if term.op not in ("add", "sub", "mul", "neg", "abs", "floordiv", "mod", "minimum", "maximum"):
             raise InexpressibleError(f"a size is computed with `{term.op}`")
         return (term.op, *map(self.size, term.args))
+
+    def guard(self, rule: Rule) -> Any:
+        """All that must hold, or None. Matching solves `zeros((n + 1,))` for `n`, but no size was proved below 0."""
+        lengths = {dim for node in walk(rule.left) for dim in node.shape}
+        parts = [("ge", leaf.name, 0) for leaf in rule.sizes if leaf.op == "size" and leaf not in lengths]
+        parts += [self.condition(rule.guard)] if rule.guard else []
+        return ("and", *parts) if len(parts) > 1 else next(iter(parts), None)
 
     def condition(self, guard: Term) -> Any:
         """`holds` asks that every element of an array be true. The comparisons are between sizes."""

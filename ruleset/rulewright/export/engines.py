@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from rulewright.export.runtime import onnx_table, pytensor_table, torch_table
 from rulewright.export.runtime.values import MACHINE_TYPES
+from rulewright.ir.dtypes import BOOL, REAL, DType
 
 _CORE = ("dims", "values", "spans", "expr", "readings", "patterns", "guards", "matching", "costs", "driver")
 
@@ -14,7 +16,8 @@ _CORE = ("dims", "values", "spans", "expr", "readings", "patterns", "guards", "m
 class Engine:
     """`written_out` are operators that it has only as their definitions; `produced_out` only on the right side.
 
-    `unspecified` are operators whose float results it may give other bits than the rule language does.
+    `unspecified` are operators whose float results it may give other bits than the rule language does. `lacks` says
+    whether it is without one of its `operators` in a type.
     """
 
     title: str
@@ -28,6 +31,15 @@ class Engine:
     takes: str
     rules_are: str
     produced_out: frozenset[str] = frozenset()
+    lacks: Callable[[str, DType], bool] = lambda op, dtype: False
+
+
+def _onnx_lacks(op: str, dtype: DType) -> bool:
+    """ONNX divides integers by truncating, floors only their remainders, and does not order bools."""
+    is_fractional = dtype.is_float or dtype is REAL
+    lacking = {"floordiv": dtype.kind != "uint", "tdiv": is_fractional, "mod": is_fractional}
+    lacking |= dict.fromkeys(("lt", "le", "gt", "ge"), dtype is BOOL)
+    return lacking.get(op, False)
 
 
 ONNX = Engine(
@@ -44,6 +56,7 @@ ONNX = Engine(
     "rewrite_onnx",
     "an onnx.ModelProto or an ir.Model",
     "onnxscript RewriteRules, for `onnxscript.rewriter.rewrite(model, RULES)`",
+    lacks=_onnx_lacks,
 )
 PYTENSOR = Engine(
     "PyTensor",

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rulewright import __version__
+from rulewright.ir.term import walk
 from rulewright.rules.lock import Direction
+from rulewright.rules.policy import Policy
 from rulewright.rules.rule import Rule
 from rulewright.rules.store import LockedRuleset
 
@@ -51,6 +53,16 @@ def claims_of(locked: LockedRuleset) -> Iterator[Claim]:
         for at in range(len(whole.directions())):
             rule, evidence = next(directed)
             yield Claim(rule, whole, at == 1, evidence, entry.status if entry else "unverified")
+
+
+def check_evidence(claim: Claim, policy: Policy) -> None:
+    """Refuse a claim that may not be applied in any type."""
+    if claim.status in ("refuted", "vacuous"):
+        raise InexpressibleError(f"it is {claim.status}")
+    if claim.evidence is None and not policy.unproved:
+        raise InexpressibleError(f"it has no proof ({claim.status})")
+    if claim.evidence is None and policy.exact and any(node.dtype.is_float for node in walk(*claim.rule.terms)):
+        raise InexpressibleError("it has no proof of bit-identical results")
 
 
 def name_of(locked: LockedRuleset) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from rulewright.export.result import Export, InexpressibleError, LeftOut, banner, claims_of, comment
 from rulewright.export.smt_arrays import Script, all_of, symbol
-from rulewright.export.specs import inlined
+from rulewright.export.terms import inlined
 from rulewright.ir import shapes
 from rulewright.ir.build import requirements
 from rulewright.ir.expand import expand

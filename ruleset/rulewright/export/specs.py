@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
-from rulewright.export.encode import Encoder, array_nodes, check_extent
+from rulewright.export.encode import Encoder
 from rulewright.export.engines import Engine
 from rulewright.export.probe import trials
-from rulewright.export.result import Claim, Export, InexpressibleError, LeftOut, claims_of
+from rulewright.export.result import Claim, Export, InexpressibleError, LeftOut, check_evidence, claims_of
 from rulewright.export.runtime.patterns import RuleSpec
-from rulewright.ir.build import apply, cast, make, requirements, transform
+from rulewright.export.terms import array_nodes, check_extent, inlined
+from rulewright.ir.build import apply, cast, make, transform
 from rulewright.ir.dtypes import BOOL, REAL, DType, dtype_named
 from rulewright.ir.expand import expand
 from rulewright.ir.ops import OPS
-from rulewright.ir.sizes import is_run
-from rulewright.ir.term import Term, literal, size_names, variables, walk
+from rulewright.ir.term import Term, literal, variables, walk
 from rulewright.rules.policy import Policy, in_type, mentions_domain
 from rulewright.rules.rule import Rule, functions_in
 from rulewright.rules.store import LockedRuleset
 
 _EXTREMES = {"minimum", "maximum", "relu", "clip", "min", "max", "cummin", "cummax", "sort"}
-_MOST_USUAL_FIRST = ("float32", "int64", "bool")
 
 
 def specs_for(locked: LockedRuleset, engine: Engine, policy: Policy) -> tuple[list[dict[str, Any]], Export]:
@@ -30,57 +28,54 @@ def specs_for(locked: LockedRuleset, engine: Engine, policy: Policy) -> tuple[li
     specs, account = [], Export()
     for claim in claims_of(locked):
         try:
-            specs += claim_specs(claim, engine, policy)
+            specs += _claim_specs(claim, engine, policy)
             account.exported.append(claim)
         except InexpressibleError as reason:
             account.left_out.append(LeftOut(claim, str(reason)))
     return specs, account
 
 
-def check_status(claim: Claim, policy: Policy) -> None:
-    if claim.status in ("refuted", "vacuous"):
-        raise InexpressibleError(f"it is {claim.status}")
-    if claim.evidence is None and not policy.unproved:
-        raise InexpressibleError(f"it has no proof ({claim.status})")
-
-
-def claim_specs(claim: Claim, engine: Engine, policy: Policy) -> list[dict[str, Any]]:
+def _claim_specs(claim: Claim, engine: Engine, policy: Policy) -> list[dict[str, Any]]:
     """One spec for each group of types in which the rule reads the same."""
-    check_status(claim, policy)
-    forms: dict[tuple[Rule, bool], list[str]] = {}
-    refusals: dict[str, str] = {}
-    for name in engine.types if mentions_domain(claim.rule) else engine.types[:1]:
-        try:
-            forms.setdefault(_in_machine_type(claim, dtype_named(name), policy), []).append(name)
-        except InexpressibleError as reason:
-            refusals[name] = str(reason)
+    check_evidence(claim, policy)
     groups: dict[str, dict[str, Any]] = {}
-    for (rule, reals), names in forms.items():
+    refusals = []
+    for (rule, reals), names in _forms(claim, engine, policy).items():
         try:
             spec = _spec(claim, rule, reals, engine)
         except InexpressibleError as reason:
-            refusals = dict.fromkeys(("", *names), refusals.get("", str(reason))) | refusals
+            refusals.append(reason)
             continue
-        group = groups.setdefault(repr(spec), spec)
-        group["types"] += tuple(names) if mentions_domain(claim.rule) else ("bool",)
+        groups.setdefault(repr(spec), spec)["types"] += tuple(names)
     if not groups:
-        if claim.rule.domain.bits and claim.rule.domain.name not in engine.types and "" not in refusals:
-            raise InexpressibleError(f"{engine.title} has no {claim.rule.domain}")
-        usual = ("", claim.rule.domain.name, *_MOST_USUAL_FIRST[claim.rule.domain is not REAL :], *refusals)
-        raise InexpressibleError(next(refusals[name] for name in usual if name in refusals))
+        raise refusals[0]
     found = list(groups.values())
     _check_progress(claim, RuleSpec(**found[0]), engine)
     return found
 
 
+def _forms(claim: Claim, engine: Engine, policy: Policy) -> dict[tuple[Rule, bool], list[str]]:
+    """The engine's types in which the rule may be used, under the form that it takes in them."""
+    domain = claim.rule.domain
+    if not mentions_domain(claim.rule):
+        return {(claim.rule, False): ["bool"]}
+    forms: dict[tuple[Rule, bool], list[str]] = {}
+    refusals: dict[str, InexpressibleError] = {}
+    for name in engine.types:
+        try:
+            forms.setdefault(_in_machine_type(claim, dtype_named(name), policy), []).append(name)
+        except InexpressibleError as reason:
+            refusals[name] = reason
+    if forms:
+        return forms
+    if domain.bits and domain.name not in engine.types:
+        raise InexpressibleError(f"{engine.title} has no {domain}")
+    raise refusals.get(domain.name) or refusals["float32" if domain is REAL else "int64"]
+
+
 def _in_machine_type(claim: Claim, dtype: DType, policy: Policy) -> tuple[Rule, bool]:
     """The rule that is matched in this type, and whether floats stand in for reals in it."""
     rule, evidence = claim.rule, claim.evidence
-    if not mentions_domain(rule):
-        has_floats = any(node.dtype.is_float for node in walk(*rule.terms))
-        if has_floats and policy.exact and evidence is None:
-            raise InexpressibleError("it has no proof of bit-identical results")
-        return rule, False
     if refusal := policy.refusal(rule, evidence, dtype):
         raise InexpressibleError(refusal)
     if rule.domain is REAL and dtype is not BOOL:
@@ -104,7 +99,7 @@ def _spec(claim: Claim, rule: Rule, reals: bool, engine: Engine) -> dict[str, An
         "variables": encoder.declarations(variables(rule.left)),
         "left": encoder.pattern(rule.left),
         "right": encoder.pattern(rule.right),
-        "guard": rule.guard and encoder.condition(rule.guard),
+        "guard": encoder.guard(rule),
         "fires": "if cheaper" if claim.backward else "if no dearer" if claim.whole.both else "always",
         "reals": reals,
         "allows_undefined": bool(claim.evidence and claim.evidence.allows_undefined),
@@ -112,30 +107,6 @@ def _spec(claim: Claim, rule: Rule, reals: bool, engine: Engine) -> dict[str, An
     return {
         key: value for key, value in spec.items() if value not in (None, False) and (key, value) != ("fires", "always")
     }
-
-
-def inlined(rule: Rule) -> Rule:
-    """The rule with its definitions written out. What their declarations demand goes into the guard."""
-    if not rule.functions():
-        return rule
-    left, right, *guard = (expand(term, {"call"}) for term in rule.terms)
-    for term, written in ((rule.left, left), *zip(rule.terms[2:], guard[:1], strict=True)):
-        demands = any(_demands_shapes(node) for node in walk(term) if node.op == "call")
-        if demands and any(leaf.rank is None for leaf in variables(term)):
-            raise InexpressibleError("a definition declares the shape of an operand whose rank is open")
-        implied = set(requirements(written)) if demands else set()
-        guard += [apply("all", need) for need in requirements(term) if need not in implied] if demands else []
-    whole = reduce(lambda a, b: apply("and", a, b), guard) if guard else None
-    needed = [*variables(right, *guard), *size_names(right, *guard)]
-    if missing := next((leaf for leaf in needed if leaf not in {*variables(left), *size_names(left)}), None):
-        raise InexpressibleError(f"with its definitions written out, the left side does not fix `{missing.name}`")
-    return replace(rule, left=left, right=right, guard=whole)
-
-
-def _demands_shapes(call: Term) -> bool:
-    shapes = [param.shape for param in call.function.params]
-    is_open = all(len(shape) == 1 and is_run(shape[0]) and shapes.count(shape) == 1 for shape in shapes)
-    return not is_open or any(_demands_shapes(node) for node in walk(call.function.body) if node.op == "call")
 
 
 def _in_engine_words(rule: Rule, reals: bool, engine: Engine) -> Rule:
@@ -175,24 +146,16 @@ def _check_operators(rule: Rule, reals: bool, engine: Engine) -> None:
         raise InexpressibleError("its sides differ in type, or one is ill-formed")
     for node in array_nodes(rule.left, rule.right):
         dtype = node.args[-1].dtype if node.args and OPS[node.op].family == "elementwise" else node.dtype
-        if node.args and (node.op not in engine.operators or _is_missing(node.op, dtype, engine)):
-            raise InexpressibleError(
-                f"{engine.title} has no `{node.op}`" + f" on {dtype}" * (node.op in engine.operators)
-            )
+        if node.args and node.op not in engine.operators:
+            raise InexpressibleError(f"{engine.title} has no `{node.op}`")
+        if engine.lacks(node.op, dtype):
+            raise InexpressibleError(f"{engine.title} has no `{node.op}` on {dtype}")
         if node.dtype.name not in (*engine.types, rule.domain.name):
             raise InexpressibleError(f"{engine.title} has no {node.dtype}")
-        if reals and node.dtype.is_float:
-            raise InexpressibleError("it mixes reals with floats, which one machine type cannot keep apart")
         if not reals and node.args and (dtype.is_float or dtype is REAL):
             _check_float_bits(node, engine)
-
-
-def _is_missing(op: str, dtype: DType, engine: Engine) -> bool:
-    """ONNX divides integers by truncating, floors only their remainders, and does not order bools."""
-    is_fractional = dtype.is_float or dtype is REAL
-    lacking = {"floordiv": dtype.kind != "uint", "tdiv": is_fractional, "mod": is_fractional}
-    lacking |= dict.fromkeys(("lt", "le", "gt", "ge"), dtype is BOOL)
-    return engine.title == "ONNX" and lacking.get(op, False)
+    if reals and any(node.dtype.is_float for node in walk(*rule.terms)):
+        raise InexpressibleError("it mixes reals with floats, which one machine type cannot keep apart")
 
 
 def _check_float_bits(node: Term, engine: Engine) -> None:

@@ -197,8 +197,9 @@ def _find_value(made: Expr, source: str) -> None:
         made.fill = args[0].fill
     elif op in ("cast", "neg") and fills:
         made.fill = fold(op, fills, source, made.dtype)
-    if op in ("mean", "variance") and isinstance(args[0].shape, tuple):
-        made.defined &= all(at_most(1, args[0].shape[at]) for at in axes_of(made))
+    if op in ("mean", "variance"):
+        whole = args[0].shape
+        made.defined &= isinstance(whole, tuple) and all(at_most(1, whole[at]) for at in axes_of(made))
 
 
 def _sizes_held(made: Expr, parts: list[tuple[Dim, ...]]) -> tuple[Dim, ...] | None:

@@ -93,8 +93,10 @@ class _Guard:
         made = make(op, *args, **parts)
         if not _is_well_formed(made):
             raise DeclinedError("the guard may be ill-formed")
-        if op in _CONSTANT_REDUCTIONS and args[0].value is not None and args[0].defined:
-            found = _CONSTANT_REDUCTIONS[op](args[0].value, axis=made.axis, keepdims=made.keepdims)
+        if op in _CONSTANT_REDUCTIONS and (value := args[0].value) is not None and args[0].defined:
+            if op in ("min", "max") and not self.rule.reals and np.signbit(value[value == 0]).any():
+                raise DeclinedError("NumPy may give either zero")
+            found = _CONSTANT_REDUCTIONS[op](value, axis=made.axis, keepdims=made.keepdims)
             return constant(as_type(found, made.dtype), made.dtype)
         if op == "nnz" and args[0].span[:2] == (0, 0):
             made.span = Span(0, 0)

@@ -79,16 +79,26 @@ def _truncated(x: Value, y: Value) -> Value:
     return np.asarray((x - np.fmod(x, y)) // y)
 
 
+def _minimum(x: Value, y: Value) -> Value:
+    """NumPy gives either zero. The rule language puts -0.0 below 0.0."""
+    return np.where((x == y) & np.signbit(x), x, np.where(x == y, y, np.minimum(x, y)))
+
+
+def _maximum(x: Value, y: Value) -> Value:
+    return np.where((x == y) & np.signbit(x), y, np.where(x == y, x, np.maximum(x, y)))
+
+
 # Only what every engine computes to the same bits.
 _FOLDS: dict[str, Callable[..., Any]] = {
     **{op: getattr(np, op) for op in ("add", "abs", "floor", "ceil", "sqrt", "isnan", "isfinite", "where")},
-    **{op: getattr(np, op) for op in ("minimum", "maximum", "sign", "round", "mod")},
+    **{op: getattr(np, op) for op in ("sign", "round", "mod")},
+    **{"minimum": _minimum, "maximum": _maximum},
     **{"sub": np.subtract, "mul": np.multiply, "div": np.divide, "neg": np.negative, "not": np.invert},
     **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
     **{"eq": np.equal, "ne": np.not_equal, "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor},
     **{"floordiv": np.floor_divide, "tmod": np.fmod, "tdiv": _truncated, "cast": np.asarray},
-    "relu": lambda x: np.maximum(x, 0),
-    "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    "relu": lambda x: _maximum(x, np.zeros_like(x)),
+    "clip": lambda x, low, high: _minimum(_maximum(x, low), high),
 }
 DIVISIONS = ("floordiv", "mod", "tdiv", "tmod")
 

@@ -1,0 +1,73 @@
+"""What every target does to a rule's terms first: writing out definitions, and telling arrays from sizes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import reduce
+
+from rulewright.export.result import InexpressibleError
+from rulewright.ir.build import apply, requirements
+from rulewright.ir.dtypes import BOOL, INTEGER
+from rulewright.ir.expand import expand
+from rulewright.ir.ops import OPS
+from rulewright.ir.shapes import SIZE_LEAVES, SIZE_OPS
+from rulewright.ir.sizes import is_run
+from rulewright.ir.term import Term, size_names, tree_size, variables, walk
+from rulewright.rules.rule import Rule
+
+# Patterns are written out as nested tuples, and matched by recursion.
+_MOST_OPERATORS, _DEEPEST = 2_000, 60
+
+
+def is_about_sizes(term: Term) -> bool:
+    """Whether a term is arithmetic or logic on sizes alone."""
+    nodes = walk(term, stop=lambda node: node.op in SIZE_LEAVES)
+    return all(node.op in SIZE_OPS and node.dtype in (INTEGER, BOOL) for node in nodes)
+
+
+def array_operands(node: Term) -> tuple[Term, ...]:
+    """The operands that are not sizes."""
+    record = OPS[node.op]
+    if node.op == "cast" and node.args[0].dtype is INTEGER and is_about_sizes(node.args[0]):
+        return ()
+    return node.args[record.operands] if record.family == "structure" else node.args
+
+
+def array_nodes(*roots: Term) -> list[Term]:
+    """The nodes that stand for arrays, operands first."""
+    order, arrays = walk(*roots), set(roots)
+    for node in reversed(order):
+        arrays.update(array_operands(node) if node in arrays else ())
+    return [node for node in order if node in arrays]
+
+
+def check_extent(*terms: Term) -> None:
+    depths: dict[Term, int] = {}
+    for node in walk(*terms):
+        depths[node] = 1 + max((depths[arg] for arg in node.args), default=0)
+    if max(depths.values()) > _DEEPEST or max(map(tree_size, terms)) > _MOST_OPERATORS:
+        raise InexpressibleError(f"written out, it is over {_DEEPEST} deep or has over {_MOST_OPERATORS} operators")
+
+
+def inlined(rule: Rule) -> Rule:
+    """The rule with its definitions written out. What their declarations demand goes into the guard."""
+    if not rule.functions():
+        return rule
+    left, right, *guard = (expand(term, {"call"}) for term in rule.terms)
+    for term, written in ((rule.left, left), *zip(rule.terms[2:], guard[:1], strict=True)):
+        demands = any(_demands_shapes(node) for node in walk(term) if node.op == "call")
+        if demands and any(leaf.rank is None for leaf in variables(term)):
+            raise InexpressibleError("a definition declares the shape of an operand whose rank is open")
+        implied = set(requirements(written)) if demands else set()
+        guard += [apply("all", need) for need in requirements(term) if need not in implied] if demands else []
+    whole = reduce(lambda a, b: apply("and", a, b), guard) if guard else None
+    needed = [*variables(right, *guard), *size_names(right, *guard)]
+    if missing := next((leaf for leaf in needed if leaf not in {*variables(left), *size_names(left)}), None):
+        raise InexpressibleError(f"with its definitions written out, the left side does not fix `{missing.name}`")
+    return replace(rule, left=left, right=right, guard=whole)
+
+
+def _demands_shapes(call: Term) -> bool:
+    shapes = [param.shape for param in call.function.params]
+    is_open = all(len(shape) == 1 and is_run(shape[0]) and shapes.count(shape) == 1 for shape in shapes)
+    return not is_open or any(_demands_shapes(node) for node in walk(call.function.body) if node.op == "call")
