@@ -69,10 +69,26 @@ def test_nothing_is_written_when_the_outputs_differ(rewrite, tmp_path):
     assert not (tmp_path / "out.onnx").exists()
 
 
-@pytest.mark.parametrize("data", [b"", b"not a model", plain().SerializeToString()[:-40]])
-def test_a_damaged_model_is_refused(rewrite, data, capsys):
+def with_a_garbled_attribute():
+    head = '<ir_version: 10, opset_import: ["": 18]> g (float x) => (float y)'
+    model = onnx.parser.parse_model(head + " { c = Constant<value = float {1}>() y = Mul(x, c) }")
+    return model.SerializeToString().replace(b"value", b"val\xffe")
+
+
+@pytest.mark.parametrize("data", [b"", b"not a model", plain().SerializeToString()[:-40], with_a_garbled_attribute()])
+def test_a_damaged_model_is_refused_and_nothing_is_overwritten(rewrite, data, capsys, tmp_path):
+    (tmp_path / "out.onnx").write_text("earlier")
     assert rewrite(data) == 2
     assert "not a sound ONNX model" in capsys.readouterr().err
+    assert (tmp_path / "out.onnx").read_text() == "earlier"
+
+
+def test_the_rules_and_the_inputs_are_never_the_output(rewrite, tmp_path):
+    assert rewrite(plain(), out="a.rules") == 2
+    assert (tmp_path / "a.rules").read_text() == "x * 1 => x"
+    np.savez(inputs := tmp_path / "inputs.npz", x=np.ones((2, 3), np.float32))
+    assert main(["onnx", str(tmp_path / "in.onnx"), str(inputs), "--inputs", str(inputs)]) == 2
+    assert list(np.load(inputs)) == ["x"]
 
 
 def test_the_input_is_never_the_output(rewrite):

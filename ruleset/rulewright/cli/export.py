@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import sys
+from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 from urllib.parse import quote
@@ -52,13 +53,20 @@ def with_evidence(locked: LockedRuleset, policy: Policy) -> LockedRuleset:
     return LockedRuleset(ruleset, Lock(ruleset.name, ruleset.version, (*known, *entries)))
 
 
-def run(args: argparse.Namespace) -> int:
-    locked, policy, out = load(args.rules), policy_of(args), args.out
+def check_output(out: Path, rulesets: Iterable[LockedRuleset], inputs: Path | None = None) -> None:
+    """Refuse to write over a folder, or over a file that the command reads."""
     if out.is_dir():
         raise RulewrightError("this is a folder", "give the path of the file to write", Place(str(out)))
-    source = locked.ruleset.path or Path(args.rules)
-    if any(out.exists() and kept.exists() and out.samefile(kept) for kept in (source, lock_path(source))):
-        raise RulewrightError("the output would replace the ruleset or its lock", "give another path", Place(str(out)))
+    sources = [locked.ruleset.path for locked in rulesets if locked.ruleset.path]
+    read = dict.fromkeys([*sources, *map(lock_path, sources)], "the ruleset or its lock") | {inputs: "the inputs"}
+    for path, what in read.items():
+        if path and path.exists() and out.exists() and out.samefile(path):
+            raise RulewrightError(f"the output would replace {what}", "give another path", Place(str(out)))
+
+
+def run(args: argparse.Namespace) -> int:
+    locked, policy, out = load(args.rules), policy_of(args), args.out
+    check_output(out, [locked])
     beside = out.with_name(f"{out.stem}.schema.json")
     result = export(
         with_evidence(locked, policy) if args.to in APPLYING else locked, args.to, policy, quote(beside.name)

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rulewright.cli.export import add_policy_options, policy_of, with_evidence
+from rulewright.cli.export import add_policy_options, check_output, policy_of, with_evidence
 from rulewright.cli.run import FAILED, OK
 from rulewright.errors import Place, RulewrightError
 from rulewright.export.engines import ONNX
 from rulewright.export.runtime.patterns import RuleSpec
 from rulewright.export.specs import specs_for
 from rulewright.rewrite.library import DEFAULTS
-from rulewright.rules.store import SHIPPED, load
+from rulewright.rules.store import SHIPPED, LockedRuleset, load
 
 if TYPE_CHECKING:
     from rulewright.export.models.running import Comparison
@@ -44,9 +44,11 @@ def run(args: argparse.Namespace) -> int:
     from rulewright.export.models import files, rewriting, running
 
     source = files.read_model(args.model)
+    rulesets = [load(name) for name in args.rules or [SHIPPED / f"{name}.rules" for name in DEFAULTS]]
+    check_output(args.out, rulesets, args.inputs)
     files.check_destination(source, args.out)
     feed = _read_inputs(args.inputs, source.model) if args.inputs else None
-    result = rewriting.rewrite_model(source, _rules(args))
+    result = rewriting.rewrite_model(source, _rules(rulesets, args))
     _list_steps(result.steps)
     if result.spared:
         print(f"left alone what onnxruntime fuses into {', '.join(result.spared)}")
@@ -84,10 +86,10 @@ def _require(*packages: str) -> None:
             raise RulewrightError(f"`rulewright onnx` needs {package}, which is not installed", remedy) from None
 
 
-def _rules(args: argparse.Namespace) -> list[RuleSpec]:
+def _rules(rulesets: list[LockedRuleset], args: argparse.Namespace) -> list[RuleSpec]:
     policy, rules = policy_of(args), list[RuleSpec]()
-    for name in args.rules or [SHIPPED / f"{name}.rules" for name in DEFAULTS]:
-        specs, account = specs_for(with_evidence(load(name), policy), ONNX, policy)
+    for locked in rulesets:
+        specs, account = specs_for(with_evidence(locked, policy), ONNX, policy)
         rules += [RuleSpec(**spec) for spec in specs]
         for entry in account.left_out if args.rules else ():
             print(f"left out {entry}")

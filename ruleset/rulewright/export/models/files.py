@@ -88,6 +88,7 @@ def _graph_problem(model: Any) -> str:
     made = [name for node in graph.node for name in node.output if name]
     used = {name for node in graph.node for name in node.input if name} | {value.name for value in graph.output}
     texts = [*given, *made, *used, *(text for node in graph.node for text in (node.name, node.op_type, node.domain))]
+    texts += [attribute.name for node in graph.node for attribute in node.attribute]
     if any(isinstance(text, bytes) for text in texts):
         return "a name is not UTF-8"
     if missing := sorted(used - given - set(made)):
