@@ -14,11 +14,11 @@ from rulewright.errors import IllFormedError
 from rulewright.ir.build import apply, requirements, var
 from rulewright.ir.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INTEGER, REAL, dtype_named
 from rulewright.ir.expand import EXACT, MATHEMATICAL, expand
-from rulewright.ir.numbers import from_text, literal_text, round_float, wrap
-from rulewright.ir.ops import OPS
+from rulewright.ir.numbers import literal_text, round_float, wrap
+from rulewright.ir.ops import ACCUMULATING, KEEPING_ZERO, OPS
 from rulewright.ir.reference import UNDEFINED, UNSURE, agree, approximate, array_of, element_text, evaluate, guard_holds
 from rulewright.ir.sizes import as_term
-from rulewright.ir.term import walk
+from rulewright.ir.term import literal, walk
 from rulewright.rules.parse import parse_expression
 from tests.language import generate
 
@@ -146,6 +146,26 @@ def test_the_evaluator_agrees_with_numpy(op):
     assert compared
 
 
+@pytest.mark.parametrize("op", sorted(KEEPING_ZERO))
+def test_an_operator_that_keeps_zero_does(op):
+    assert evaluate(apply(op, literal(0, REAL), dtype=FLOAT32 if op == "cast" else None), {}).item() == 0
+
+
+@pytest.mark.parametrize("op", [op for op in generate.OPERATORS if OPS[op].family != "elementwise"])
+def test_an_operator_that_makes_new_floats_from_many_is_marked_as_accumulating(op):
+    chance, makes = random.Random(op), False
+    x = var("x", FLOAT64, (3, 3))
+    elements = [chance.random() for _ in range(9)]
+    for _ in range(10):
+        term = generate.node(chance, op, [x], FLOAT64)
+        value = term and value_or_none(term, {"x": array_of(elements, (3, 3))}, {"m": 3, "n": 3, "k": 1})
+        if value is not None:
+            known = {*elements, *(node.value for node in walk(term) if node.op == "literal")}
+            makes |= any(element % 1 > 0 and element not in known for element in value.flat)
+    # Each element of `outer` is one product.
+    assert (op in ACCUMULATING) == (makes and op != "outer")
+
+
 @pytest.mark.parametrize("op", sorted({*EXACT, *MATHEMATICAL} - {"call"}))
 def test_definitions_keep_values_shapes_and_definedness(op):
     compared = 0
@@ -194,6 +214,8 @@ def test_definitions_keep_values_shapes_and_definedness(op):
         ("cast(cast(300, int32), uint8)", "44"),
         ("sum(concat([full((1,), 2048), ones((2,))])) in float16", "2048.0"),
         ("True ^ True in bool", "False"),
+        *((f"where(~1, 2, 3) in {domain}", "2") for domain in ("real", "integer", "uint8")),
+        *[("logical_not(~1)", "False"), ("any(~0 ^ ~1 ^ 1) in int8", "False"), ("where(~1, 1, 0) in bool", "False")],
     ],
 )
 def test_values_that_the_manual_promises(text, expected):
@@ -245,7 +267,7 @@ def test_a_fraction_is_rounded_once(fraction, exponent):
 @given(st.sampled_from([FLOAT16, BFLOAT16, FLOAT32, FLOAT64]), st.floats())
 def test_a_float_literal_prints_and_reads_back(dtype, x):
     value = round_float(x, dtype)
-    assert agree(from_text(literal_text(value, dtype), dtype), value)
+    assert agree(parse_expression(literal_text(value, dtype), dtype).term.value, value)
     assert agree(parse_expression(literal_text(value, dtype), dtype).term.value, value)
 
 

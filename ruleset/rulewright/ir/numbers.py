@@ -58,15 +58,8 @@ def coerce(value: Number, dtype: DType) -> Number:
 
 
 def exact_text(value: Number) -> str:
-    """Text that `from_text` reads back exactly: `1/3`, `-0.0`, `nan`, `True`."""
+    """Text that loses nothing of a number: `1/3`, `-0.0`, `nan`, `True`."""
     return str(value)
-
-
-def from_text(text: str, dtype: DType) -> Number:
-    """The inverse of `exact_text`."""
-    if text in ("True", "False"):
-        return coerce(text == "True", dtype)
-    return coerce(float(text) if dtype.is_float and "/" not in text else Fraction(text), dtype)
 
 
 def decimal_places(value: Fraction) -> int | None:

@@ -34,7 +34,8 @@ class Op:
     `operands` picks the array operands that share one type, whose kind must be in `accepts`. The result has that
     type, or is bool, or has the type in `attrs.dtype`. A `partial` operator is undefined for some defined operands
     outside the floats. The last bits of a `transcendental` one are not specified in floats. One that `accumulates`
-    adds or multiplies many elements, so that in floats its result depends on their order.
+    adds or multiplies many elements, so that in floats its result depends on their order. One that `keeps_zero`
+    has one operand and gives 0 wherever that is 0, so that a sparse array stays sparse.
     """
 
     name: str
@@ -47,10 +48,10 @@ class Op:
     symbol: str = ""
     numpy: str = ""
     commutative: bool = False
-    associative: bool = False
     partial: bool = False
     transcendental: bool = False
     accumulates: bool = False
+    keeps_zero: bool = False
 
     @property
     def operands(self) -> slice:
@@ -68,8 +69,8 @@ def _compare(name: str, symbol: str, numpy: str) -> Op:
     return _each(name, 2, ANY, symbol, numpy, result="bool", commutative=name in ("eq", "ne"))
 
 
-def _function(name: str, numpy: str | None = None, partial: bool = False) -> Op:
-    return _each(name, 1, FRACTIONAL, numpy=numpy, partial=partial, transcendental=True)
+def _function(name: str, **more: Any) -> Op:
+    return _each(name, 1, FRACTIONAL, transcendental=True, **more)
 
 
 def _structure(name: str, shape: shapes.ShapeRule, arrays: int | None = 1, numpy: str | None = None, **more: Any) -> Op:
@@ -77,44 +78,49 @@ def _structure(name: str, shape: shapes.ShapeRule, arrays: int | None = 1, numpy
     return Op(name, "structure", shape, arrays or 0, picks=(0, arrays), numpy=numpy, **more)
 
 
-_MONOID: dict[str, Any] = {"commutative": True, "associative": True}
 _TABLE = [
     *(Op(name, "leaf", shapes.declared, 0, result="attrs") for name in ("var", "literal", "size", "index", "none")),
-    _each("add", 2, NUMERIC, "+", **_MONOID),
+    _each("add", 2, NUMERIC, "+", commutative=True),
     _each("sub", 2, NUMERIC, "-", "subtract"),
-    _each("mul", 2, NUMERIC, "*", "multiply", **_MONOID),
+    _each("mul", 2, NUMERIC, "*", "multiply", commutative=True),
     _each("div", 2, FRACTIONAL, "/", "divide", partial=True),
     _each("floordiv", 2, NUMERIC, "//", "floor_divide", partial=True),
     _each("mod", 2, NUMERIC, "%", "remainder", partial=True),
     _each("tdiv", 2, NUMERIC, numpy="", partial=True),
     _each("tmod", 2, NUMERIC, numpy="fmod", partial=True),
     _each("pow", 2, NUMERIC, "**", "power", partial=True, transcendental=True),
-    _each("neg", 1, NUMERIC, "-", "negative"),
+    _each("neg", 1, NUMERIC, "-", "negative", keeps_zero=True),
     _compare("lt", "<", "less"),
     _compare("le", "<=", "less_equal"),
     _compare("gt", ">", "greater"),
     _compare("ge", ">=", "greater_equal"),
     _compare("eq", "==", "equal"),
     _compare("ne", "!=", "not_equal"),
-    _each("and", 2, BITS, "&", "bitwise_and", **_MONOID),
-    _each("or", 2, BITS, "|", "bitwise_or", **_MONOID),
-    _each("xor", 2, BITS, "^", "bitwise_xor", **_MONOID),
+    _each("and", 2, BITS, "&", "bitwise_and", commutative=True),
+    _each("or", 2, BITS, "|", "bitwise_or", commutative=True),
+    _each("xor", 2, BITS, "^", "bitwise_xor", commutative=True),
     _each("not", 1, BITS, "~", "invert"),
     _each("shl", 2, INTEGRAL, "<<", "left_shift", partial=True),
     _each("shr", 2, INTEGRAL, ">>", "right_shift", partial=True),
-    *(_each(name, 1, NUMERIC) for name in ("abs", "sign", "floor", "ceil", "round")),
-    _each("relu", 1, NUMERIC, numpy=""),
-    _each("sqrt", 1, FRACTIONAL, partial=True),
-    *(_function(name) for name in ("exp", "expm1", "sin", "cos", "tanh")),
-    *(_function(name, partial=True) for name in ("log", "log1p", "tan")),
+    *(_each(name, 1, NUMERIC, keeps_zero=True) for name in ("abs", "sign", "floor", "ceil", "round")),
+    _each("relu", 1, NUMERIC, numpy="", keeps_zero=True),
+    _each("sqrt", 1, FRACTIONAL, partial=True, keeps_zero=True),
+    _function("exp"),
+    _function("expm1", keeps_zero=True),
+    _function("sin", keeps_zero=True),
+    _function("cos"),
+    _function("tanh", keeps_zero=True),
+    _function("log", partial=True),
+    _function("log1p", partial=True, keeps_zero=True),
+    _function("tan", partial=True, keeps_zero=True),
     *(_function(name, numpy="") for name in ("erf", "sigmoid", "softplus")),
-    _each("minimum", 2, ANY, **_MONOID),
-    _each("maximum", 2, ANY, **_MONOID),
+    _each("minimum", 2, ANY, commutative=True),
+    _each("maximum", 2, ANY, commutative=True),
     _each("isnan", 1, frozenset({"float"}), result="bool"),
     _each("isfinite", 1, frozenset({"float"}), result="bool"),
     _each("where", 3, ANY, picks=(1, None)),
     _each("clip", 3, ANY),
-    _each("cast", 1, ANY, numpy="", result="attrs", partial=True),
+    _each("cast", 1, ANY, numpy="", result="attrs", partial=True, keeps_zero=True),
     _each("zeros_like", 1, ANY),
     _each("ones_like", 1, ANY),
     Op("sum", "reduction", shapes.reduction, accepts=NUMERIC, numpy="sum", accumulates=True),
@@ -157,4 +163,8 @@ _TABLE = [
     Op("opaque", "call", shapes.declared, 0, result="attrs", picks=(0, 0)),
 ]
 OPS = {op.name: op for op in _TABLE}
+COMPARISONS = frozenset(op.name for op in _TABLE if op.result == "bool" and op.symbol)
+# The transcendental functions of one number, in the order of the table.
+FUNCTIONS = tuple(op.name for op in _TABLE if op.transcendental and op.family == "elementwise" and op.arity == 1)
+KEEPING_ZERO = frozenset(op.name for op in _TABLE if op.keeps_zero)
 ACCUMULATING = frozenset(op.name for op in _TABLE if op.accumulates)

@@ -7,13 +7,12 @@ from collections.abc import Callable
 from rulewright.ir import shapes
 from rulewright.ir.build import inline, make
 from rulewright.ir.dtypes import BOOL, INTEGER
-from rulewright.ir.ops import OPS
+from rulewright.ir.ops import COMPARISONS, OPS
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Dim, Shape, Term, walk
 from rulewright.rewrite.facts import Facts, Known
 from rulewright.rewrite.graph import arrays
 from rulewright.rewrite.ranges import INF, Range, exactly, intersect, of_number, of_truth, transfer, widest
-from rulewright.rules.policy import COMPARISONS
 
 MIRROR = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _IMPLIED = {"lt": ("le", "ne"), "gt": ("ge", "ne"), "eq": ("le", "ge")}
@@ -70,7 +69,11 @@ class Analysis:
             found = self._memo.get(key) or self._memo.setdefault(key, transfer(node, parts, False))
         if node.op == "nnz" and node.args[0] in self._counts and node.attrs.axis is None:
             found = found if node.dtype.is_word else intersect(found, self._counts[node.args[0]])
-        return intersect(found, self.stated[node]) if node in self.stated else found
+        if node not in self.stated:
+            return found
+        # Facts that no number fits are true of an empty array, and what is computed from that may have elements.
+        both = intersect(found, self.stated[node])
+        return found if both.is_empty else both
 
     def filled(self, node: Term) -> bool:
         """Whether each lane that a reduction combines is known to have an element."""

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from rulewright.ir import shapes
 from rulewright.ir.build import inline, substitute
 from rulewright.ir.dtypes import BOOL
-from rulewright.ir.ops import OPS
+from rulewright.ir.ops import FUNCTIONS, OPS
 from rulewright.ir.sizes import as_term, is_run
 from rulewright.ir.term import Dim, Term, walk
 from rulewright.rewrite.analysis import Analysis
@@ -33,8 +33,8 @@ _SPARSE_ENTRY, _GATHER, _SPARSE_MULTIPLY_ADD = 2.0, 4.0, 0.8
 # Nanoseconds an element, beyond the memory traffic. An operator that is not listed takes `_LIGHT`.
 _LIGHT = 0.1
 _ARITHMETIC = {
+    **dict.fromkeys((*FUNCTIONS, "floordiv", "mod", "tdiv", "tmod"), 11.0),
     **dict.fromkeys(("exp", "expm1", "log", "log1p"), 5.0),
-    **dict.fromkeys(("sin", "cos", "tan", "tanh", "erf", "floordiv", "mod", "tdiv", "tmod"), 11.0),
     **dict.fromkeys(("cumsum", "cumprod", "cummin", "cummax", "variance"), 2.5),
     **dict.fromkeys(("sort", "argsort", "softplus", "pow"), 16.0),
     **dict.fromkeys(("sigmoid", "softmax"), 6.0),

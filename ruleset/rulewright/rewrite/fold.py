@@ -11,11 +11,10 @@ from rulewright.ir import shapes
 from rulewright.ir.build import apply
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.numbers import Number, coerce
-from rulewright.ir.ops import OPS
+from rulewright.ir.ops import COMPARISONS, OPS
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Term, literal, variables
 from rulewright.rewrite.graph import ELEMENTWISE, VIEWS, arrays, uniform
-from rulewright.rules.policy import COMPARISONS
 
 UNIFORM_OPS = frozenset({"literal", "broadcast_to", "zeros_like", "ones_like"})
 _FIELD = {name: getattr(operator, name) for name in ("add", "sub", "mul", *COMPARISONS)} | {"div": operator.truediv}
@@ -40,9 +39,9 @@ def fold(term: Term, exact: bool) -> Term:
 
 
 def is_out_of_range(term: Term) -> bool:
-    """Whether this is arithmetic on float literals that `fold` left, since it overflows or underflows."""
-    is_arithmetic = term.op in ("add", "sub", "mul", "div") and term.dtype.is_float
-    return is_arithmetic and term.args[0].op == term.args[1].op == "literal"
+    """Whether this is a float computed from literals that `fold` left, since it overflows or underflows."""
+    is_arithmetic = term.op in ("add", "sub", "mul", "div", "cast") and term.dtype.is_float
+    return is_arithmetic and term.args[0].op == term.args[-1].op == "literal"
 
 
 def _filled(term: Term, value: Term) -> Term:

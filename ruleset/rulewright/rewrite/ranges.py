@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.numbers import Number
-from rulewright.ir.ops import OPS
+from rulewright.ir.ops import COMPARISONS, OPS
 from rulewright.ir.term import Term
 
 # Exact numbers. The only floats are the two infinities.
@@ -40,6 +40,10 @@ class Range(NamedTuple):
     @property
     def positive(self) -> bool:
         return self.low >= 0 and self.nonzero
+
+    @property
+    def is_empty(self) -> bool:
+        return self.low > self.high or (self.nonzero and self.low == self.high == 0)
 
     @property
     def span(self) -> Span:
@@ -195,6 +199,7 @@ _LOGIC: dict[str, Callable[..., Span]] = {
     "all": lambda a: (a.low, 1, False),
     "any": lambda a: (0, a.high, False),
 }
+# A partial operator that is not listed is never known to be defined.
 _IN_DOMAIN: dict[str, Callable[..., bool]] = {
     **dict.fromkeys(("div", "floordiv", "mod", "tdiv", "tmod"), lambda *parts: parts[1].nonzero),
     **dict.fromkeys(("shl", "shr"), lambda *parts: parts[1].low >= 0),
@@ -232,7 +237,7 @@ def transfer(node: Term, parts: Sequence[Range], filled: bool, as_reals: bool = 
     op, top = node.op, widest(node.dtype)
     certain = all(part.certain for part in parts)
     defined = all(part.defined for part in parts) and (not OPS[op].partial or _in_domain(node, parts, filled))
-    if op in ("lt", "le", "gt", "ge", "eq", "ne"):
+    if op in COMPARISONS:
         low, high, nonzero = of_truth(compare(op, *parts) if certain or as_reals else None)
     elif op in _LOGIC and node.dtype is BOOL:
         low, high, nonzero = parts[0].span if filled and op in ("all", "any") else _LOGIC[op](*parts)
@@ -250,8 +255,9 @@ def transfer(node: Term, parts: Sequence[Range], filled: bool, as_reals: bool = 
         # The value may have wrapped round.
         low, high, nonzero = top.span
     if node.dtype.is_float:
-        certain = certain and (op in _UNROUNDED or (op == "cast" and node.args[0].dtype is BOOL) or low == high == 0)
-        certain = certain and (op in _UNROUNDED or all(part.finite for part in parts))
+        # Where the reals have no value, as for `0 / 0`, the floats have a NaN.
+        is_plain = low == high == 0 or (op == "cast" and node.args[0].dtype is BOOL)
+        certain = certain and (op in _UNROUNDED or (is_plain and defined and all(part.finite for part in parts)))
     const = bool(parts) and all(part.const for part in parts)
     nonzero = nonzero or low > 0 or high < 0
     return Range(
@@ -285,7 +291,9 @@ def _in_domain(node: Term, parts: Sequence[Range], filled: bool) -> bool:
             return power.low >= 0
         whole = power.low == power.high and power.low % 1 == 0
         return (whole or base.low >= 0) and (power.low >= 0 or base.nonzero)
-    return (node.dtype.is_word and node.op in ("shl", "shr")) or _IN_DOMAIN[node.op](*parts)
+    if node.dtype.is_word and node.op in ("shl", "shr"):
+        return True
+    return node.op in _IN_DOMAIN and _IN_DOMAIN[node.op](*parts)
 
 
 def intersect(found: Range, stated: Range) -> Range:

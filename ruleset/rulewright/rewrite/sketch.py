@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple, TypeVar
 
 from rulewright.ir.ops import OPS
+from rulewright.ir.syntax.tree import OPERATORS
 from rulewright.ir.term import Term, variables
 from rulewright.rewrite.graph import ELEMENTWISE, arrays, uniform
 from rulewright.rewrite.guards import Guard
@@ -92,12 +93,6 @@ _STATEMENT = re.compile(r"\s*([\w\-/.]+):(.+?)(<=>|=>)(.+?)(\s(?:for|if|in)\s.*)
 _DECLARED = re.compile(r"(\w+)\[([^\]*]*)\]")
 _INDEX = re.compile(r"(\w+): index")
 _PINNED = re.compile(r"(?:if|and) (?:nnz\((\w+)\) == 0|(\w+) == ([01]))(?= and | in | for |\s*$)")
-_SYMBOLS: dict[type, str] = {
-    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Pow: "pow", ast.MatMult: "matmul"},
-    **{ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.USub: "neg", ast.Invert: "not"},
-    **{ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.LShift: "shl", ast.RShift: "shr"},
-    **{ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"},
-}
 _PINS = {"zeros": 0, "zeros_like": 0, "ones": 1, "ones_like": 1}
 
 
@@ -136,11 +131,11 @@ def sketch_text(statement: str) -> tuple[str, list[Sketch]] | None:
 def _top(node: ast.expr) -> tuple[str | None, list[ast.expr]]:
     match node:
         case ast.BinOp(left=left, op=op, right=right):
-            return _SYMBOLS.get(type(op)), [left, right]
+            return OPERATORS.get(type(op)), [left, right]
         case ast.Compare(left=left, ops=[test], comparators=[right]):
-            return _SYMBOLS.get(type(test)), [left, right]
+            return OPERATORS.get(type(test)), [left, right]
         case ast.UnaryOp(op=op, operand=operand):
-            return _SYMBOLS.get(type(op)), [operand]
+            return OPERATORS.get(type(op)), [operand]
         case ast.Attribute(value=operand, attr="T"):
             return "transpose", [operand]
         case ast.Subscript(value=operand, slice=index):

@@ -6,30 +6,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from rulewright.ir.build import inline
+from rulewright.ir.ops import KEEPING_ZERO
 from rulewright.ir.term import Term, walk
 from rulewright.rewrite.facts import Facts
 from rulewright.rewrite.graph import ELEMENTWISE, arrays, uniform
 
 # The share of non-zeros supposed of a sparse input whose count is not given.
 _DENSITY = 0.01
-_KEEP_ZERO = frozenset(
-    {
-        "transpose",
-        "neg",
-        "abs",
-        "sign",
-        "sqrt",
-        "floor",
-        "ceil",
-        "round",
-        "expm1",
-        "log1p",
-        "sin",
-        "tan",
-        "tanh",
-        "cast",
-    }
-)
+_KEEP_ZERO = KEEPING_ZERO | {"transpose"}
 
 
 class Masked(NamedTuple):

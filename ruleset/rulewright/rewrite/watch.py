@@ -7,10 +7,10 @@ import re
 from collections.abc import Callable, Collection
 
 from rulewright.ir.build import inline
-from rulewright.ir.ops import ACCUMULATING
+from rulewright.ir.ops import ACCUMULATING, COMPARISONS
 from rulewright.ir.term import Term, walk
 from rulewright.rewrite.graph import VIEWS, uniform
-from rulewright.rules.policy import COMPARISONS, is_test
+from rulewright.rules.policy import is_test
 
 # Each level allows less than the one before:
 # FREE      a NaN may vanish with a pruned term;

@@ -14,6 +14,8 @@ from typing import Any, TypeAlias
 
 from flint import arb, fmpq, fmpz
 
+from rulewright.ir.ops import FUNCTIONS, OPS
+
 PRECISION = 512
 # Exact powers beyond this many bits are left to a ball.
 _EXACT_BITS = 20_000
@@ -174,7 +176,8 @@ OPERATIONS: dict[str, Callable[..., Element]] = {
     "sqrt": lambda x: _power(x, Fraction(1, 2)),
     "log": _log,
     "log1p": lambda x: _log(add(x, Fraction(1))),
-    **{name: _smooth(name) for name in ("exp", "expm1", "sin", "cos", "tan", "tanh", "erf")},
+    # No fraction is a pole of `tan`.
+    **{name: _smooth(name) for name in FUNCTIONS if name == "tan" or (hasattr(arb, name) and not OPS[name].partial)},
     "sigmoid": lambda x: _tidy(1 / (1 + (-ball(x)).exp())),
     "softplus": lambda x: _tidy(ball(x).exp().log1p()),
     "minimum": _extreme(operator.le, "min"),

@@ -13,6 +13,7 @@ import numpy as np
 
 from rulewright.ir.dtypes import BFLOAT16, BOOL, REAL, DType
 from rulewright.ir.numbers import coerce, round_float, wrap
+from rulewright.ir.ops import FUNCTIONS, OPS
 from rulewright.ir.reference import reals
 from rulewright.ir.reference.reals import UNDEFINED, UNSURE, Element, Gap
 
@@ -85,8 +86,8 @@ def _floats(dtype: DType) -> dict[str, Operation]:
 
     table: dict[str, Callable[..., Any]] = {
         **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs")},
-        **{name: getattr(np, name) for name in ("sign", "floor", "ceil", "sqrt", "exp", "expm1", "log", "log1p")},
-        **{name: getattr(np, name) for name in ("sin", "cos", "tan", "tanh")},
+        **{name: getattr(np, name) for name in ("sign", "floor", "ceil", "sqrt")},
+        **{name: getattr(np, OPS[name].numpy) for name in FUNCTIONS if OPS[name].numpy},
         "div": operator.truediv,
         "floordiv": np.floor_divide,
         "mod": np.remainder,

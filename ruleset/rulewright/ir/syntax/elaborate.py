@@ -15,14 +15,14 @@ from rulewright import limits
 from rulewright.errors import RulewrightError
 from rulewright.ir import shapes
 from rulewright.ir.build import NONE, apply, call, cast
-from rulewright.ir.dtypes import BOOL, WEAK, DType, dtype_named
+from rulewright.ir.dtypes import BOOL, INTEGER, WEAK, DType, dtype_named
 from rulewright.ir.ops import OPS
 from rulewright.ir.sizes import as_term
 from rulewright.ir.syntax.clauses import RESERVED, Names
 from rulewright.ir.syntax.magnitude import Magnitudes
 from rulewright.ir.syntax.tokens import number_value
 from rulewright.ir.syntax.tree import Node, arguments
-from rulewright.ir.syntax.weak import as_size, settle, unify, weak_number
+from rulewright.ir.syntax.weak import as_size, is_complemented, settle, unify, weak_number
 from rulewright.ir.term import Function, Term, literal
 
 
@@ -139,7 +139,11 @@ class Elaborator:
         return apply(op, *args, **attrs)  # type: ignore[arg-type]
 
     def truth(self, node: Node) -> Term:
-        term = settle(self.term(node), BOOL, self.domain.counting)
+        term = self.term(node)
+        # `~1` is -2, which is true. Only in the domain `bool` does it mean `~True`.
+        is_number = self.domain is not BOOL and is_complemented(term)
+        choices = (self.domain if self.domain.is_integral else INTEGER,) if is_number else (BOOL, self.domain.counting)
+        term = settle(term, *choices)
         return term if term.dtype is BOOL else apply("ne", term, literal(0, term.dtype))
 
     def _value(self, node: Node) -> Term | ShapeOf:

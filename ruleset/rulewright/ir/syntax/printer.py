@@ -10,7 +10,7 @@ from rulewright import limits
 from rulewright.ir.build import NONE
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL, DType
 from rulewright.ir.numbers import literal_text
-from rulewright.ir.ops import OPS
+from rulewright.ir.ops import COMPARISONS, OPS
 from rulewright.ir.shapes import SIZE_LEAVES
 from rulewright.ir.sizes import as_term, axes, is_run
 from rulewright.ir.syntax.ranks import usual_ranks
@@ -19,7 +19,7 @@ from rulewright.ir.term import Dim, Shape, Term, size_names, variables, walk
 _COMPARISON, _PRODUCT, _UNARY, _POWER, _ATOM = 1, 7, 8, 9, 10
 _PLAIN_ZEROS = 15
 _LEVELS = {
-    **dict.fromkeys(("lt", "le", "gt", "ge", "eq", "ne"), _COMPARISON),
+    **dict.fromkeys(COMPARISONS, _COMPARISON),
     **{"or": 2, "xor": 3, "and": 4, "shl": 5, "shr": 5, "add": 6, "sub": 6},
     **dict.fromkeys(("mul", "div", "floordiv", "mod", "matmul"), _PRODUCT),
     **{"neg": _UNARY, "not": _UNARY, "pow": _POWER},

@@ -31,12 +31,13 @@ class Line(NamedTuple):
 
 
 # What word processors and other tools write for our symbols.
-_SYMBOLS = {
-    **dict.fromkeys(("->", "==>", "-->", "\u2192", "\u21d2", "\u27f6", "\u27f9"), "=>"),
-    **dict.fromkeys(("<->", "<==>", "\u2194", "\u21d4", "\u27f7", "\u27fa"), "<=>"),
+SIGNS = {
+    **dict.fromkeys(("\u2192", "\u21d2", "\u27f6", "\u27f9"), "=>"),
+    **dict.fromkeys(("\u2194", "\u21d4", "\u27f7", "\u27fa"), "<=>"),
     **{"\u00d7": "*", "\u00f7": "/", "\u2264": "<=", "\u2265": ">=", "\u2260": "!=", "\u2026": "..."},
     **{"\u2217": "*", "\u2215": "/"},
 }
+_SYMBOLS = {**SIGNS, **dict.fromkeys(("->", "==>", "-->"), "=>"), **dict.fromkeys(("<->", "<==>"), "<=>")}
 _FULL_WIDTH = {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}
 _PLAIN = str.maketrans(
     {
@@ -63,11 +64,16 @@ _ODD = {
 _CLOSERS = {"(": ")", "[": "]"}
 
 
+def plain(text: str) -> str:
+    """`text` with accents composed, and with dashes, invisible spaces and full-width forms as in ASCII."""
+    return unicodedata.normalize("NFC", text).translate(_PLAIN)
+
+
 def statements(text: str, source: str) -> Iterator[list[Line]]:
     """The statements of a file: each is a line and the indented lines below it."""
     current: list[Line] = []
     for number, raw in enumerate(re.split(r"\r\n|\r|\n", text), start=1):
-        code = unicodedata.normalize("NFC", raw).translate(_PLAIN).partition("#")[0]
+        code = plain(raw).partition("#")[0]
         if not code.strip():
             continue
         if current and not raw[0].isspace():

@@ -38,7 +38,7 @@ class Node:
         return order[::-1]
 
 
-_OPERATORS: dict[type[ast.AST], str] = {
+OPERATORS: dict[type[ast.AST], str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.FloorDiv: "floordiv", ast.Mod: "mod"},
     **{ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "shl", ast.RShift: "shr"},
     **{ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.Invert: "not", ast.USub: "neg"},
@@ -157,11 +157,11 @@ class _Reader:
             case ast.BoolOp(op=op):
                 return Node("logic", "and" if isinstance(op, ast.And) else "or", place, tuple(children))
             case ast.UnaryOp(op=op):
-                return Node("call", _OPERATORS[type(op)], place, tuple(children))
+                return Node("call", OPERATORS[type(op)], place, tuple(children))
             case ast.BinOp(op=op, right=right):
-                return Node("call", _OPERATORS[type(op)], self.operator_place(right), tuple(children))
+                return Node("call", OPERATORS[type(op)], self.operator_place(right), tuple(children))
             case ast.Compare(ops=ops):
-                return Node("chain", " ".join(_OPERATORS[type(op)] for op in ops), place, tuple(children))
+                return Node("chain", " ".join(OPERATORS[type(op)] for op in ops), place, tuple(children))
             case ast.Tuple() | ast.List():
                 return Node("tuple", "", place, tuple(children))
             case ast.Slice(lower=lower, upper=upper, step=step):

@@ -42,6 +42,11 @@ def mentions_size(term: Term) -> bool:
     return any(node.op == "cast" and node.dtype is WEAK for node in walk(term, stop=lambda n: n.dtype is not WEAK))
 
 
+def is_complemented(term: Term) -> bool:
+    """Whether `~` is applied in the weak part of a term."""
+    return any(node.op == "not" and node.dtype is WEAK for node in walk(term, stop=lambda n: n.dtype is not WEAK))
+
+
 def unify(op: Op, group: Sequence[Term], domain: DType) -> list[Term]:
     """The operands that must share a type, with literals typed and bools counted as numbers where need be."""
     numbers = [term.dtype for term in group if term.dtype not in (WEAK, BOOL)]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from rulewright.errors import Place, RulewrightError
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL, DType, dtype_named
+from rulewright.ir.ops import FUNCTIONS
 from rulewright.rules.importers.tree import Node, Statement
 
 
@@ -30,7 +31,6 @@ WORD_LITERAL = re.compile(r"#b([01]{1,64})|#x([0-9a-fA-F]{1,16})")
 HALIDE_ONLY = frozenset({"&&", "||", "!", "select"})
 _BITWISE = frozenset({"&", "|", "^", "~", "and", "or", "xor", "not"})
 _WORDS_ONLY = frozenset({"--", "<<", ">>"})
-_FUNCTIONS = "abs sign floor ceil sqrt exp expm1 log log1p sin cos tan tanh erf relu sigmoid"
 
 
 def _add(table: Vocabulary, names: str, meaning: Meaning) -> None:
@@ -50,7 +50,7 @@ def _common() -> Vocabulary:
         _add(table, names, Meaning(f"({{}} {symbol} {{}})", "bb", "b", chains=True))
     for symbol in ("<", "<=", ">", ">="):
         _add(table, symbol, Meaning(f"({{}} {symbol} {{}})", "nn", "b"))
-    for name in _FUNCTIONS.split():
+    for name in ("abs", "sign", "floor", "ceil", "sqrt", "relu", *FUNCTIONS):
         _add(table, name, Meaning(f"{name}({{}})", "n"))
     _add(table, "- neg bvneg", Meaning("(-{})", "n"))
     _add(table, "! not", Meaning("(~{})", "b", "b"))
