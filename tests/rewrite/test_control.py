@@ -157,3 +157,12 @@ def test_every_node_of_the_corpus_has_a_range_and_a_price():
         for node in walk(rule.left, rule.right):
             assert analysis.of(node).low <= analysis.of(node).high
             assert (cost.price(node) > 0) == bool(node.args)
+
+
+def test_arguments_of_the_wrong_kind_are_named():
+    expression = parse_expression("x * 1")
+    for roots in (expression.term, [expression]):
+        with pytest.raises(RulewrightError, match="takes a list of terms"):
+            Rewriter().rewrite(roots)
+    with pytest.raises(RulewrightError, match="'saturate' is not a phase"):
+        Rewriter(phases=["saturate"])

@@ -137,3 +137,10 @@ def test_the_quick_sketch_of_a_shipped_rule_rules_out_no_match(name):
         assert parsed.twins or not offer.sketch.twins, offer.name
         for quick, slow in zip(offer.sketch.slots, parsed.slots, strict=False):
             assert all(a is None or a == b for a, b in zip(quick, slow, strict=True)), offer.name
+
+
+def test_zeros_must_have_the_shape_of_a_variable_that_is_bound_further_down():
+    rules = proved("zeros_like(x) + ones_like(x + y) => ones_like(x + y)")
+    options = {"disable": ["constant-folding"]}
+    assert unchanged("zeros((n,)) + ones_like(a + b) for a[m], b[m]", rules, **options)
+    assert after("zeros((m,)) + ones_like(a + b) for a[m], b[m]", rules, **options) == "ones((m,))"

@@ -4,7 +4,7 @@ import pytest
 
 from rulewright.ir.build import apply, opaque
 from rulewright.ir.dtypes import FLOAT32, FLOAT64, REAL, dtype_named
-from rulewright.rewrite import Rewriter
+from rulewright.rewrite import Phase, Rewriter
 from rulewright.rules.lock import Direction, FloatReport
 from rulewright.rules.parse import parse_expression, parse_rule
 from rulewright.rules.policy import Policy
@@ -32,6 +32,25 @@ BIG = "for A[900, 900], B[900, 900], v[900] in float64"
 )
 def test_a_test_for_nan_keeps_its_operand(program):
     assert unchanged(f"{program} for x[9], y[9] in float64")
+
+
+@pytest.mark.parametrize("strategy", ["fixed-point", "top-down", "bottom-up", "saturate"])
+def test_a_test_for_nan_that_a_rule_makes_keeps_its_operand(strategy):
+    rules = [proved("isnan(x) | (abs(x) == inf) => isnan(x - x) in float64"), "algebra"]
+    program = "isnan(a) | (abs(a) == inf)"
+    found = after(f"{program} for a[900] in float64", rules, phases=[Phase(strategy)] * 2)
+    assert found == (program if strategy == "saturate" else "isnan(a - a)")
+
+
+def test_a_term_that_is_pruned_elsewhere_stays_under_a_test():
+    rules = [proved("~(x == y) => x != y in float64"), "algebra"]
+    program = "a * 1 * 0 + where(~(a * 0 == b), a, b) for a[9], b[9] in float64"
+    assert after(program, rules, cost=False) == "where(a * 0 != b, a, b)"
+
+
+def test_a_size_that_the_type_cannot_hold_is_not_made_a_factor():
+    assert after("sum(full((3000,), x)) for x[] in float16") == "x * 3000"
+    assert unchanged("sum(full((70000,), x)) for x[] in float16")
 
 
 def test_a_nan_may_vanish_where_nothing_looks_for_it():

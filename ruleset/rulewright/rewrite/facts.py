@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from numbers import Integral, Rational, Real
 
+from rulewright.errors import RulewrightError
 from rulewright.ir.term import Term
 
 
@@ -28,6 +30,18 @@ class Known:
     expected_nnz: float | None = None
     const: bool = False
 
+    def __post_init__(self) -> None:
+        for name, bound in (("low", self.low), ("high", self.high)):
+            if not isinstance(bound, Real) or bound != bound:
+                raise RulewrightError(f"`{name}` is {bound!r}, which is no bound", "give a number, or leave it out")
+            # NumPy's scalars would wrap and round in the arithmetic on bounds.
+            plain = (
+                int(bound) if isinstance(bound, Integral) else bound if isinstance(bound, Rational) else float(bound)
+            )
+            object.__setattr__(self, name, plain)
+        if self.nnz is not None and self.nnz < 0:
+            raise RulewrightError(f"`nnz` is {self.nnz}, which is no count", "give a whole number from 0 up")
+
 
 @dataclass(frozen=True)
 class Facts:
@@ -35,7 +49,3 @@ class Facts:
 
     leaves: Mapping[Term, Known] = field(default_factory=dict)
     guard: Term | None = None
-
-    def knowing(self, leaf: Term, known: Known) -> Facts:
-        """These facts and one more."""
-        return replace(self, leaves={**self.leaves, leaf: known})

@@ -13,7 +13,7 @@ from rulewright.rewrite.library import PythonRule
 from rulewright.rewrite.ranges import Range
 from rulewright.rewrite.result import Step, duration
 from rulewright.rewrite.run import FOLDING, Run
-from rulewright.rewrite.watch import BITS, FREE, LAYOUT, OPERAND, watch_levels
+from rulewright.rewrite.watch import BITS, FREE, LAYOUT, OPERAND, demand, watch_levels
 
 # How far below a node to look for work that a rewrite makes needless.
 _LOOKAHEAD = 64
@@ -73,7 +73,7 @@ class Sweep:
             node, level = top = stack[-1]
             if top not in turned:
                 turned[top] = self._in_turn(node, level)
-            below = [self._watched(arg, level) for arg in cost.operands(turned[top])]
+            below = [self._watched(arg, max(level, demand(turned[top]))) for arg in cost.operands(turned[top])]
             if waiting := [item for item in below if item not in turned]:
                 stack += waiting[:1]
             elif stack.pop() not in done:
@@ -122,7 +122,8 @@ class Sweep:
                 normal[node] = normal.get(becomes[node], becomes[node])
             elif node not in stable and node not in normal:
                 active.add(node)
-                old = cost.operands(node)
+                # What a new test for NaN reads is left to a later sweep, which will know that it is watched.
+                old = cost.operands(node) if demand(node) <= level else ()
                 waiting = next((a for a in old if a not in stable and a not in normal and a not in active), None)
                 if waiting is not None:
                     stack.append(waiting)
@@ -176,7 +177,8 @@ class Sweep:
         known = self._seen.get(key)
         if known is None:
             known = self._seen[key] = self.index.candidates(term, analysis), analysis.of(term)
-        ranges[term] = known[1]
+        # The key holds ranges by identity, so none may ever be dropped.
+        ranges.setdefault(term, known[1])
         return known[0]
 
     def _try(self, candidate: Candidate, term: Term, level: int) -> Term | None:

@@ -63,6 +63,7 @@ class Pattern:
         valued = {n for n in walk(left, stop=lambda n: n.op.endswith("_like") and n is not left) if n.op == "var"}
         seen: dict[Term, int] = {}
         queue, count = [(left, 0)], 1
+        uniforms: list[tuple[Term, int]] = []
         # A variable under an arithmetic operator has that operator's type, so there is nothing to check.
         typed = {
             arg
@@ -83,7 +84,7 @@ class Pattern:
                 )
             elif (value := uniform(node)) is not None and (node.op == "literal" or (at and _is_plain(node, valued))):
                 self.checks.append(_Check(_UNIFORM, at, value, node.op == "literal"))
-                self._note_uniform(node, at, valued)
+                uniforms += [] if node.op == "literal" else [(node, at)]
             elif (at or not node.args) and node.rank == 0 and not variables(node):
                 self._deferred.append((node, at))
             else:
@@ -93,17 +94,17 @@ class Pattern:
                 self._sized += [(node, count)] if len(operands) < len(node.args) else []
                 queue += [(operand, count + 1 + i) for i, operand in enumerate(operands)]
                 count += 1 + len(operands)
+        for node, at in uniforms:
+            self._note_uniform(node, at)
 
-    def _note_uniform(self, node: Term, at: int, valued: set[Term]) -> None:
+    def _note_uniform(self, node: Term, at: int) -> None:
         """Zeros are zeros however they are written, so only the shape is left to compare."""
         if node.op == "broadcast_to":
             self._sized.append((node, at))
-        elif node.op != "literal":
-            operand = node.args[0]
-            if operand.op == "var" and operand not in valued and operand not in self.variables:
-                self.variables[operand] = at
-            else:
-                self._deferred.append((node, at))
+        elif node.args[0].op == "var" and node.args[0] not in self.variables:
+            self.variables[node.args[0]] = at
+        else:
+            self._deferred.append((node, at))
 
     def matches(self, subject: Term, forms: Forms = only_form, root: Forms = only_form) -> list[Registers]:
         """Every way in which the operators and ranks of the pattern fit `subject`."""

@@ -85,6 +85,8 @@ class Rewriter:
         self._phases = [Phase(), Phase("saturate"), Phase()][: 3 if cost else 1] if phases is None else list(phases)
         self._rules: dict[Sequence[str] | None, list[Offer | PythonRule]] = {None: ordered}
         for phase in self._phases:
+            if not isinstance(phase, Phase):
+                raise RulewrightError(f"{phase!r} is not a phase", 'write it as in `Phase("saturate")`')
             if phase.rules is not None:
                 chosen = _select(loaded, phase.rules)
                 self._rules[phase.rules] = [rule for rule in ordered if rule in chosen]
@@ -92,6 +94,8 @@ class Rewriter:
 
     def rewrite(self, roots: Sequence[Term], facts: Facts | None = None) -> Result:
         """The roots rewritten together, so that what they share is computed once."""
+        if not isinstance(roots, Sequence) or not all(isinstance(root, Term) for root in roots):
+            raise RulewrightError("`rewrite` takes a list of terms", "write `rewrite([parse_expression(text).term])`")
         with _collector_paused():
             return self._rewrite(roots, facts)
 

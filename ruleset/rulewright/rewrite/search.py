@@ -81,6 +81,9 @@ class _Attempt:
         return self.weights.get(self.graph.find(node)) or self.weights.get(node, 0.0)
 
     def _worth(self, candidate: Candidate, subject: Term, right: Term) -> bool:
+        if candidate.use.moves_tests and not self.run.exact:
+            # Nothing would guard what the new test reads from the rules that let a NaN vanish.
+            return False
         cost, fresh = self.run.cost, self.graph.absent(right)
         if any(cost.price(node) > _DETOUR * self.total or cost.storage.masked(node) for node in fresh):
             return False

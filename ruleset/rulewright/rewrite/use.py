@@ -112,6 +112,15 @@ class Use:
         return [leaf for node in sums for leaf in node.args]
 
     @cached_property
+    def moves_tests(self) -> bool:
+        """Whether the left side tests some floats for NaN, and the right side others."""
+        left, right = (
+            {arg for node in walk(side) if is_test(node) for arg in node.args if arg.dtype.is_float and variables(arg)}
+            for side in self._sides
+        )
+        return bool(left and right - left)
+
+    @cached_property
     def _variables(self) -> list[Term]:
         return variables(self.rule.left)
 
