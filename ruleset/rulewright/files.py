@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import shutil
 from pathlib import Path
 
 from rulewright import limits
@@ -51,6 +52,10 @@ def write_files(contents: dict[Path, bytes]) -> None:
     path = Path()
     try:
         for path, data in contents.items():
+            if path.is_char_device() or path.is_fifo():
+                # Such as /dev/null, which must be written to and never replaced.
+                path.write_bytes(data)
+                continue
             target = path.resolve()
             target.parent.mkdir(parents=True, exist_ok=True)
             drafts[target] = target.with_name(f".{target.name}.{os.getpid()}.tmp")
@@ -58,6 +63,8 @@ def write_files(contents: dict[Path, bytes]) -> None:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
+            if target.is_file():
+                shutil.copymode(target, drafts[target])
         for path, draft in drafts.items():
             os.replace(draft, path)
     except OSError as error:
