@@ -171,3 +171,8 @@ def test_the_manual_lists_every_function():
     manual = (ROOT / "docs" / "language.md").read_text(encoding="utf-8")
     words = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", manual))))
     assert not {*SIGNATURES, *SPELLINGS} - words - {"and", "or", "not"}
+
+
+def test_a_domain_may_be_given_by_name():
+    assert parse_rule("x * 1 => x", "i8") == parse_rule("x * 1 => x in int8")
+    assert parse_expression("x", domain="Float32") == parse_expression("x in float32")

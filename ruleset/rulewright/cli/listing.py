@@ -15,7 +15,7 @@ from rulewright.ir.ops import OPS
 from rulewright.ir.term import walk
 from rulewright.rewrite.gain import Gain, gain
 from rulewright.rules.behaviour import BEHAVIOURS, behaviour
-from rulewright.rules.lock import Direction
+from rulewright.rules.lock import Direction, evidence_for
 from rulewright.rules.rule import Rule
 from rulewright.rules.store import load, shipped_names
 
@@ -124,12 +124,10 @@ def _print_rulesets(as_json: bool) -> None:
 
 def _rows(name: str) -> Iterator[_Row]:
     loaded = load(name)
-    evidence = loaded.directed()
     for rule, entry in loaded.entries():
-        for _ in rule.directions():
-            direction, found = next(evidence)
-            status = entry.status if entry else "not locked"
-            yield _Row(loaded.ruleset.name or name, rule.id, direction, status, found, gain(direction))
+        status = entry.status if entry else "not locked"
+        for at, directed in enumerate(rule.directions()):
+            yield _Row(loaded.ruleset.name or name, rule.id, directed, status, evidence_for(entry, at), gain(directed))
 
 
 def _operator(word: str, rows: list[_Row]) -> str:

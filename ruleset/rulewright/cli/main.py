@@ -19,7 +19,7 @@ COMMANDS = {
     "list": ("rulewright.cli.listing", "show the shipped rulesets, or the rules of one"),
     "lock": ("rulewright_verify.cli.lock", "verify a rules file and write its lock"),
     "diff": ("rulewright.cli.diff", "compare two rulesets, and name the version bump"),
-    "import": ("rulewright.cli.importing", "read the rules of Ruler, egg, cvc5 or TASO"),
+    "import": ("rulewright.cli.importing", "read the rules of Ruler, egg, cvc5, Halide or TASO"),
     "derives": ("rulewright_miner.cli.derives", "report how much of one ruleset follows from another"),
     "export": ("rulewright.cli.export", "write a ruleset for another engine"),
     "onnx": ("rulewright.cli.onnx", "apply rulesets to an ONNX model"),
@@ -41,8 +41,9 @@ def _dispatch(argv: Sequence[str]) -> int:
         top.print_help(sys.stderr)
         return BAD_INPUT
     name = top.parse_args(argv[:1]).command
-    module = import_module(COMMANDS[name][0])
-    parser = Parser(prog=f"rulewright {name}", description=f"{COMMANDS[name][1].capitalize()}.")
+    home, summary = COMMANDS[name]
+    module = import_module(home)
+    parser = Parser(prog=f"rulewright {name}", description=f"{summary[0].upper()}{summary[1:]}.")
     module.configure(parser)
     return int(module.run(parser.parse_intermixed_args(argv[1:])))
 

@@ -18,7 +18,7 @@ from rulewright.ir.syntax.tokens import Line, statements
 from rulewright.ir.term import Term
 from rulewright.rewrite.sketch import Sketch, sketch_rule, sketch_text
 from rulewright.rewrite.use import Use
-from rulewright.rules.lock import Direction, Entry, lock_path, read_lock
+from rulewright.rules.lock import Direction, Entry, evidence_for, lock_path, read_lock
 from rulewright.rules.parse import is_definition, read_rule
 from rulewright.rules.policy import in_type
 from rulewright.rules.rule import Rule
@@ -117,13 +117,7 @@ def _insist_on_proofs(locked: LockedRuleset) -> None:
     if not lacking:
         return
     (rule, entry), path = lacking[0], locked.ruleset.path
-    why = (
-        "there is no lock"
-        if locked.lock is None
-        else f"it is {entry.status}"
-        if entry
-        else "the lock does not cover it"
-    )
+    why = f"it is {entry.status}" if entry else "the lock does not cover it" if locked.lock else "there is no lock"
     others = f", nor have {len(lacking) - 1} more" if len(lacking) > 1 else ""
     fix = "correct or remove it" if entry else f"run `rulewright lock {path or 'FILE'}`"
     raise RulewrightError(
@@ -134,10 +128,7 @@ def _insist_on_proofs(locked: LockedRuleset) -> None:
 
 
 def _directed(rule: Rule, entry: Entry | None, at: int) -> Directed:
-    evidence = None
-    if entry is not None and entry.status == "proved":
-        evidence = entry.directions[at] if at < len(entry.directions) else Direction()
-    return Directed(rule.directions()[at], evidence, rule.both)
+    return Directed(rule.directions()[at], evidence_for(entry, at), rule.both)
 
 
 def _parsed(rule: Rule, entry: Entry | None, ruleset: str) -> Iterator[Offer]:

@@ -57,6 +57,13 @@ class Entry(_Record, frozen=True):
     directions: tuple[Direction, ...] = ()
 
 
+def evidence_for(entry: Entry | None, direction: int) -> Direction | None:
+    """What is known of a rule's forward (0) or backward (1) direction, or None if the rule is not proved."""
+    if entry is None or entry.status != "proved":
+        return None
+    return entry.directions[direction] if direction < len(entry.directions) else Direction()
+
+
 class Lock(_Record, frozen=True):
     """The evidence for a ruleset. `partial` says why a job stopped early, if it did."""
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from rulewright import limits
 from rulewright.errors import Place, RulewrightError
-from rulewright.ir.dtypes import REAL, DType
+from rulewright.ir.dtypes import REAL, DType, dtype_named
 from rulewright.ir.syntax.clauses import split_clauses
 from rulewright.ir.syntax.definitions import Definitions
 from rulewright.ir.syntax.statement import read_statement
@@ -25,18 +25,20 @@ def is_definition(lines: Sequence[Line]) -> bool:
     return bool(_DEFINITION.match(lines[0].text)) and not _NAMED.match(lines[0].text)
 
 
-def parse_rule(text: str, domain: DType = REAL, definitions: Definitions | None = None, source: str = "<rule>") -> Rule:
+def parse_rule(
+    text: str, domain: DType | str = REAL, definitions: Definitions | None = None, source: str = "<rule>"
+) -> Rule:
     """The rule in `text`, which `def` lines may precede. `domain` applies if it has no `in` clause."""
     lines, definitions = _one_statement(text, source, definitions, "rule")
-    return read_rule(lines, definitions, domain)
+    return read_rule(lines, definitions, dtype_named(str(domain)))
 
 
 def parse_expression(
-    text: str, domain: DType = REAL, definitions: Definitions | None = None, source: str = "<expression>"
+    text: str, domain: DType | str = REAL, definitions: Definitions | None = None, source: str = "<expression>"
 ) -> Expression:
     """`EXPRESSION [for DECLARATIONS] [if FACTS] [in DOMAIN]`, which `def` lines may precede."""
     lines, definitions = _one_statement(text, source, definitions, "expression")
-    return read_expression(lines, definitions, domain)
+    return read_expression(lines, definitions, dtype_named(str(domain)))
 
 
 def _one_statement(text: str, source: str, known: Definitions | None, what: str) -> tuple[list[Line], Definitions]:

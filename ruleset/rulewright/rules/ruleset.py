@@ -114,11 +114,15 @@ class BadLinesError(RulewrightError):
         return self.problem
 
 
+def joined(errors: Sequence[RulewrightError]) -> RulewrightError:
+    """One error that names each of these, in the order of their places."""
+    first, *others = errors = sorted(errors, key=lambda error: error.place or Place(""))
+    return BadLinesError("\n".join(map(str, errors)), first.remedy, first.place) if others else first
+
+
 def _strict(ruleset: Ruleset, errors: list[RulewrightError]) -> Ruleset:
-    if len(errors) > 1:
-        raise BadLinesError("\n".join(map(str, errors)), errors[0].remedy, errors[0].place)
     if errors:
-        raise errors[0]
+        raise joined(errors)
     return ruleset
 
 

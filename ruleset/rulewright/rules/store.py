@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rulewright.errors import Place, RulewrightError, nearest
 from rulewright.files import write_files
-from rulewright.rules.lock import Direction, Entry, Lock, encode_lock, lock_path, read_lock
+from rulewright.rules.lock import Direction, Entry, Lock, encode_lock, evidence_for, lock_path, read_lock
 from rulewright.rules.rule import Rule
 from rulewright.rules.ruleset import Ruleset, read_rules
 
@@ -32,10 +32,7 @@ class LockedRuleset:
         """Each direction of each rule, with its evidence, or None if it is not proved."""
         for rule, entry in self.entries():
             for at, direction in enumerate(rule.directions()):
-                if entry is None or entry.status != "proved":
-                    yield direction, None
-                else:
-                    yield direction, entry.directions[at] if at < len(entry.directions) else Direction()
+                yield direction, evidence_for(entry, at)
 
 
 def shipped_names() -> list[str]:

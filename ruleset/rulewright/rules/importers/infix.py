@@ -14,7 +14,7 @@ from rulewright.rules.importers.tree import Node, Source, Statement, Tokens, che
 _COMMENT = r"#|//"
 _LEVELS = {"||": 1, "&&": 2, "==": 3, "!=": 3, "<": 4, "<=": 4, ">": 4, ">=": 4, "+": 5, "-": 5, "*": 6, "/": 6, "%": 6}
 _UNARY = 7
-_TOKEN = re.compile(r"<==?>|==?>|[<>=!]=|&&|\|\||\w+|\S")
+_TOKEN = re.compile(r"<==?>|==?>|->|[<>=!]=|&&|\|\||\w+|\S")
 # TASO puts nothing between equations, so a name that ends one runs straight into the next.
 _TASO_TOKEN = re.compile(r"input_\d+|I(?:matmul|ewmul)|==|\w+|\S")
 # A `?` variable, or a bracket that opens with an operator, or with two words in a row.

@@ -10,12 +10,13 @@ from pathlib import Path
 from rulewright.errors import Place, RulewrightError, nearest
 from rulewright.files import read_text
 from rulewright.ir.dtypes import DType, dtype_named
+from rulewright.ir.syntax.tokens import SIGNS, plain
 from rulewright.rules.importers import infix, prefix, scalars, tensors
 from rulewright.rules.importers.directions import claim_of, rules_for
 from rulewright.rules.importers.tree import InexpressibleError, Source, Statement
 from rulewright.rules.importers.vocabulary import HALIDE_ONLY, usual_domain, vocabulary
 from rulewright.rules.rule import Rule
-from rulewright.rules.ruleset import BadLinesError, Ruleset
+from rulewright.rules.ruleset import Ruleset, joined
 
 _READERS: dict[str, Callable[[Source], Iterator[prefix.Pending]]] = {
     "ruler": prefix.ruler,
@@ -25,8 +26,7 @@ _READERS: dict[str, Callable[[Source], Iterator[prefix.Pending]]] = {
     "taso": infix.taso,
 }
 FORMATS = tuple(_READERS)
-_TYPOGRAPHY = {"\u2212": "-", "\u2013": "-", "\u201c": '"', "\u201d": '"', "\ufeff": " ", "\u200b": " "}
-_TYPOGRAPHY |= {"\u2192": "=>", "\u21d2": "=>", "\u27f9": "=>", "\u2194": "<=>", "\u21d4": "<=>"}
+_TYPOGRAPHY = str.maketrans({"\u201c": '"', "\u201d": '"', **SIGNS})
 _SAMPLE = 100_000
 
 
@@ -91,7 +91,7 @@ def import_text(
     """`import_rules` for text. The error, if there is one, names every bad line."""
     if format is not None and format not in _READERS:
         raise RulewrightError(f"unknown format `{format}`", nearest(format, FORMATS, f"use {', '.join(FORMATS)}"))
-    file = Source(text.translate(str.maketrans(_TYPOGRAPHY)), source)
+    file = Source(plain(text).translate(_TYPOGRAPHY), source)
     chosen = format or _detect(file)
     errors: list[RulewrightError] = []
     found: list[Statement] = []
@@ -101,18 +101,19 @@ def import_text(
         except RulewrightError as error:
             errors.append(error)
     if not found:
-        _raise_all(errors or [_empty(source)])
+        raise joined(errors or [_empty(source)])
     if format is None and chosen == "ruler" and any(n.head in HALIDE_ONLY for s in found for n in s.nodes()):
         chosen = "halide"
     try:
         dtype = dtype_named(domain) if isinstance(domain, str) else domain or usual_domain(chosen, found, source)
     except RulewrightError as error:
-        raise _joined([error, *errors]) from None
+        raise joined([error, *errors]) from None
     distinct: dict[str, Statement] = {}
     for statement in found:
         distinct.setdefault(statement.text, statement)
     equations = tuple(_equations(list(distinct.values()), chosen, dtype, errors))
-    _raise_all(errors)
+    if errors:
+        raise joined(errors)
     return Imported(chosen, dtype, equations, len(found) - len(distinct))
 
 
@@ -152,15 +153,3 @@ def _detect(file: Source) -> str:
 
 def _empty(source: str) -> RulewrightError:
     return RulewrightError("the file has no rules", "check the path and the format", Place(source, 1, 1))
-
-
-def _joined(errors: list[RulewrightError]) -> RulewrightError:
-    errors = sorted(errors, key=lambda error: error.place or Place(""))
-    return (
-        errors[0] if len(errors) == 1 else BadLinesError("\n".join(map(str, errors)), errors[0].remedy, errors[0].place)
-    )
-
-
-def _raise_all(errors: list[RulewrightError]) -> None:
-    if errors:
-        raise _joined(errors)
