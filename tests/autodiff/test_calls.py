@@ -33,6 +33,10 @@ def named(name):
 
 
 CASES = {
+    "flips": lambda x: np.fliplr(x) * np.flipud(x),
+    "einsum views": lambda x: np.einsum("ii->i", x) * np.einsum("ji", x),
+    "item": lambda x: x * x.sum().item(),
+    "masked sum": lambda x: np.sum(x**2, axis=0, where=MASK),
     **{
         name: lambda x, name=name, texts=texts: named(name)(*(x + (name == "arccosh"), x[0] - 0.05)[: len(texts)])
         for name, texts in scalars.CALLS.items()

@@ -1,5 +1,6 @@
 """The six public functions: conventions, composition, branches, sparsity and errors."""
 
+from collections import OrderedDict
 from functools import partial
 from itertools import product
 
@@ -13,6 +14,7 @@ import rulewright as rw
 from experiments.benchmarks.derivatives import hand_call, our_call
 from experiments.harness import check_agreement, peak_bytes
 from experiments.workloads.derivatives import PROBLEMS, rosenbrock
+from rulewright.compile.staged import MOST_VARIANTS
 from rulewright.ir.term import walk
 
 RNG = np.random.default_rng(0)
@@ -259,3 +261,79 @@ def test_errors(call, message):
 
 def test_a_call_with_no_derivative_may_be_used_off_the_path():
     close(rw.grad(lambda x, y: np.sum(np.where(np.i0(x) > 0, x * np.i0(y), 0)))(X, V), np.i0(V))
+
+
+def tripled_where_positive(x):
+    y = x * 1
+    y[x > 0] *= 3
+    return np.sum(y)
+
+
+@pytest.mark.parametrize(
+    ("function", "wanted"),
+    [
+        (lambda x: x[x > 0].sum(), lambda x: x > 0),
+        (lambda x: np.mean(x[x > 0] ** 2), lambda x: 2 * x * (x > 0) / np.sum(x > 0)),
+        (lambda x: x.sum() * len(x[x > 0]), lambda x: np.sum(x > 0)),
+        (lambda x: x.sum() * len(np.unique(np.sign(x))), lambda x: len(np.unique(np.sign(x)))),
+        (lambda x: x.sum() * len(np.arange(x.max())), lambda x: np.ceil(x.max())),
+        (lambda x: np.bincount(np.abs(x).astype(int), x).mean(), lambda x: 1 / (1 + int(np.abs(x).max()))),
+        (lambda x: np.compress(x > 0, x).mean(), lambda x: (x > 0) / np.sum(x > 0)),
+        (lambda x: x.compress(x > 0).mean(), lambda x: (x > 0) / np.sum(x > 0)),
+        (lambda x: np.sum(rw.grad(lambda y: np.mean(y[y > 0] ** 2))(x)), lambda x: 2 * (x > 0) / np.sum(x > 0)),
+        (tripled_where_positive, lambda x: np.where(x > 0, 3, 1)),
+    ],
+)
+def test_shapes_that_depend_on_the_data_do_not_go_stale(function, wanted):
+    gradient = rw.grad(function)
+    for x in np.array([[1.5, -0.5, -1.2], [2.5, 0.5, 1.2], [-0.5, 3.5, 1.2]]):
+        close(gradient(x), wanted(x) * np.ones(3))
+
+
+def test_a_derivative_that_keeps_compiling_says_so_once():
+    gradient = rw.grad(lambda x: np.sum(x))
+    with pytest.warns(UserWarning, match="compiled again for each new one") as caught:
+        for size in range(1, MOST_VARIANTS + 4):
+            close(gradient(np.zeros(size)), np.ones(size))
+    assert len(caught) == 1
+
+
+def test_what_a_mask_leaves_out_contributes_no_nan():
+    def loss(x, y):
+        return np.sum(((x - y) ** 4)[~np.isnan(y)])
+
+    x, y = np.arange(1.0, 4), np.array([0, np.nan, 1])
+    close(rw.grad(loss)(x, y), [4, 0, 32])
+    close(rw.hessian(loss)(x, y), np.diag([12, 0, 48]))
+    close(rw.hvp(loss)(x, y, np.ones(3)), [12, 0, 48])
+
+
+def test_a_position_out_of_range_is_an_error():
+    gradient = rw.grad(lambda x, at: x[at].sum())
+    close(gradient(X, np.array([0, -1])), [1, 0, 1])
+    with pytest.raises(IndexError, match="out of bounds"):
+        gradient(X, np.array([0, 7]))
+
+
+def test_a_tie_with_a_python_number_does_not_depend_on_earlier_calls():
+    gradient, x = rw.grad(lambda x, bound: np.sum(np.clip(x, -bound, bound))), np.array([-2.0, 1.0, 2.0])
+    for bound in (2.0, 1.0, 2.0):
+        close(gradient(x, bound), np.abs(x) < bound)
+
+
+def test_a_maximum_does_not_cancel_through_integers():
+    close(rw.grad(lambda x: (x[0] + x.max()).astype(int) - x.max())(np.array([0.2, 1.5])), [0, -1])
+
+
+def test_no_argument_of_a_call_is_silently_taken_for_a_constant():
+    with pytest.raises(rw.RulewrightError, match="`nan_to_num` in one of these arguments has no derivative"):
+        rw.grad(lambda x, y: np.nan_to_num(y, nan=x[0]).sum())(X, np.array([np.nan, 1.0]))
+    with pytest.raises(rw.RulewrightError, match=r"`linalg\.norm` has no derivative"):
+        rw.grad(lambda x: np.linalg.norm(x, 0))(X)
+
+
+def test_an_ordered_dict_keeps_its_class():
+    slopes = rw.grad(lambda p: np.sum(p["x"] ** 2))(OrderedDict(x=X))
+    assert type(slopes) is OrderedDict
+    close(slopes["x"], 2 * X)
+    close(rw.jvp(lambda p: 2 * p["x"])(OrderedDict(x=X), {"x": V}), 2 * V)

@@ -59,3 +59,8 @@ def test_a_result_returned_twice_is_one_object():
 
 def test_a_copy_is_in_c_order():
     assert optimized(lambda A: (A.T * 2).copy())(VALUES["A"]).flags.c_contiguous
+
+
+def test_a_library_keeps_its_own_way_with_odd_operands():
+    check(np.dot, np.array([[np.nan, 1.0], [np.inf, 2.0]]), 0.0)
+    check(scipy.special.softmax, np.array([1, 3, 2], np.uint8))

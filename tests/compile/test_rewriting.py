@@ -88,6 +88,7 @@ def test_explain_measures_the_break_even():
     known = type(timing)(trace=1, rewrite=2, generate=1, before=2, after=0.5)
     assert (known.break_even, type(timing)(trace=1, rewrite=2, generate=1, before=1, after=1).break_even) == (3, None)
     assert "after 3 calls" in str(known)
+    assert type(timing)(trace=1, rewrite=2, generate=1, before=1, after=0.99).break_even is None
 
 
 def test_explain_says_why_a_function_runs_as_written():

@@ -104,3 +104,29 @@ def test_the_stored_elements_of_an_argument():
         S, _, U, V = operands(sp.csr_array, density=density)
         assert_same(fast(U, V, S), loss(U, V, S))
         assert_same(slope(U, V, S), 2 * ((S != 0) * (U @ V.T - S)) @ V)
+
+
+def added_in_place(W):
+    total = alias = W * 2
+    total += W
+    return alias
+
+
+def written_after_use(W):
+    values = W @ np.ones(3)
+    built = sp.csr_array((values, [0, 1, 2], [0, 1, 2, 3]))
+    values *= 2
+    return built @ np.ones(3)
+
+
+def written_through_the_diagonal(W):
+    made = W.todia()
+    made.diagonal()[0] = 9
+    return made.toarray()
+
+
+@pytest.mark.parametrize("function", [added_in_place, written_after_use, written_through_the_diagonal])
+def test_a_write_that_a_sparse_array_would_see_runs_as_written(function):
+    W = sp.lil_array(np.arange(1.0, 10).reshape(3, 3))
+    with pytest.warns(UserWarning, match="as written"):
+        assert_same(rw.optimize(function)(W), function(W))

@@ -237,9 +237,51 @@ def test_a_fact_about_values_is_checked_in_each_call(special):
 
 def test_ever_new_shapes_do_not_compile_for_ever():
     fast = rw.optimize(lambda x: x + 1)
-    for size in range(2 * MOST_VARIANTS):
-        assert_same(fast(np.arange(size)), np.arange(size) + 1)
+    with pytest.warns(UserWarning, match=f"compiled `<lambda>` {MOST_VARIANTS} times.*run as written") as caught:
+        for size in range(2 * MOST_VARIANTS):
+            assert_same(fast(np.arange(size)), np.arange(size) + 1)
     assert fast._compilations < MOST_VARIANTS + 3
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_calls_that_raise_do_not_use_up_the_compilations():
+    fast = optimized(lambda x, y: x + y)
+    for _ in range(MOST_VARIANTS + 1):
+        with pytest.raises(ValueError, match="broadcast"):
+            fast(X, X.T)
+    assert_same(fast(X, X), X + X)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: np.unique_counts(x).values.shape, lambda x: np.trim_zeros(x) * 0, lambda x: len(np.trim_zeros(x))],
+)
+def test_a_shape_is_checked_though_no_value_is_read(function):
+    fast, other = rw.optimize(function), np.array([0.0, 2.0, 2.0])
+    assert_same(fast(X[1]), function(X[1]))
+    with pytest.warns(UserWarning, match="as written: the shape or type of a result depends on the values"):
+        assert_same(fast(other), function(other))
+
+
+def test_a_call_still_raises_when_a_rule_drops_its_result():
+    fast = optimized(lambda x, at: x[at] * 0)
+    assert_same(fast(X, np.array([1])), X[:1] * 0)
+    with pytest.raises(IndexError):
+        fast(X, np.array([7]))
+
+
+@pytest.mark.parametrize("make", [set, dict.fromkeys])
+def test_equal_keys_of_another_type_are_a_change(make):
+    fast = optimized(lambda x, keys: (x * sum(keys), type(keys).__name__))
+    for key in (1, 1.0):
+        assert_same(fast(np.arange(3), make([key])), (np.arange(3) * key, type(make([])).__name__))
+
+
+def test_a_function_gains_its_first_attribute():
+    def scaled(x):
+        return x * getattr(scaled, "factor", 1)
+
+    follows(scaled, lambda: setattr(scaled, "factor", 3))
 
 
 def test_optimised_functions_inside_others():

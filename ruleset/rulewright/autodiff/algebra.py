@@ -69,10 +69,14 @@ def joint_shape(*shapes: Shape) -> Shape:
     return tuple(next((dim for dim in column if dim != 1), 1) for column in columns)
 
 
+def unspread(term: Term) -> Term:
+    return term.args[0] if term.op == "broadcast_to" else term
+
+
 def broadcast(term: Term, shape: Shape) -> Term:
     if [dim == 1 for dim in term.shape] == [dim == 1 for dim in shape]:
         return term
-    return apply("broadcast_to", term.args[0] if term.op == "broadcast_to" else term, *shape)
+    return apply("broadcast_to", unspread(term), *shape)
 
 
 def uniform(value: Any, dtype: DType, shape: Shape = ()) -> Term:
@@ -181,13 +185,15 @@ class Algebra:
     branch that was not taken by zero. `branched` records whether there was any such branch.
 
     Within a trace, `kernel(function, operands, shape)` makes the node for a call of a NumPy function, and `is_sparse`
-    picks the masks that are the pattern of a sparse array.
+    picks the masks that are the pattern of a sparse array. `is_number` picks the terms that count as constant numbers
+    at a tie, though their values are given with each call.
     """
 
     prune: bool = True
     careful: bool = True
     kernel: Callable[[Callable[..., Any], tuple[Any, ...], Shape], Term] | None = None
     is_sparse: Callable[[Term], bool] = lambda mask: False
+    is_number: Callable[[Term], bool] = lambda term: False
     branched: bool = False
 
     def elementwise(self, op: str, *args: Term) -> Term:

@@ -10,13 +10,14 @@ import numpy as np
 
 from rulewright.autodiff import linalg, scalars
 from rulewright.autodiff.algebra import Algebra, broadcast, is_zero, uniform
-from rulewright.autodiff.gathering import gather, numbered, scatter
+from rulewright.autodiff.gathering import gather, gather_rows, numbered, position_type, scatter
 from rulewright.compile.forms import Form, count_of, sizes_of
-from rulewright.compile.replay import Replay
+from rulewright.compile.replay import Method, Replay
 from rulewright.compile.seam import flatten, term_of, wrap
 from rulewright.compile.trace.opaque import Call
 from rulewright.errors import RulewrightError
 from rulewright.ir.build import apply, cast
+from rulewright.ir.dtypes import BOOL
 from rulewright.ir.term import Term, literal
 
 _FLAT = frozenset({"trunc", "fix", "round", "around", "rint", "floor", "ceil", "floordiv", "heaviside"})
@@ -28,12 +29,12 @@ _ALIASES = {
 }
 # Calls that only move the elements of these arguments, and fill any other place with zero.
 MOVES: dict[str, tuple[int, ...]] = {
-    **dict.fromkeys(("getitem", "take", "take_along_axis", "compress", "delete", "repeat", "tile", "roll"), (0,)),
+    **dict.fromkeys(("getitem", "take", "take_along_axis", "delete", "repeat", "tile", "roll"), (0,)),
     **dict.fromkeys(("rot90", "diag", "diagonal", "diagflat", "triu", "tril", "reshape", "ravel", "flatten"), (0,)),
-    **dict.fromkeys(("block", "concatenate", "dstack", "resize", "lib.sliding_window_view"), (0,)),
+    **dict.fromkeys(("block", "concatenate", "dstack", "resize", "fliplr", "flipud", "lib.sliding_window_view"), (0,)),
     **dict.fromkeys(("setitem", "insert", "put", "put_along_axis", "putmask", "place"), (0, 2)),
     **dict.fromkeys(("append", "fill_diagonal", "copyto"), (0, 1)),
-    "extract": (1,),
+    **dict.fromkeys(("extract", "compress"), (1,)),
     "pad": (0,),
 }
 _COPYING_PADS = ("constant", "edge", "reflect", "symmetric", "wrap")
@@ -51,6 +52,8 @@ class Site:
         self.call, self.replay = call, _replay(call)
         self.args, self.kwargs = self.replay.arguments(call.args)
         self.tangents = dict(zip(call.args, tangents, strict=False))
+        # The operands that change, and whose tangents nothing has asked for yet.
+        self.unread = {operand for operand, tangent in self.tangents.items() if not is_zero(tangent)}
         name = call.name.removeprefix("math.").removeprefix("autodiff.")
         self.name = _ALIASES.get(name, name)
 
@@ -63,6 +66,7 @@ class Site:
     def d(self, value: Any) -> Term:
         """The tangent of an argument, in the type of the result."""
         if isinstance(value, Term) and not is_zero(tangent := self.tangents[value]):
+            self.unread.discard(value)
             return cast(tangent, self.node.dtype)
         if not isinstance(value, Term) and any(isinstance(leaf, Term) for leaf in flatten(value)[0]):
             raise self.refusal("of a list ")
@@ -98,7 +102,14 @@ def operands(node: Term) -> tuple[Term, ...]:
 
 def call_tangent(algebra: Algebra, node: Term, tangents: Sequence[Term]) -> Term:
     site = Site(node, tangents)
-    if not node.dtype.is_float:
+    tangent = _by_name(algebra, site)
+    if site.unread:
+        raise site.refusal("in one of these arguments ")
+    return tangent
+
+
+def _by_name(algebra: Algebra, site: Site) -> Term:
+    if not site.node.dtype.is_float:
         raise site.refusal("with a complex result " if site.replay.result and site.position is None else "")
     if site.name in _RULES:
         return _RULES[site.name](algebra, site)
@@ -136,12 +147,7 @@ def _flat(algebra: Algebra, term: Term) -> Term:
 
 def _moved(algebra: Algebra, site: Site) -> Term:
     """The call is made again on the elements' numbers, which tells where each element of the result came from."""
-    mode = site.args[2] if len(site.args) > 2 else site.kwargs.get("mode", "constant")
-    padding = site.name == "pad" and (mode not in _COPYING_PADS or site.kwargs.keys() - {"mode", "pad_width"})
-    if padding or site.kwargs.keys() & {"out", "dtype"} or len(site.args) <= MOVES[site.name][-1]:
-        raise site.refusal("with these arguments ")
-    if any(form.is_sparse for form in site.replay.operands):
-        raise site.refusal("of a sparse array ")
+    moved = _moved_arguments(site)
     if site.name == "getitem" and isinstance(index := site.args[1], Term) and index.dtype.is_integral:
         return _rows(algebra, site, index)
     sources = [uniform(0, site.node.dtype, (1,))] * (site.name not in ("getitem", "take", "take_along_axis"))
@@ -154,10 +160,33 @@ def _moved(algebra: Algebra, site: Site) -> Term:
         sources.append(_flat(algebra, site.d(leaf)))
         return wrap(places)
 
-    args = [mapped(numbers if at in MOVES[site.name] else traced, arg) for at, arg in enumerate(site.args)]
-    places = _flat(algebra, _made_again(site, site.replay.function, args, mapped(traced, site.kwargs), site.node.shape))
+    args = [mapped(numbers if at in moved else traced, arg) for at, arg in enumerate(site.args)]
+    places = _flat(algebra, _made_again(site, args))
     source = sources[0] if len(sources) == 1 else apply("concat", *sources, axis=0)
+    if any(operand.dtype is BOOL for operand in site.call.args):
+        source = _chosen(algebra, source, places)
     return algebra.reshape(gather(algebra, source, places), site.node.shape)
+
+
+def _moved_arguments(site: Site) -> tuple[int, ...]:
+    # The array comes after the condition in `np.compress`, but before it in the method.
+    moved = (0,) if site.replay.function == Method("compress") else MOVES[site.name]
+    mode = site.args[2] if len(site.args) > 2 else site.kwargs.get("mode", "constant")
+    padding = site.name == "pad" and (mode not in _COPYING_PADS or site.kwargs.keys() - {"mode", "pad_width"})
+    if padding or site.kwargs.keys() & {"out", "dtype"} or len(site.args) <= moved[-1]:
+        raise site.refusal("with these arguments ")
+    if any(form.is_sparse for form in site.replay.operands):
+        raise site.refusal("of a sparse array ")
+    return moved
+
+
+def _chosen(algebra: Algebra, source: Term, places: Term) -> Term:
+    """A mask is a branch: an element that it leaves out contributes nothing, even if it is NaN."""
+    algebra.branched = True
+    if not algebra.careful:
+        return source
+    counts = scatter(algebra, uniform(1, source.dtype, places.shape), places, source.shape[0])
+    return algebra.select(apply("gt", counts, literal(0, source.dtype)), source)
 
 
 def mapped(change: Callable[[Any], Any], nest: Any) -> Any:
@@ -169,25 +198,25 @@ def traced(leaf: Any) -> Any:
     return wrap(leaf) if isinstance(leaf, Term) else leaf
 
 
-def _made_again(site: Site, function: Any, args: Sequence[Any], kwargs: dict[str, Any], shape: Any) -> Term:
+def _made_again(site: Site, args: Sequence[Any]) -> Term:
+    replay, shape = site.replay, sizes_of(site.node)
     form = Form(np.ndarray if shape else np.int64, np.dtype(np.int64), shape)
-    return Call(function, args, kwargs).node(form, fresh=site.replay.fresh, writes=site.replay.writes)
-
-
-def _from_zero(algebra: Algebra, index: Term, length: Any) -> Term:
-    index = cast(_flat(algebra, index), numbered(algebra, (1,)).dtype)
-    return apply("mod", index, literal(max(length, 1), index.dtype))
+    call = Call(replay.function, args, mapped(traced, site.kwargs))
+    return call.node(form, fresh=replay.fresh, writes=replay.writes)
 
 
 def _rows(algebra: Algebra, site: Site, index: Term) -> Term:
-    d = site.d(site.args[0])
-    return algebra.reshape(gather(algebra, d, _from_zero(algebra, index, d.shape[0])), site.node.shape)
+    assert algebra.kernel, "only traced code indexes by an array"
+    d, index = site.d(site.args[0]), _flat(algebra, index)
+    # This counts negative positions from the end, and raises on one that is out of range, as the function would.
+    places = algebra.kernel(gather_rows, (numbered(algebra, d.shape[:1]), index), index.shape)
+    return algebra.reshape(gather(algebra, d, places), site.node.shape)
 
 
 def _bincount(algebra: Algebra, site: Site) -> Term:
     weights = site.args[1] if len(site.args) > 1 else site.kwargs["weights"]
-    length = site.node.shape[0]
-    return scatter(algebra, site.d(weights), _from_zero(algebra, _term(site.args[0]), length), length)
+    bins = cast(_term(site.args[0]), position_type(algebra))
+    return scatter(algebra, site.d(weights), bins, site.node.shape[0])
 
 
 def _add_at(algebra: Algebra, site: Site) -> Term:

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from rulewright.autodiff import linalg
 from rulewright.autodiff.calls import MOVES, Site, mapped, traced
 from rulewright.compile.forms import sizes_of
 from rulewright.compile.replay import Replay
 from rulewright.compile.seam import term_of, wrap
+from rulewright.compile.trace.state import current
 from rulewright.errors import RulewrightError
 from rulewright.ir.build import cast
 from rulewright.ir.term import Term
@@ -112,7 +114,7 @@ def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
 def _norm(x: Any, ord: float, axis: Any = None, keepdims: bool = False) -> Any:
     if np.ndim(x) == 2 and axis is None and ord in ("nuc", 2):
         return (np.max if ord == 2 else np.sum)(np.linalg.svdvals(x))
-    if isinstance(ord, str) or (not isinstance(axis, int) and np.ndim(x) != 1):
+    if isinstance(ord, str) or ord == 0 or (not isinstance(axis, int) and np.ndim(x) != 1):
         raise NotImplementedError
     return np.sum(np.abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
 
@@ -132,12 +134,27 @@ def _variance(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False
     return squares / (_count(a, axis) - ddof)
 
 
+def _einsum(subscripts: Any, operand: Any, /) -> Any:
+    """With one operand and nothing to sum, NumPy gives a view. With a second one it computes."""
+    if not isinstance(subscripts, str):
+        raise NotImplementedError
+    inputs, arrow, output = subscripts.partition("->")
+    return np.einsum(f"{inputs},{arrow}{output}", operand, operand.dtype.type(1))
+
+
+def _masked_sum(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any) -> Any:
+    return np.sum(np.where(where, a, 0), axis, keepdims=keepdims)
+
+
 def _count(a: Any, axis: Any) -> int:
     return int(np.prod(a.shape if axis is None else np.take(a.shape, axis)))
 
 
 # The axes of a result may be split; it is reshaped afterwards.
 DEFINITIONS: dict[str, Callable[..., Any]] = {
+    "sum": _masked_sum,
+    "item": lambda a: a,
+    "einsum": _einsum,
     "nansum": _nansum,
     "nanmean": _nanmean,
     "mean": lambda a, axis=None, *, keepdims=False: np.sum(a / _count(a, axis), axis, keepdims=keepdims),
@@ -171,6 +188,7 @@ DEFINITIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+_LINALG = {name for name, _ in linalg.DERIVATIVES}
 _TAKE_LISTS = ("linalg.multi_dot", "select", "split", "array_split", "vsplit", "hsplit")
 
 
@@ -189,6 +207,19 @@ def _without_lists(site: Site) -> Term | None:
     except (TypeError, ValueError, RulewrightError):
         return None
     return term if term is not site.node and (term.shape, term.dtype) == (site.node.shape, site.node.dtype) else None
+
+
+def may_change_shape(node: Term) -> bool:
+    """Whether the shape of a call's result could depend on the values of its operands, as that of `x[x > 0]` does."""
+    if not (node.shape and isinstance(node.attrs.data, Replay) and node.attrs.data.checked):
+        return False
+    site = Site(node)
+    familiar = site.name in DEFINITIONS or site.name in MOVES or site.name in _LINALG
+    return (
+        not familiar
+        or site.name in ("extract", "compress")
+        or any(not x.dtype.is_float and current().varies(x) for x in site.call.args)
+    )
 
 
 def definition(node: Term) -> Term | None:

@@ -13,7 +13,7 @@ from rulewright.autodiff.indexed import Indexed, Label, combine, indexed, matmul
 from rulewright.autodiff.linalg import solve
 from rulewright.autodiff.pieces import Piece, Pieces, elements
 from rulewright.autodiff.reverse import linear_nodes
-from rulewright.autodiff.transposes import block_offsets, branch_mask, kind
+from rulewright.autodiff.transposes import block_offsets, branch_mask, kind, trace_mask
 from rulewright.ir import sizes
 from rulewright.ir.build import apply, cast, make, rebuild
 from rulewright.ir.term import Dim, Term, literal
@@ -215,9 +215,7 @@ def _diag(algebra: Algebra, node: Term) -> Term:
 
 
 def _trace(algebra: Algebra, node: Term) -> Term:
-    rows, columns, *rest = node.args[0].shape
-    eye = algebra.reshape(apply("eye", rows, columns, dtype=node.dtype), (rows, columns, *(1,) * len(rest)))
-    return algebra.linear("sum", algebra.mul(node.args[0], eye), axis=(0, 1))
+    return algebra.linear("sum", algebra.mul(node.args[0], trace_mask(algebra, node)), axis=(0, 1))
 
 
 # Operators that are first written with the others.

@@ -92,7 +92,7 @@ CALLS: dict[str, tuple[str, ...]] = {
 def scalar_tangent(algebra: Algebra, name: str, node: Term, operands: Sequence[Term], tangents: Sequence[Term]) -> Term:
     """The tangent of an elementwise operator or call, from those of its operands."""
     texts = OPERATORS.get(name) or CALLS[name]
-    if name in _AGAINST_A_CONSTANT and any(constant(operand) is not None for operand in operands):
+    if name in _AGAINST_A_CONSTANT and any(constant(x) is not None or algebra.is_number(x) for x in operands):
         texts = _AGAINST_A_CONSTANT[name]
     values = {"out": node} | {key: cast(operand, node.dtype) for key, operand in zip("xy", operands, strict=False)}
     changes = []

@@ -55,6 +55,8 @@ def _form(node: Term, operands: list[_Form | None]) -> _Form | None:
     if any(other._replace(degree=form.degree) != form for other in others):
         return None
     degrees = [operand.degree if operand else 0 for operand in operands]
+    if node.dtype.kind not in ("real", "float"):
+        return None
     if node.op in ("broadcast_to", "cast") or (node.op, form.exponential) == ("neg", True):
         return form
     if node.op == ("log" if form.exponential else "exp"):

@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from rulewright.autodiff.algebra import Algebra, uniform
-from rulewright.autodiff.definitions import as_array
+from rulewright.autodiff.algebra import Algebra, uniform, unspread
+from rulewright.autodiff.definitions import as_array, may_change_shape
 from rulewright.autodiff.forward import push_forward
 from rulewright.autodiff.patterns import merge_patterns
 from rulewright.autodiff.terms import gradient, jacobian, pull_back
-from rulewright.compile.forms import Form, count_of, is_sparse_class, numpy_type
+from rulewright.compile.forms import Form, count_of, numpy_type, sparse_kinds
 from rulewright.compile.seam import Graph, subtrace, term_of, wrap
 from rulewright.compile.trace.opaque import Call
 from rulewright.compile.trace.state import current
 from rulewright.compile.trace.tracer import Tracer
-from rulewright.compile.trees import Tree
+from rulewright.compile.trees import DICTS, Tree
 from rulewright.errors import RulewrightError
 from rulewright.ir.build import cast
 from rulewright.ir.dtypes import FLOAT64, REAL
-from rulewright.ir.term import Shape, Term
+from rulewright.ir.term import Shape, Term, walk
 from rulewright.rewrite import Facts, Known
 from rulewright.rewrite.sparse import Storage
 
@@ -44,15 +44,18 @@ class Differentiation:
 
     def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         given = args[: -1 if self.mode in _TAKES_A_VECTOR else None]
+        trace = current()
+        earlier = len(trace.may_raise)
         graph = subtrace(function, given, kwargs, self._positions(len(given)))
+        trace.shape_checks += filter(may_change_shape, trace.may_raise[earlier:])
         _check_types(graph)
-        algebra = Algebra(self.prune, self.careful, _kernel, _sparse_patterns())
+        algebra = Algebra(self.prune, self.careful, _kernel, _sparse_patterns(), _is_python_number)
         tree = graph.input_tree.children[0] if isinstance(self.argnums, int) else graph.input_tree
         result = _MODES[self.mode](algebra, graph, tree, *args[len(given) :])
         if algebra.branched:
             self.branched = True
             # Both branches are computed everywhere, and a warning about the one not taken would mislead.
-            current().ignored_errors.update(("divide", "invalid", "over"))
+            trace.ignored_errors.update(("divide", "invalid", "over"))
         return result
 
     def _positions(self, count: int) -> list[int]:
@@ -78,9 +81,17 @@ def _kernel(function: Callable[..., Any], operands: tuple[Any, ...], shape: Shap
 
 
 def _sparse_patterns() -> Callable[[Term], bool]:
-    values = {**current().inputs, **current().constants}
-    leaves = {leaf: Known(sparse=True) for leaf, value in values.items() if is_sparse_class(type(value))}
+    leaves = dict.fromkeys(sparse_kinds(current().inputs, current().constants), Known(sparse=True))
     return Storage(Facts(leaves), count_of).is_pattern
+
+
+def _is_python_number(term: Term) -> bool:
+    """Whether `term` would be a constant, had the Python numbers that it is made from never changed."""
+    numbers = current().numbers
+    if not numbers:
+        return False
+    nodes = walk(unspread(term), stop=lambda node: bool(node.shape))
+    return not any(node.shape or (node.op == "var" and node not in numbers) for node in nodes)
 
 
 def _check_types(graph: Graph) -> None:
@@ -111,11 +122,11 @@ def _leaves(tree: Tree, nest: Any) -> list[Any]:
     """The parts of `nest` that stand at the leaves of `tree`."""
     if tree.kind is None:
         return [nest]
-    if tree.kind is dict and isinstance(nest, dict) and nest.keys() == set(tree.keys):
+    if tree.kind in DICTS and isinstance(nest, dict) and nest.keys() == set(tree.keys):
         nest = [nest[key] for key in tree.keys]
     elif isinstance(nest, Tracer) and nest.form.shape[:1] == (len(tree.children),) and tree.kind is list:
         nest = list(nest)
-    elif tree.kind is dict or not isinstance(nest, tuple | list) or len(nest) != len(tree.children):
+    elif tree.kind in DICTS or not isinstance(nest, tuple | list) or len(nest) != len(tree.children):
         remedy = f"pass a {tree.kind.__name__} of {len(tree.children)}, with one entry for each"
         raise RulewrightError("the last argument is not nested as the values that it goes with are", remedy)
     return [leaf for child, part in zip(tree.children, nest, strict=True) for leaf in _leaves(child, part)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import reduce
 
-from rulewright.autodiff.algebra import Algebra, broadcast, opposite, permutation, zeros_like
+from rulewright.autodiff.algebra import Algebra, broadcast, opposite, permutation, unspread, zeros_like
 from rulewright.autodiff.arrays import reduced_axes
 from rulewright.autodiff.gathering import gather, scatter
 from rulewright.autodiff.indexed import Indexed, Label, contract, indexed, matmul_labels, spread, summed
@@ -45,16 +45,12 @@ ELEMENTWISE: dict[str, Transpose] = {
     "div": lambda algebra, node, at, ct: algebra.div(ct, node.args[1]),
     "where": lambda algebra, node, at, ct: algebra.select(branch_mask(node, at), ct),
     "broadcast_to": lambda algebra, node, at, ct: ct,
-    "cast": lambda algebra, node, at, ct: broadcast(cast(_unspread(ct), node.args[0].dtype), ct.shape),
+    "cast": lambda algebra, node, at, ct: broadcast(cast(unspread(ct), node.args[0].dtype), ct.shape),
 }
 
 
 def branch_mask(node: Term, at: int) -> Term:
     return node.args[0] if at == 1 else opposite(node.args[0])
-
-
-def _unspread(term: Term) -> Term:
-    return term.args[0] if term.op == "broadcast_to" else term
 
 
 def _sum(algebra: Algebra, node: Term, at: int, ct: Term) -> Term:
@@ -96,10 +92,14 @@ def _product_turned(algebra: Algebra, term: Term) -> Term:
     return term
 
 
+def trace_mask(algebra: Algebra, node: Term) -> Term:
+    """Ones at the elements that the `trace` node sums, shaped to broadcast against its operand."""
+    rows, columns, *rest = node.args[0].shape
+    return algebra.reshape(apply("eye", rows, columns, dtype=node.dtype), (rows, columns, *(1,) * len(rest)))
+
+
 def _trace(algebra: Algebra, node: Term, at: int, ct: Term) -> Term:
-    rows, columns, *rest = shape = node.args[0].shape
-    eye = algebra.reshape(apply("eye", rows, columns, dtype=ct.dtype), (rows, columns, *(1,) * len(rest)))
-    return broadcast(algebra.mul(ct, eye), shape)
+    return broadcast(algebra.mul(ct, trace_mask(algebra, node)), node.args[0].shape)
 
 
 def _diag(algebra: Algebra, node: Term, at: int, ct: Term) -> Term:

@@ -17,6 +17,8 @@ from rulewright.rewrite.result import duration
 
 _MOST_SHOWN = 40
 _SECONDS_OF_TIMING = 0.2
+# Two timings of the same code differ by about this share.
+_NOISE = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,9 +33,9 @@ class Timing:
 
     @property
     def break_even(self) -> int | None:
-        """The number of calls that repays compiling, or None if a compiled call is no quicker."""
+        """The number of calls that repays compiling, or None if a compiled call is not measurably quicker."""
         saved = self.before - self.after
-        return math.ceil((self.trace + self.rewrite + self.generate) / saved) if saved > 0 else None
+        return math.ceil((self.trace + self.rewrite + self.generate) / saved) if saved > _NOISE * self.before else None
 
     def __str__(self) -> str:
         trace, rewrite, generate, before, after = (duration(1e9 * seconds) for seconds in vars(self).values())
@@ -88,9 +90,9 @@ def explain_call(staged: Staged, args: tuple[Any, ...], kwargs: dict[str, Any], 
         return Explanation(notes=(describe(staged.function, failure),))
     timing = None
     if measure:
-        before, after = _medians(
-            partial(staged.unoptimised(), *args, **kwargs), lambda: compiled.run(*compiled.match(args, kwargs) or ())
-        )
+        # Whole calls are timed, since at small sizes finding the compiled code is much of the cost.
+        staged.compiled(*args, **kwargs)
+        before, after = _medians(partial(staged.unoptimised(), *args, **kwargs), partial(staged, *args, **kwargs))
         timing = Timing(**compiled.seconds, before=before, after=after)
     result = compiled.rewriting
     if result is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from math import prod
@@ -41,6 +42,11 @@ def is_sparse_class(kind: type) -> bool:
     """Whether `kind` is one of scipy.sparse's own containers. Asking does not import scipy."""
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and kind.__module__.startswith("scipy.sparse") and hasattr(kind, "tocsr")
+
+
+def sparse_kinds(*values: Mapping[Term, Any]) -> dict[Term, type]:
+    """The class of each of these values that is sparse."""
+    return {leaf: type(value) for each in values for leaf, value in each.items() if is_sparse_class(type(value))}
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,14 @@ from typing import Any
 import numpy as np
 
 from rulewright.compile.capture.guards import Matcher
-from rulewright.compile.forms import Form, count_of, is_sparse_class, numpy_type, sizes_of
+from rulewright.compile.forms import Form, count_of, is_sparse_class, numpy_type, sizes_of, sparse_kinds
 from rulewright.compile.generate.layout import library_operands, same_layouts
 from rulewright.compile.generate.program import Output, Writer
-from rulewright.compile.generate.simplify import delay_broadcast, foldable, rebuilt, recognise
+from rulewright.compile.generate.simplify import delay_broadcast, foldable, rebuilt, recognise, substituted
 from rulewright.compile.generate.sparsity import Sparsity
 from rulewright.compile.kernels.checks import is_identity, is_uniform
 from rulewright.compile.kernels.registry import REGISTRY
 from rulewright.compile.recording import Recording
-from rulewright.compile.trace.state import Trace
 from rulewright.ir import build
 from rulewright.ir.term import Term, walk
 from rulewright.rewrite import Facts, Known, Result, Rewriter
@@ -49,11 +48,14 @@ class Compiled:
 
 def compile_recording(recording: Recording, rewriter: Rewriter | None, *, share: bool, traced_in: float) -> Compiled:
     start, trace = perf_counter(), recording.trace
-    # A view of an argument stays as written, and so stays a view in just the same cases.
-    own = [x for x in recording.outputs if isinstance(x, Output) and not x.borrowed]
     traced = [x.term for x in recording.outputs if isinstance(x, Output)]
-    effects = _unread(trace, traced)
-    job = _Rewriting(recording, [x.term for x in own] + effects)
+    # A view of an argument stays as written, and so stays a view in just the same cases.
+    views = [x.term for x in recording.outputs if isinstance(x, Output) and x.borrowed]
+    own = [x.term for x in recording.outputs if isinstance(x, Output) and not x.borrowed]
+    # A call that may raise is a root, since it must run even if a rule drops all that reads it.
+    in_views = set(walk(*views))
+    calls = [x for x in dict.fromkeys([*trace.may_raise, *trace.unbound(trace.shape_checks)]) if x not in in_views]
+    job = _Rewriting(recording, own + calls)
     roots = job.run(rewriter) if rewriter else job.roots
     rewritten = perf_counter()
 
@@ -61,8 +63,8 @@ def compile_recording(recording: Recording, rewriter: Rewriter | None, *, share:
     outputs = [
         replace(x, term=new[x.term]) if isinstance(x, Output) and not x.borrowed else x for x in recording.outputs
     ]
-    effects = roots[len(own) :]
     results = [x.term for x in outputs if isinstance(x, Output)]
+    effects = _unread(roots[len(own) :], results)
     leaves = set(walk(*results, *effects))
     inputs = {x: value for x, value in trace.inputs.items() if x in leaves}
     constants = {x: value for x, value in trace.constants.items() if x in leaves}
@@ -74,10 +76,10 @@ def compile_recording(recording: Recording, rewriter: Rewriter | None, *, share:
     return Compiled(match, program.function, program.source, traced, results, job.result, job.notes, seconds)
 
 
-def _unread(trace: Trace, results: Sequence[Term]) -> list[Term]:
-    """Calls that nothing reads, which still run because they may raise."""
+def _unread(calls: Sequence[Term], results: Sequence[Term]) -> list[Term]:
+    """The calls that neither a result nor a later one of them reads."""
     read, unread = set(walk(*results)), []
-    for call in reversed(trace.may_raise):
+    for call in reversed(calls):
         if call not in read:
             unread.append(call)
             read.update(walk(call, stop=read.__contains__))
@@ -137,7 +139,7 @@ class _Rewriting:
         checking = sum(_CHECK_CALL + _CHECK_ELEMENT * count_of(leaf) for leaf in found)
         if not found or general.cost_after < 4 * checking:
             return
-        special = self._rewrite(rewriter, rebuilt(self.roots, lambda node: node, found))
+        special = self._rewrite(rewriter, substituted(self.roots, found))
         if special.cost_after + 2 * checking > 0.75 * general.cost_after:
             return
         self.result, name = special, self.world.guards.constant
@@ -177,9 +179,7 @@ class _Rewriting:
         return rebuilt(roots, delay_broadcast, constants)
 
     def _sparsity(self, roots: Sequence[Term]) -> Sparsity:
-        values = {**self.trace.inputs, **self.trace.constants}
-        kinds = {leaf: type(value) for leaf, value in values.items() if is_sparse_class(type(value))}
-        return Sparsity(walk(*roots), kinds, {})
+        return Sparsity(walk(*roots), sparse_kinds(self.trace.inputs, self.trace.constants), {})
 
     def _finished(self, roots: Sequence[Term]) -> list[Term]:
         """The roots as the generator wants them: folded, and with each `def` that has no kernel written out."""
@@ -194,7 +194,7 @@ class _Rewriting:
             }
             if not bodies:
                 break
-            roots = rebuilt(roots, lambda node: node, bodies)
+            roots = substituted(roots, bodies)
         return self._folded(roots)
 
 

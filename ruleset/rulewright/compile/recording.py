@@ -85,11 +85,11 @@ def _run(
         leaves, tree = flatten(result, records=True)
         return Recording(world, [_output(leaf) for leaf in leaves], tree)
     except Untraceable as failure:
-        failure.place = failure.place or _first_line(function)
+        failure.place = failure.place or first_line(function)
         raise
     except Exception as error:
         lines = [Place(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-        place = users_place(lines[::-1]) or _first_line(function)
+        place = users_place(lines[::-1]) or first_line(function)
         raise trace.failure or Untraceable(f"it raised {type(error).__name__}: {error}", place, error=error) from None
 
 
@@ -128,6 +128,6 @@ def _parameter_names(function: Any, count: int) -> list[str]:
     return names + [f"arg{at}" for at in range(len(names), count)]
 
 
-def _first_line(function: Any) -> Place | None:
+def first_line(function: Any) -> Place | None:
     code = getattr(inspect.unwrap(function), "__code__", None)
     return code and Place(code.co_filename, code.co_firstlineno)

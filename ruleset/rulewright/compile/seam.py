@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from rulewright.compile.forms import Form, form_of
-from rulewright.compile.generate.simplify import rebuilt
+from rulewright.compile.generate.simplify import substituted
 from rulewright.compile.replay import Replay
 from rulewright.compile.staged import Options, Staged
 from rulewright.compile.trace.state import current
@@ -38,7 +38,7 @@ class Graph:
     def results(self, terms: Sequence[Term]) -> list[Any]:
         """Traced values for terms over `inputs`."""
         binding = {variable: argument.term for variable, argument in zip(self.inputs, self.arguments, strict=True)}
-        return [wrap(term) for term in rebuilt(terms, lambda node: node, binding)]
+        return [wrap(term) for term in substituted(terms, binding)]
 
 
 def _traced(value: Any) -> Tracer:

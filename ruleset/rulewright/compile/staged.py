@@ -15,9 +15,9 @@ from typing import Any
 from rulewright.compile.capture.world import Inlinable, Scalars
 from rulewright.compile.kernels.checks import FormChangedError
 from rulewright.compile.pipeline import Compiled, compile_recording
-from rulewright.compile.recording import Transform, record
-from rulewright.compile.trace.state import ACTIVE, Untraceable, current, refuse
-from rulewright.errors import RulewrightError
+from rulewright.compile.recording import Transform, first_line, record
+from rulewright.compile.trace.state import ACTIVE, Untraceable, current, refuse, users_line
+from rulewright.errors import Place, RulewrightError
 from rulewright.rewrite import Phase, Rewriter
 
 MOST_VARIANTS = 32
@@ -79,7 +79,7 @@ class Staged(Inlinable):
         self._untraceable: set[Any] = set()
         self._scalars = Scalars()
         self._compilations = self._misses = 0
-        self._warned = False
+        self._warned: set[str] = set()
         self._lock = RLock()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -132,20 +132,20 @@ class Staged(Inlinable):
         with self._lock:
             variant = next((each for each in self._variants if each.match(args, kwargs) is not None), None)
             if variant is None:
-                self._compilations += 1
                 variant = self.compile(args, kwargs)
+                self._compilations += 1
                 # A new list, since other threads read the old one without the lock.
                 self._variants = [variant, *self._variants[: MOST_VARIANTS - 1]]
             return variant
 
     def _first_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self.transform is not None:
-            variant = self.compiled(*args, **kwargs)
-            return variant.run(*variant.match(args, kwargs) or ())
+            return self._transformed(args, kwargs)
         if self._untraceable and _outline(args, kwargs) in self._untraceable:
             return self.function(*args, **kwargs)
         self._misses += 1
         if self._compilations >= MOST_VARIANTS and self._misses % _MISSES_A_COMPILATION:
+            self._warn_of_churn("most calls that match none of those now run as written")
             return self.function(*args, **kwargs)
         problem: BaseException
         try:
@@ -159,21 +159,31 @@ class Staged(Inlinable):
                 inputs = variant.match(args, kwargs)
                 if inputs is not None:
                     return variant.run(*inputs)
-                problem = RuntimeError("what it reads changed while it was being traced")
+                problem = Untraceable("what it reads changed while it was being traced", None)
             except Exception as error:
                 problem = error
             return self._recover(variant, problem, args, kwargs)
         return self._as_written(problem, args, kwargs)
 
-    def _recover(self, variant: Compiled, problem: Exception, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _transformed(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Run code that is made for this very call, whatever other threads have compiled in the meantime."""
+        if self._compilations >= MOST_VARIANTS:
+            self._warn_of_churn("its derivative is compiled again for each new one, which is slow")
+        with self._lock:
+            self._variants = [each for each in self._variants if each.match(args, kwargs) is None]
+            variant = self.compiled(*args, **kwargs)
+        return variant.run(*variant.match(args, kwargs) or ())
+
+    def _recover(self, variant: Compiled, problem: BaseException, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Deal with an error in generated code."""
+        if isinstance(problem, RulewrightError):
+            raise problem
+        if self.transform is not None:
+            # A shape that depends on the data may have changed, and need not have been checked yet.
+            return self._transformed(args, kwargs)
         if isinstance(problem, FormChangedError):
             self._variants = [each for each in self._variants if each is not variant]
-            if self.transform is not None:
-                return self._first_call(args, kwargs)
-            problem = FormChangedError("the shape or type of a result depends on the values in an array")
-        elif self.transform is not None or isinstance(problem, RulewrightError):
-            raise problem
+            problem = Untraceable("the shape or type of a result depends on the values in an array", None)
         return self._as_written(problem, args, kwargs)
 
     def _as_written(self, problem: BaseException, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -189,15 +199,22 @@ class Staged(Inlinable):
     def _give_up(self, problem: BaseException, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if len(self._untraceable) < MOST_VARIANTS**2:
             self._untraceable.add(_outline(args, kwargs))
+        place = problem.place if isinstance(problem, Untraceable) else None
+        self._warn_once("as written", describe(self.function, problem), place)
+
+    def _warn_of_churn(self, outcome: str) -> None:
+        cause = "for different shapes, types or values such as a count of steps"
+        message = f"rulewright has compiled `{_name(self.function)}` {MOST_VARIANTS} times, {cause}; {outcome}"
+        self._warn_once("churn", message, None)
+
+    def _warn_once(self, topic: str, message: str, place: Place | None) -> None:
+        """With no place, the warning points at the function's first line, or else at the call."""
         with self._lock:
-            warned, self._warned = self._warned, True
-        if not warned:
-            place = problem.place if isinstance(problem, Untraceable) else None
-            message = describe(self.function, problem)
-            if place is None:
-                warnings.warn(message, stacklevel=5)
-            else:
-                warnings.warn_explicit(message, UserWarning, place.source, place.line)
+            if topic in self._warned:
+                return
+            self._warned.add(topic)
+        place = place or first_line(self.function) or users_line()
+        warnings.warn_explicit(message, UserWarning, *((place.source, place.line) if place else ("<unknown>", 0)))
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -225,9 +242,13 @@ def _kept_exact(function: Callable[..., Any]) -> Callable[..., Any]:
     return checked
 
 
+def _name(function: Any) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
 def describe(function: Any, problem: BaseException) -> str:
     """Why a function runs as written."""
-    name = getattr(function, "__name__", type(function).__name__)
+    name = _name(function)
     if not isinstance(problem, Untraceable):
         return f"rulewright runs `{name}` as written: compiled, it raised {type(problem).__name__}: {problem}"
     where = f" at line {problem.place.line} ({problem.place})" if problem.place else ""

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 # The attribute by which a stand-in class names the class that it copies.
 REAL_CLASS = "_rulewright_real"
+DICTS = (dict, OrderedDict)
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,8 @@ class Tree:
         kind: Any = self.kind
         if kind in (tuple, list):
             return kind(parts)
-        if kind is dict:
-            return dict(zip(self.keys, parts, strict=True))
+        if kind in DICTS:
+            return kind(zip(self.keys, parts, strict=True))
         if kind is slice:
             return slice(*parts)
         if issubclass(kind, tuple):
@@ -57,13 +59,13 @@ def _flatten(value: Any, leaves: list[Any], records: bool) -> Tree:
     kind = type(value)
     real = vars(kind).get(REAL_CLASS)
     keys: tuple[Any, ...] = ()
-    if (real or kind) is dict:
+    if (real or kind) in DICTS:
         keys, parts = tuple(value), value.values()
     elif (real or kind) in (tuple, list) or (issubclass(kind, tuple) and hasattr(kind, "_make")):
         parts = value
     elif kind is slice:
         parts = (value.start, value.stop, value.step)
-    elif real and records:
+    elif real and records and real is not set:
         keys, parts = tuple(vars(value)), vars(value).values()
     else:
         leaves.append(value)

@@ -104,4 +104,6 @@ class Functions:
             copy.__kwdefaults__ = dict(part("__kwdefaults__", "default", real.__kwdefaults__))
         if vars(real):
             vars(copy).update(part("__dict__", real.__name__, vars(real)))
+        else:
+            self._guards.require(f"not {source.code}.__dict__")
         self._attributes.append((copy, dict(vars(copy))))

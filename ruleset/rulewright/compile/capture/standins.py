@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 import numpy as np
 
+from rulewright.compile.replay import ARITHMETIC
 from rulewright.compile.trace.dispatch import Library
 from rulewright.compile.trace.state import current, refuse
 from rulewright.compile.trace.tracer import Tracer, as_tracer, known
 from rulewright.compile.trees import REAL_CLASS, flatten
 from rulewright.errors import Place
 
-_BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor", "lshift", "rshift")
 _PROTOCOLS = (
     *("getattribute", "setattr", "delattr", "call", "bool", "len", "iter", "next", "contains", "enter", "exit"),
     *("getitem", "setitem", "delitem", "eq", "ne", "lt", "le", "gt", "ge", "hash", "str", "repr", "format", "round"),
     *("neg", "pos", "abs", "invert", "int", "float", "complex", "index", "instancecheck", "subclasscheck", "array"),
-    *(prefix + name for name in _BINARY for prefix in ("", "r", "i")),
+    *(prefix + name for name in ARITHMETIC for prefix in ("", "r", "i")),
 )
 
 
@@ -38,21 +39,37 @@ for _name in _PROTOCOLS:
     setattr(Foreign, f"__{_name}__", _used)
 
 
-def _frozen(kind: type, changing: str) -> type:
+def _frozen_class(kind: type, changing: str) -> type:
     def change(self: Any, *args: Any, **kwargs: Any) -> NoReturn:
         refuse(f"it changes `{self.label}`")
 
-    return type(kind.__name__, (kind,), {REAL_CLASS: kind, **dict.fromkeys(changing.split(), change)})
+    # What `copy` makes of one is the function's own, and may change.
+    own = {"__reduce_ex__": lambda self, protocol: (kind, (kind(self),)), "copy": lambda self: kind(self)}
+    return type(kind.__name__, (kind,), {REAL_CLASS: kind, **own, **dict.fromkeys(changing.split(), change)})
 
 
-# Copies of the caller's containers, in which a change would be lost.
-FROZEN = {
-    list: _frozen(list, "append extend insert pop remove clear sort reverse __setitem__ __delitem__ __iadd__ __imul__"),
-    dict: _frozen(dict, "pop popitem clear update setdefault __setitem__ __delitem__ __ior__"),
+_DICT_CHANGES = "pop popitem clear update setdefault __setitem__ __delitem__ __ior__"
+_CHANGES = {
+    list: "append extend insert pop remove clear sort reverse __setitem__ __delitem__ __iadd__ __imul__",
+    dict: _DICT_CHANGES,
+    OrderedDict: f"{_DICT_CHANGES} move_to_end",
+    set: "add discard remove pop clear update difference_update intersection_update symmetric_difference_update "
+    "__ior__ __iand__ __isub__ __ixor__",
 }
-for _kind, _copy in FROZEN.items():
-    # What `copy.copy` and `copy.deepcopy` make of one is the function's own, and may change.
-    _copy.__reduce_ex__ = lambda self, protocol, kind=_kind: (kind, (kind(self),))  # type: ignore[assignment,misc]
+_FROZEN: dict[type, type] = {kind: _frozen_class(kind, changing) for kind, changing in _CHANGES.items()}
+
+
+def frozen(kind: type, items: Iterable[Any], label: str) -> Any:
+    """A copy of one of the caller's containers. A change to it would be lost, and so ends the trace."""
+    if kind is OrderedDict:
+        # Its constructor would go through `__setitem__`.
+        copy = _FROZEN[kind]()
+        for key, value in items:
+            OrderedDict.__setitem__(copy, key, value)
+    else:
+        copy = _FROZEN[kind](items)
+    copy.label = label
+    return copy
 
 
 class ErrorState:
@@ -111,4 +128,4 @@ def type_of(*args: Any, **kwargs: Any) -> Any:
     if len(args) != 1:
         return type(*args, **kwargs)
     kind = type(args[0])
-    return vars(kind)[REAL_CLASS] if kind in FROZEN.values() else args[0].__class__
+    return vars(kind)[REAL_CLASS] if kind in _FROZEN.values() else args[0].__class__

@@ -25,7 +25,7 @@ from rulewright.compile.capture.bytecode import loads_callee, outer_write
 from rulewright.compile.capture.functions import FIXED, Functions, watched_module
 from rulewright.compile.capture.guards import Guards, Source, fingerprint
 from rulewright.compile.capture.objects import Objects, can_copy
-from rulewright.compile.capture.standins import FROZEN, Foreign
+from rulewright.compile.capture.standins import Foreign, frozen
 from rulewright.compile.forms import Form, form_of, plain
 from rulewright.compile.trace.dispatch import Library
 from rulewright.compile.trace.state import Trace
@@ -146,10 +146,15 @@ class World:
         if kind in _PARTS:
             guards.of_type(source, kind)
             return _PARTS[kind](lambda name: self._attribute(value, name, source))
-        if kind in (range, set, frozenset, Fraction) and (kind in (range, Fraction) or _all_atoms(value)):
+        if kind in (range, Fraction):
+            guards.require(
+                f"type({source.code}) is {guards.constant(kind)} and {source.code} == {guards.constant(value)}"
+            )
+            return value
+        if kind in (set, frozenset) and _all_atoms(value):
             guards.of_type(source, kind)
-            guards.require(f"{source.code} == {guards.constant(frozenset(value) if kind is set else value)}")
-            return frozenset(value) if kind is set else value
+            self._same_keys(value, source)
+            return frozen(set, value, source.label) if kind is set else value
         if isinstance(value, Inlinable):
             guards.same(source, value)
             return value.inlined(self._attribute(value, "function", source))
@@ -222,6 +227,8 @@ class World:
             guards.require(f"abs({code}) <= {2**53}")
         term = self.trace.variable(source.label, form)
         self.trace.inputs[term] = plain(value)
+        if form.is_python:
+            self.trace.numbers.add(term)
         self.sources[term] = source._replace(code=f"np.{form.dtype.name}({code})") if form.is_python else source
         return traced(term, form, source.label if form.is_array or form.is_sparse else "")
 
@@ -236,16 +243,24 @@ class World:
             return Foreign(f"`{source.label}` is too long to watch, or has keys that are objects")
         else:
             keys = list(value) if is_dict else range(len(value))
-            guards.require(f"list({code}) == {guards.constant(keys)}" if is_dict else f"len({code}) == {len(value)}")
+            if is_dict:
+                self._same_keys(value, source)
+            else:
+                guards.require(f"len({code}) == {len(value)}")
             items = [
                 self.lift(value[key], guards.fetch(f"{code}[{guards.constant(key)}]", f"{source.label}[{key!r}]"))
                 for key in keys
             ]
         if issubclass(kind, tuple):
             return tuple.__new__(kind, items)
-        copy = FROZEN[dict](zip(value, items, strict=True)) if is_dict else FROZEN[list](items)
-        copy.label = source.label
-        return copy
+        return frozen(kind, zip(value, items, strict=True) if is_dict else items, source.label)
+
+    def _same_keys(self, value: Any, source: Source) -> None:
+        """Guard the keys of a dict or a set, in their order. Equality alone would take 1.0 for 1."""
+        guards, keys = self.guards, list(value)
+        guards.require(f"list({source.code}) == {guards.constant(keys)}")
+        if any(type(key) is not str for key in keys):
+            guards.require(f"list(map(type, {source.code})) == {guards.constant(list(map(type, keys)))}")
 
     def _function(self, real: FunctionType, source: Source) -> Any:
         write = outer_write(real.__code__)

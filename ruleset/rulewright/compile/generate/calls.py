@@ -100,10 +100,9 @@ def replayed(replay: Replay, operands: tuple[Term, ...], names: Namespace) -> Pl
         slot, operand = f"{{{position}}}", operands[position]
         if not leaf.is_sparse:
             texts.append(restored(slot, leaf))
-        elif operand.op in ("var", "opaque"):
-            texts.append(f"{names.helper(of_kind)}({slot}, {names.constant(leaf.kind, leaf.kind.__name__)})")
         else:
-            texts.append(f"{names.helper(as_sparse)}({slot}, {names.constant(leaf.kind, leaf.kind.__name__)})")
+            convert = names.helper(of_kind if operand.op in ("var", "opaque") else as_sparse)
+            texts.append(f"{convert}({slot}, {names.constant(leaf.kind, leaf.kind.__name__)})")
         position += 1
     text = _call_text(replay, iter(texts), names)
     if replay.writes is not None:

@@ -15,12 +15,15 @@ from rulewright.compile.kernels import dense
 from rulewright.compile.kernels.registry import built_in
 from rulewright.ir.build import apply
 from rulewright.ir.dtypes import BOOL, FLOAT32
-from rulewright.ir.ops import OPS
+from rulewright.ir.ops import COMPARISONS, OPS
 from rulewright.ir.shapes import read_size, slice_parts
 from rulewright.ir.term import Term
 
-_AUGMENTED = {"add", "sub", "mul", "div", "floordiv", "mod", "pow", "and", "or", "xor", "shl", "shr"}
-_PROMOTING = {"add", "sub", "mul", "div", "lt", "le", "gt", "ge", "eq", "ne"}
+# The binary operators that Python has an augmented assignment for.
+_AUGMENTED = {
+    op.name for op in OPS.values() if op.family == "elementwise" and op.symbol and op.arity == 2
+} - COMPARISONS
+_PROMOTING = {"add", "sub", "mul", "div", *COMPARISONS}
 _WITH_ZERO = {"relu": "np.maximum", "softplus": "np.logaddexp"}
 
 

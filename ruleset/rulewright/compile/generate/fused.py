@@ -10,7 +10,7 @@ import numpy as np
 from rulewright.compile.forms import count_of
 from rulewright.compile.generate.dense import matmul, padded, reduced_count, unspread
 from rulewright.compile.generate.plan import Namespace, Plan
-from rulewright.compile.generate.simplify import scaled_identity
+from rulewright.compile.generate.simplify import scaled_identity, spread
 from rulewright.compile.kernels import dense
 from rulewright.compile.kernels.registry import built_in
 from rulewright.ir.build import apply
@@ -70,7 +70,7 @@ def shifted_diagonal(node: Term, names: Namespace) -> Plan | None:
         if amount is not None and other.shape == node.shape:
             if node.op == "sub":
                 a, amount = (a, apply("neg", amount)) if a is node.args[0] else (apply("neg", a), amount)
-            a = a if a.shape == node.shape else apply("broadcast_to", a, *node.shape)
+            a = spread(a, node.shape)
             return Plan(f"{names.helper(dense.add_to_diagonal)}({{0}}, {{1}})", (a, amount), overwrites=0)
     return None
 

@@ -18,20 +18,8 @@ from rulewright.ir.term import Term
 RESERVED = frozenset(
     {
         *("np", "operator", "optimized", "bool", "int", "float", "complex", "slice", "item", "expect", "unshared"),
-        *(
-            "from_kernel",
-            "inner",
-            "sumsq",
-            "row_sums",
-            "column_sums",
-            "axpy",
-            "sigmoid",
-            "erf",
-            "softmax",
-            "tdiv",
-            "add_to_diagonal",
-            "Product",
-        ),
+        *("from_kernel", "inner", "sumsq", "row_sums", "column_sums", "axpy", "sigmoid", "erf", "softmax", "tdiv"),
+        *("add_to_diagonal", "Product"),
         *("sampled", "sampled_sum", "sparse_sum", "sparse_matmul", "as_sparse", "of_kind", "compressed"),
     }
 )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from rulewright.compile.forms import Form, is_sparse_class
+from rulewright.compile.forms import Form, sparse_kinds
 from rulewright.compile.generate.calls import fixed_text, nest_text, restored
 from rulewright.compile.generate.layout import Layouts
 from rulewright.compile.generate.plan import Namespace
@@ -52,7 +52,7 @@ class Writer:
         self.parameters = [x.name if x.op == "var" else f"_given{at}" for at, x in enumerate(inputs)]
         self.inputs = dict(zip(inputs, self.parameters, strict=True)) | {x: x.name for x in constants}
         self.names.values.update((x.name, value) for x, value in constants.items())
-        self.kinds = {x: type(value) for x, value in {**inputs, **constants}.items() if is_sparse_class(type(value))}
+        self.kinds = sparse_kinds(inputs, constants)
         self.layouts = Layouts(inputs, constants)
 
     def write(

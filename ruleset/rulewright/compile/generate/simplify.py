@@ -13,7 +13,7 @@ from rulewright.compile.kernels.checks import is_identity, is_uniform
 from rulewright.ir import build
 from rulewright.ir.dtypes import INTEGER, REAL
 from rulewright.ir.ops import OPS
-from rulewright.ir.term import Term, literal, walk
+from rulewright.ir.term import Dim, Term, literal, walk
 
 # A folded constant lives as long as the compiled function, so larger ones are computed in each call.
 LARGEST_FOLDED = 1 << 22
@@ -42,33 +42,35 @@ def rebuilt(roots: Sequence[Term], change: Callable[[Term], Term], given: dict[T
     return [done[root] for root in roots]
 
 
+def substituted(roots: Sequence[Term], given: dict[Term, Term]) -> list[Term]:
+    return rebuilt(roots, lambda node: node, given)
+
+
 def is_uniform_term(term: Term) -> bool:
     return term.op == "broadcast_to" and not term.args[0].shape
 
 
-def _spread(small: Term, like: Term) -> Term:
-    return small if small.shape == like.shape else build.apply("broadcast_to", small, *like.shape)
+def spread(x: Term, shape: Sequence[Dim]) -> Term:
+    return x if x.shape == tuple(shape) else build.apply("broadcast_to", x, *shape)
 
 
 def delay_broadcast(node: Term) -> Term:
     """`node`, computed before its operands are broadcast instead of after."""
     if node.op in ("zeros_like", "ones_like"):
-        return _spread(literal(int(node.op == "ones_like"), node.dtype), node)
+        return spread(literal(int(node.op == "ones_like"), node.dtype), node.shape)
     if node.op in VIEWS and is_uniform_term(node.args[0]):
-        return _spread(node.args[0].args[0], node)
+        return spread(node.args[0].args[0], node.shape)
     if node.op == "broadcast_to":
         inner = node.args[0]
-        return _spread(inner.args[0] if inner.op == "broadcast_to" else inner, node)
+        return spread(inner.args[0] if inner.op == "broadcast_to" else inner, node.shape)
     if OPS[node.op].family == "elementwise" and any(arg.op == "broadcast_to" for arg in node.args):
-        return _spread(build.rebuild(node, [x.args[0] if x.op == "broadcast_to" else x for x in node.args]), node)
+        return spread(build.rebuild(node, [x.args[0] if x.op == "broadcast_to" else x for x in node.args]), node.shape)
     return node
 
 
 def scaled_identity(term: Term) -> Term | None:
     """The scalar `s` if `term` is `s * eye`."""
-    if term.op == "eye":
-        return literal(1, term.dtype)
-    if term.op == "cast" and term.args[0].op == "eye":
+    if term.op == "eye" or (term.op == "cast" and term.args[0].op == "eye"):
         return literal(1, term.dtype)
     if term.op == "mul":
         for scale, other in (term.args, term.args[::-1]):

@@ -9,25 +9,9 @@ from rulewright.compile.forms import sizes_of
 from rulewright.compile.replay import Replay
 from rulewright.ir import build
 from rulewright.ir.dtypes import REAL
-from rulewright.ir.ops import OPS
+from rulewright.ir.ops import KEEPING_ZERO, OPS
 from rulewright.ir.term import Term, walk
 
-_KEEP_ZERO = {
-    "neg",
-    "abs",
-    "cast",
-    "sqrt",
-    "sign",
-    "floor",
-    "ceil",
-    "round",
-    "log1p",
-    "expm1",
-    "sin",
-    "tan",
-    "tanh",
-    "relu",
-}
 _CHEAP = {"ne", "gt", "lt", "cast"}
 
 
@@ -93,7 +77,7 @@ class Sparsity:
         if op in ("mul", "and"):
             candidates = args
         elif (
-            op in _KEEP_ZERO
+            op in KEEPING_ZERO
             or (op == "where" and _is_zero(args[2]))
             or (op == "div" and not args[1].shape)
             or (op == "pow" and args[1].op == "literal" and args[1].value > 0)

@@ -14,7 +14,7 @@ from rulewright.compile.forms import Form, form_of, plain
 from rulewright.compile.replay import Attribute, Fixed, Replay, item, name_of
 from rulewright.compile.trace.state import current, refuse
 from rulewright.compile.trace.tracer import Tracer, traced
-from rulewright.compile.trees import Tree, flatten
+from rulewright.compile.trees import DICTS, Tree, flatten
 from rulewright.ir import build
 from rulewright.ir.dtypes import REAL
 from rulewright.ir.term import Term
@@ -113,6 +113,8 @@ def record(call: Call) -> Any:
     for result, part in zip(results, parts, strict=True):
         if isinstance(result, Tracer) and result.form.is_array:
             _note_sharing(call, result, part, given)
+        elif isinstance(result, Tracer) and result.form.is_sparse:
+            _note_storage(call, result)
     return tree.build(results)
 
 
@@ -170,7 +172,7 @@ def _constant(call: Call, value: Any) -> Any:
 def _nodes(call: Call, parts: list[Any], tree: Tree) -> list[Tracer]:
     trace = current()
     forms = [_result_form(call, part) for part in parts]
-    flat = all(child.kind is None for child in tree.children) and tree.kind is not dict
+    flat = all(child.kind is None for child in tree.children) and tree.kind not in DICTS
     if not flat or call.name == "tolist":
         refuse(f"`{call.name}` gives a nest of values that cannot be traced")
     fresh = isinstance(call.function, np.ufunc) or call.function is np.linalg.solve
@@ -180,7 +182,8 @@ def _nodes(call: Call, parts: list[Any], tree: Tree) -> list[Tracer]:
     else:
         whole = call.node(None)
         terms = [_item(whole, at, len(forms), form) for at, form in enumerate(forms)]
-    trace.may_raise.append(whole)
+    # The function may use no more of a result than its shape, which must be checked all the same.
+    trace.may_raise += [whole, *(term for term in terms if term.shape and term is not whole)]
     trace.computed.update(zip(terms, map(plain, parts), strict=True))
     return [traced(term, form) for term, form in zip(terms, forms, strict=True)]
 
@@ -211,9 +214,16 @@ def _result_form(call: Call, value: Any) -> Form:
 def _note_sharing(call: Call, result: Tracer, value: Any, given: dict[int, Any]) -> None:
     for x in call.operands:
         if x.form.is_sparse:
-            shares = isinstance(call.function, Attribute)
+            shares = isinstance(call.function, Attribute) or (call.name, x.format) == ("diagonal", "dia")
         else:
             shares = x.form.is_array and (call.name in _MAY_VIEW or np.may_share_memory(value, given[id(x)]))
         if shares:
             result.buffer.may_overlap(x.buffer)
             result.buffer.read_only |= call.name in ("broadcast_to", "diag", "diagonal") or "window" in call.name
+
+
+def _note_storage(call: Call, result: Tracer) -> None:
+    """A sparse array may keep the dense ones that it is built from, and so see a later write to one of them."""
+    for x in call.operands:
+        if x.form.is_array and not x.buffer.outside and call.name.startswith("sparse."):
+            result.buffer.may_overlap(x.buffer)

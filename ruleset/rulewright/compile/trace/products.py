@@ -14,6 +14,7 @@ import numpy as np
 
 from rulewright.compile.forms import sizes_of
 from rulewright.compile.trace.elementwise import typed
+from rulewright.compile.trace.state import current
 from rulewright.compile.trace.tracer import Tracer
 from rulewright.ir.build import apply
 from rulewright.ir.dtypes import DType
@@ -131,6 +132,9 @@ def matmul(result: DType, a: Any, b: Any, /) -> Term:
 def dot(result: DType, a: Any, b: Any) -> Term:
     x, y = typed(a, result), typed(b, result)
     if not x.shape or not y.shape:
+        if result.is_float and not current().transformed:
+            # BLAS skips a product with zero, so that a NaN in the other operand is lost.
+            raise NotImplementedError
         return apply("mul", x, y)
     return apply("matmul", x, y) if len(y.shape) <= 2 else tensordot(result, a, b, (-1, -2))
 

@@ -46,22 +46,19 @@ def _averaged(result: DType, a: Tracer, axis: Any) -> Term:
     return typed(a, result)
 
 
-def total(op: str) -> Handler:
-    def handler(result: DType, a: Tracer, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Term:
+def total(op: str, default_axis: int | None = None) -> Handler:
+    def handler(
+        result: DType, a: Tracer, axis: Any = default_axis, dtype: Any = None, *, keepdims: Any = False
+    ) -> Term:
         return reduced(op, typed(a, result), axis, keepdims)
 
     return handler
 
 
 def extreme(op: str) -> Handler:
+    """As `total`, for the functions whose third argument is `out`, not `dtype`."""
+
     def handler(result: DType, a: Tracer, axis: Any = None, *, keepdims: Any = False) -> Term:
-        return reduced(op, typed(a, result), axis, keepdims)
-
-    return handler
-
-
-def ufunc_reduce(op: str) -> Handler:
-    def handler(result: DType, a: Tracer, axis: Any = 0, dtype: Any = None, *, keepdims: Any = False) -> Term:
         return reduced(op, typed(a, result), axis, keepdims)
 
     return handler
@@ -120,12 +117,11 @@ def sort(result: DType, a: Tracer, axis: int = -1) -> Term:
 
 
 def softmax(result: DType, x: Tracer, axis: Any = None) -> Term:
-    grown = apply("exp", _shifted(typed(x, result), axis))
+    if x.term.dtype is not result:
+        # SciPy subtracts the maximum in the operand's own type, in which it may wrap.
+        raise NotImplementedError
+    grown = apply("exp", apply("sub", x.term, reduced("max", x.term, axis, True)))
     return apply("div", grown, reduced("sum", grown, axis, True))
-
-
-def _shifted(x: Term, axis: Any) -> Term:
-    return apply("sub", x, reduced("max", x, axis, True))
 
 
 def logsumexp(result: DType, a: Tracer, axis: Any = None, *, keepdims: Any = False) -> Term:

@@ -72,11 +72,9 @@ def _term(call: Call, dtype: DType, stays_sparse: bool) -> Term:
         if any(term.shape != terms[0].shape for term in terms):
             raise NotImplementedError
         return ufunc_term(OPERATORS[function], call.probe(), *args)
-    return _binary(function, args, *terms) if stays_sparse or _is_product(function, args) else _unknown()
-
-
-def _unknown() -> Term:
-    raise NotImplementedError
+    if not (stays_sparse or _is_product(function, args)):
+        raise NotImplementedError
+    return _binary(function, args, *terms)
 
 
 def _reduction(op: str, result: DType, x: Tracer, axis: Any = None) -> Term:
@@ -104,7 +102,9 @@ def _binary(function: Any, args: tuple[Any, ...], a: Term, b: Term) -> Term:
         return apply("matmul", a, b)
     pattern = next(arg for arg in args if isinstance(arg, SparseTracer))
     if function == Method("power") or (function is operator.pow and not _is_matrix(args[0])):
-        return apply("pow", a, b) if b.op == "literal" and b.value > 0 else _unknown()
+        if not (b.op == "literal" and b.value > 0):
+            raise NotImplementedError
+        return apply("pow", a, b)
     if function is operator.truediv and pattern is args[0] and not isinstance(args[1], SparseTracer):
         value = apply("div", a, b)
     elif function in (operator.mul, Method("multiply")):

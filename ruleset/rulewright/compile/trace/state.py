@@ -19,7 +19,7 @@ from rulewright.compile.forms import Form, form_of, plain
 from rulewright.compile.generate.layout import Layouts
 from rulewright.compile.generate.plan import RESERVED
 from rulewright.compile.generate.program import evaluate
-from rulewright.compile.generate.simplify import recognise
+from rulewright.compile.generate.simplify import recognise, substituted
 from rulewright.errors import Place, RulewrightError
 from rulewright.ir import build
 from rulewright.ir.term import Term, walk
@@ -54,12 +54,16 @@ class Trace:
         self.exact = exact
         self.transformed = False
         self.inputs: dict[Term, Any] = {}
+        # The inputs that are Python numbers, and so were constants until they were seen to change.
+        self.numbers: set[Term] = set()
         self.constants: dict[Term, Any] = {}
         self.computed: dict[Term, Any] = {}
         # Variables that stand for other terms while a part of the function is transformed.
         self.bound: dict[Term, Term] = {}
         # Calls that may raise, and so must run even if nothing reads their results.
         self.may_raise: list[Term] = []
+        # Calls whose shapes a transformation built on. They run so that a change in those shapes is noticed.
+        self.shape_checks: list[Term] = []
         self.ignored_errors: set[str] = set()
         self.layouts = Layouts(self.inputs, self.constants)
         self.failure: Untraceable | None = None
@@ -108,10 +112,15 @@ class Trace:
                 self._varies[node] = leaf or any(self._varies[arg] for arg in node.args)
         return self._varies[term]
 
+    def unbound(self, terms: Sequence[Term]) -> Sequence[Term]:
+        """These terms over the inputs alone."""
+        for variable, term in reversed(self.bound.items()):
+            terms = substituted(terms, {variable: term})
+        return terms
+
     def values(self, terms: Sequence[Term], forms: Sequence[Form]) -> list[Any]:
         """What these terms are in the call that is being traced."""
-        for variable, term in reversed(self.bound.items()):
-            terms = [build.substitute(each, {variable: term}) for each in terms]
+        terms = self.unbound(terms)
         with np.errstate(all="ignore"):
             found = evaluate(terms, forms, {**self.inputs, **self.constants, **self.computed}, exact=self.exact)
         self.computed.update((term, plain(value)) for term, value in zip(terms, found, strict=True) if term.args)
@@ -136,11 +145,11 @@ def refuse(
     leaves = [node for node in walk(needs) if node in trace.inputs] if needs else []
     scalars = leaves if all(isinstance(trace.inputs[leaf], np.generic) for leaf in leaves) else []
     # Kept as well as raised, because a bare `except:` would swallow it.
-    trace.failure = trace.failure or Untraceable(reason, at or _users_line(), scalars, error)
+    trace.failure = trace.failure or Untraceable(reason, at or users_line(), scalars, error)
     raise trace.failure
 
 
-def _users_line() -> Place | None:
+def users_line() -> Place | None:
     places = []
     frame: FrameType | None = sys._getframe()
     while frame is not None and not (frame.f_code.co_name == "record" and frame.f_code.co_filename.startswith(_OURS)):

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from rulewright.compile.forms import Form, form_of, sizes_of
+from rulewright.compile.forms import Form, form_of, sizes_of, term_type
+from rulewright.compile.generate.simplify import spread
 from rulewright.compile.trace.elementwise import converted, typed
 from rulewright.compile.trace.opaque import Call
 from rulewright.compile.trace.products import reshaped
@@ -18,8 +19,9 @@ from rulewright.ir.dtypes import REAL, DType
 from rulewright.ir.term import Term
 
 
-def spread(x: Term, shape: Sequence[int]) -> Term:
-    return x if x.shape == tuple(shape) else apply("broadcast_to", x, *shape)
+def as_sizes(shape: Any) -> list[int]:
+    """A shape as NumPy takes it: one size, or a sequence of them."""
+    return [operator.index(size) for size in (shape if isinstance(shape, tuple | list) else [shape])]
 
 
 def new_array(term: Term, dtype: Any) -> Tracer:
@@ -30,8 +32,7 @@ def new_array(term: Term, dtype: Any) -> Tracer:
 
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tracer:
     dtype = np.dtype(as_tracer(fill_value).form.dtype if dtype is None else dtype)
-    sizes = [operator.index(size) for size in (shape if isinstance(shape, tuple | list) else [shape])]
-    return copy(new_array(spread(typed(fill_value, Form(np.ndarray, dtype, ()).element), sizes), dtype))
+    return copy(new_array(spread(typed(fill_value, term_type(dtype)), as_sizes(shape)), dtype))
 
 
 def filled(value: int) -> Callable[..., Tracer]:
@@ -49,7 +50,7 @@ def filled_like(value: int) -> Callable[..., Tracer]:
 
 
 def eye(N: Any, M: Any = None, *, dtype: Any = float) -> Tracer:
-    element = Form(np.ndarray, np.dtype(dtype), ()).element
+    element = term_type(np.dtype(dtype))
     return new_array(apply("eye", operator.index(N), operator.index(N if M is None else M), dtype=element), dtype)
 
 
@@ -156,7 +157,7 @@ def pad(result: DType, array: Tracer, pad_width: Any, mode: str = "constant", *,
 
 def tile(A: ArrayTracer, reps: Any) -> Tracer:
     """Only repeats of axes of size 1, which are a broadcast."""
-    counts = [operator.index(count) for count in (reps if isinstance(reps, tuple | list) else [reps])]
+    counts = as_sizes(reps)
     rank = max(len(counts), A.ndim)
     pairs = list(zip((1,) * (rank - A.ndim) + A.shape, [1] * (rank - len(counts)) + counts, strict=True))
     if any(size != 1 and count != 1 for size, count in pairs):

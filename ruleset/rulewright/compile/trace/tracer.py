@@ -105,11 +105,6 @@ class Tracer:
     def __getitem__(self, key: Any) -> Any:
         return _call(operator.getitem, self, key)
 
-    def __iter__(self) -> Iterator[Any]:
-        if not self.form.shape:
-            raise TypeError(f"{self.form.kind.__name__!r} object is not iterable")
-        return (self[at] for at in range(self.shape[0]))
-
     def __copy__(self) -> Any:
         return _call(np.copy, self) if self.form.kind is np.ndarray else self.copy() if self.form.shape else self
 
@@ -117,9 +112,11 @@ class Tracer:
         return self.__copy__()
 
 
-# A number is not iterable, and `isinstance(x, Iterable)` must say so.
-_iterate = Tracer.__iter__
-del Tracer.__iter__
+def _iterate(self: Tracer) -> Iterator[Any]:
+    """The `__iter__` of arrays. A number has none, so that `isinstance(x, Iterable)` tells them apart."""
+    if not self.form.shape:
+        raise TypeError(f"{self.form.kind.__name__!r} object is not iterable")
+    return (self[at] for at in range(self.shape[0]))
 
 
 class ArrayTracer(Tracer):
@@ -152,6 +149,12 @@ class SparseTracer(Tracer):
         refuse("it changes a sparse array in place")
 
     __imul__ = __itruediv__ = __setitem__
+
+    def __iadd__(self, other: Any) -> Any:
+        """Only the LIL format adds in place. For the others, Python goes on to `+`."""
+        return self.__setitem__() if self.format == "lil" else NotImplemented
+
+    __isub__ = __iadd__
 
 
 _STATIC: dict[str, Callable[[Form], Any]] = {

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from rulewright.compile.forms import Form, form_of, sizes_of
+from rulewright.compile.generate.simplify import spread
 from rulewright.compile.replay import Method
 from rulewright.compile.trace.elementwise import typed
 from rulewright.compile.trace.memory import View
 from rulewright.compile.trace.opaque import Call, overwrite, with_form
 from rulewright.compile.trace.products import permuted, reshaped
 from rulewright.compile.trace.state import current
-from rulewright.compile.trace.structure import new_array, spread
+from rulewright.compile.trace.structure import as_sizes, new_array
 from rulewright.compile.trace.tracer import ArrayTracer, Tracer, known, traced, wrap
 from rulewright.ir.build import NONE, apply
 from rulewright.ir.term import Term
@@ -83,8 +84,7 @@ def flip(m: Tracer, axis: Any = None) -> Tracer:
 
 
 def broadcast_to(array: Tracer, shape: Any) -> Tracer:
-    sizes = [operator.index(size) for size in (shape if isinstance(shape, tuple | list) else [shape])]
-    return _overlapping(array, spread(array.term, sizes), read_only=True)
+    return _overlapping(array, spread(array.term, as_sizes(shape)), read_only=True)
 
 
 def diag(v: Tracer) -> Tracer:
