@@ -25,7 +25,7 @@ def left_value(text, *values, **options):
     [
         ("(& ?a (~ ?b)) ==> (^ ?a (& ?a ?b))", "ruler", "a & ~b => a ^ (a & b) for a[], b[] in bool"),
         ("(+ ?a (~ ?b)) <=> (- ?a ?b)", "ruler", "a + -b <=> a - b for a[], b[]"),
-        ("(* ?a 1/2) ==> (/ ?a 2)", "ruler", "a * (1 / 2) => a / 2 for a[]"),
+        ("(* ?a 0.5) ==> (/ ?a 2)", "ruler", "a * (1 / 2) => a / 2 for a[]"),
         ("(+ ?a ?b ?c) => (+ ?c ?b ?a)", "ruler", "a + b + c => c + b + a for a[], b[], c[]"),
         ("(fabs ?a) ==> ?a if (>= ?a 0)", "ruler", "abs(a) => a for a[] if a >= 0"),
         ("(+ ?if ?1) ==> (+ ?1 ?if)", "ruler", "a + b => b + a for a[], b[]"),
@@ -149,3 +149,24 @@ def test_what_cannot_be_expressed_is_listed_and_not_weakened(text, why):
     assert not imported.ruleset.rules
     assert why in imported.skipped[0].obstacle
     assert why in imported.text()
+
+
+@pytest.mark.parametrize(
+    ("typed", "plain"),
+    [
+        ("(* ?a .5) ==> (/ ?a 2.)", "(* ?a 0.5) ==> (/ ?a 2)"),
+        ("(sqr -2) ==> 4", "(pow -2 2) ==> 4"),
+        ("x + 0 -> x", "x + 0 ==> x"),
+        ("x \u2264 y \u21d2 !(y < x)", "x <= y ==> !(y < x)"),
+        ("(+ ?\u00e9 0) ==> ?e\u0301", "(+ ?x 0) ==> ?x"),
+        ('rw!("r"; "(+ ?a \\\n    0)" => "?a")', 'rw!("r"; "(+ ?a 0)" => "?a")'),
+    ],
+)
+def test_other_ways_to_type_a_statement(typed, plain):
+    [found], [expected] = (import_text(text).ruleset.rules for text in (typed, plain))
+    assert (found.name, found.id) == (expected.name, expected.id)
+
+
+def test_a_rewrite_of_several_patterns_is_not_dropped_in_silence():
+    imported = import_text('multi_rewrite!("m"; "?x = (f ?a)" => "?x = ?a"), rw!("r"; "(* ?a 1)" => "?a")')
+    assert [equation.obstacle for equation in imported.equations] == ["it matches several patterns at once", ""]

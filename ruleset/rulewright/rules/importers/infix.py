@@ -18,7 +18,7 @@ _TOKEN = re.compile(r"<==?>|==?>|->|[<>=!]=|&&|\|\||\w+|\S")
 # TASO puts nothing between equations, so a name that ends one runs straight into the next.
 _TASO_TOKEN = re.compile(r"input_\d+|I(?:matmul|ewmul)|==|\w+|\S")
 # A `?` variable, or a bracket that opens with an operator, or with two words in a row.
-PREFIX_LINE = re.compile(r".*\?\w|\s*\((?:[*/%+<>=&|^~]|[-!]\S*\s|\w+\s+[\w(])")
+PREFIX_LINE = re.compile(r".*\?\w|\s*\((?:[*/%+<>=&|^~]|[-!]\S*\s|\w+\s+(?:[\w(]|-\d))")
 
 
 def _operand(tokens: Tokens, depth: int, level: int) -> Node:

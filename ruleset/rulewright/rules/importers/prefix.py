@@ -12,7 +12,7 @@ from rulewright.rules.importers.tree import Node, Source, Statement, Tokens, che
 Pending = Callable[[], Statement]
 COMMENT = r"#(?![bx][0-9a-fA-F])|;|//"
 ARROWS = ("==>", "=>", "->", "<=>", "<==>")
-MACRO = re.compile(r"\b(?:rewrite|rw)!\s*[(\[{]")
+MACRO = re.compile(r"\b(?:multi_rewrite|rewrite|rw)!\s*[(\[{]")
 CVC5 = re.compile(r"\(\s*(?:candidate-)?rewrite\s")
 _TOKEN = re.compile(r"[()]|[^\s()]+")
 _RUST_TEXT = r'"(?:[^"\\]|\\.)*"'
@@ -98,6 +98,8 @@ def _macro(source: Source, start: int, opened: int, end: int | None) -> Statemen
     if end is None:
         raise RulewrightError("the macro is never closed", "add its closing bracket", place)
     text, tokens = source.excerpt(start, end + 1), Tokens(source, _RUST_TOKEN, opened, end)
+    if text.startswith("multi_"):
+        return Statement(text, place, obstacle="it matches several patterns at once")
     name = tokens.word[1:-1] if tokens.word.startswith('"') else ""
     while tokens.word not in (";", "", "=>", "<=>"):
         tokens.take()
@@ -121,6 +123,8 @@ def egg(source: Source) -> Iterator[Pending]:
         yield from ruler(source)
         return
     blanked = _RUST.sub(lambda m: re.sub(r"[^\n]", " ", m[0]) if m[0].startswith("/") else m[0], source.text)
+    # In a Rust string, a backslash at the end of a line only continues it.
+    blanked = blanked.replace("\\\n", " \n")
     source = Source(blanked, source.name)
     current, depth = None, 0
     for match in _RUST.finditer(blanked):

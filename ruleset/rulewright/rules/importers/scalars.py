@@ -11,7 +11,7 @@ from rulewright.ir.dtypes import BOOL, DType
 from rulewright.rules.importers.tree import Draft, InexpressibleError, Node, Statement
 from rulewright.rules.importers.vocabulary import Meaning, Vocabulary, word_literal
 
-_NUMBER = re.compile(r"[-+]?[0-9]+(/[0-9]+|(\.[0-9]+)?([eE][-+]?[0-9]+)?)")
+_NUMBER = re.compile(r"[-+]?([0-9]+/[0-9]+|([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?)")
 _TRUTHS = {"true": "True", "false": "False"}
 _CONSTANTS = frozenset({"pi", "e", "infinity", "inf", "nan"})
 _RESERVED = frozenset({"np", "numpy", "nan", "inf", "const", "index", "size", "ruleset"})
