@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import io
 import os
 import re
@@ -41,7 +42,7 @@ def report(error: RulewrightError) -> None:
 
 
 def run(command: Callable[[], int]) -> int:
-    """The exit code of a command. Bad input, Ctrl-C and a closed pipe end without a traceback."""
+    """The exit code of a command. Bad input, Ctrl-C, a closed pipe and a full disk end without a traceback."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -54,7 +55,17 @@ def run(command: Callable[[], int]) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
-        # Python flushes once more at exit, and would complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()
         return CLOSED_PIPE
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        report(RulewrightError("cannot write the output: the disk is full", "free some space"))
+        _drop_output()
+        return BAD_INPUT
     return code
+
+
+def _drop_output() -> None:
+    """Python flushes once more at exit, and would complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
