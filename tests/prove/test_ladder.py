@@ -71,6 +71,14 @@ def test_fast_math_flags(text, needed):
         assert prove(rule, AMPLE, flags=needed - {flag}, bounded=False).status == "open"
 
 
+@pytest.mark.parametrize("flag", ["nnan", "ninf"])
+def test_a_flag_does_not_rule_out_an_undefined_branch_that_is_not_taken(flag):
+    rule = parse_rule(
+        "def f(x, y) = where(abs(x) < 200, cast(cast(x, int8), float32), y)\nf(x, 1) => f(x, 2) in float32"
+    )
+    assert prove(rule, AMPLE, flags={flag}, bounded=False).status == "open"
+
+
 @pytest.mark.parametrize("domain", ["int8", "real"])
 def test_a_size_cannot_depend_on_numbers_of_the_domain(domain):
     with pytest.raises(RulewrightError, match=f"numbers of type {domain}"):

@@ -5,7 +5,9 @@ import pytest
 
 from rulewright.ir.dtypes import FLOAT32, FLOAT64
 from rulewright.ir.expand import expand
+from rulewright.ir.ops import ACCUMULATING
 from rulewright.ir.reference import evaluate
+from rulewright.ir.term import walk
 from rulewright.rules.behaviour import behaviour, describe_floats
 from rulewright.rules.parse import parse_rule
 from rulewright_verify import verify
@@ -125,17 +127,23 @@ def test_a_rule_that_is_exact_under_nnan_can_still_be_risky():
     assert report.exact["float32"] == ("nnan",) and report.risky
 
 
-@pytest.mark.parametrize(
-    "side",
-    [
-        "sum((X - X @ X.T) ** 2, axis=1) / trace(X)",
-        "softmax(X * 0.1, axis=1) @ tanh(X) + var(X)",
-        "log(abs(cumsum(X, axis=0)) + 1) * sin(X / 3)",
-        "where(X * 3 > X.T, floor(X / 7), sqrt(X * X + 1))",
-        "prod(X + 1, axis=0) - max(exp(-abs(X)) - X, axis=1)",
-        "concat([outer(diag(X), X[0]), sort(X - X.T, axis=0)], axis=0)",
-    ],
-)
+ROUNDED = [
+    "sum((X - X @ X.T) ** 2, axis=1) / trace(X)",
+    "softmax(X * 0.1, axis=1) @ tanh(X) + var(X)",
+    "log(abs(cumsum(X, axis=0)) + 1) * sin(X / 3)",
+    "where(X * 3 > X.T, floor(X / 7), sqrt(X * X + 1))",
+    "prod(X + 1, axis=0) - max(exp(-abs(X)) - X, axis=1)",
+    "concat([outer(diag(X), X[0]), sort(X - X.T, axis=0)], axis=0)",
+    "cumprod(X + 1, axis=1) * mean(X) + sumsq(X)",
+]
+
+
+def test_the_rounding_bound_is_tried_on_every_operator_that_accumulates():
+    tried = {node.op for side in ROUNDED for node in walk(parse_rule(f"{side} => X for X[n, n]").left)}
+    assert ACCUMULATING - tried == set()
+
+
+@pytest.mark.parametrize("side", ROUNDED)
 def test_the_rounding_bound_bounds_the_real_error_and_is_not_idle(side):
     rule = parse_rule(f"{side} => {side} for X[n, n]")
     single, double = in_floats(rule, FLOAT32), in_floats(rule, FLOAT64)

@@ -70,6 +70,13 @@ def test_a_count_that_wraps_to_zero_is_not_taken_for_an_empty_matrix():
     assert not {"int8", "uint8"} & set(lock_entry(rule, exact=False, risk=False).directions[0].also_in)
 
 
+def test_a_rule_that_allows_undefined_elements_does_so_in_each_of_its_other_types():
+    rule = parse_rule("where(x + 1 > x, y + 0 * z, y) => y + 0 * z for x[], y[], z[]")
+    [direction] = lock_entry(rule, exact=False, risk=False).directions
+    assert direction.allows_undefined and "int8" not in direction.also_in
+    assert "int8" in lock_entry(rule, undefined=False, exact=False, risk=False).directions[0].also_in
+
+
 def test_what_is_switched_off_is_recorded_at_its_most_cautious():
     [direction] = lock_entry(
         parse_rule("x * 1 => x"), undefined=False, exact=False, risk=False, also_in=False

@@ -60,16 +60,17 @@ def lock_entry(
     cautious = Direction(floats=UNMEASURED if rule.domain is REAL else None)
     workers.publish(msgspec.structs.replace(entry, directions=(cautious,) * len(rule.directions())))
     side = Budget(budget.seconds * _SIDE_SHARE, budget.by_clock)
-    directions = tuple(
-        Direction(
-            allows_undefined=undefined and _holds(direction, side, undefined=True) is True,
+
+    def findings(direction: Rule) -> Direction:
+        allows_undefined = undefined and _holds(direction, side, undefined=True) is True
+        return Direction(
+            allows_undefined=allows_undefined,
             floats=float_report(direction, budget, exact=exact, risk=risk) if rule.domain is REAL else None,
-            also_in=other_types(direction, side) if also_in else (),
+            also_in=other_types(direction, side, allows_undefined) if also_in else (),
             gain=gain(direction).text,
         )
-        for direction in rule.directions()
-    )
-    return msgspec.structs.replace(entry, directions=directions)
+
+    return msgspec.structs.replace(entry, directions=tuple(map(findings, rule.directions())))
 
 
 def lock_entries(
@@ -101,8 +102,11 @@ def _holds(rule: Rule, budget: Budget, undefined: bool = False) -> bool | None:
     return True if proof.status == "proved" else False if search.found else None
 
 
-def other_types(rule: Rule, budget: Budget) -> tuple[str, ...]:
-    """The machine integer types, and bool, in which a directed rule that is proved in its domain is proved too."""
+def other_types(rule: Rule, budget: Budget, undefined: bool) -> tuple[str, ...]:
+    """The machine integer types, and bool, in which a directed rule that is proved in its domain is proved too.
+
+    With `undefined`, it holds in its domain when variables have undefined elements, and must do so in these as well.
+    """
     if rule.domain not in (REAL, INTEGER) or not mentions_domain(rule):
         return ()
     ring = rule.domain is REAL and is_ring_identity(rule)
@@ -114,7 +118,7 @@ def other_types(rule: Rule, budget: Budget) -> tuple[str, ...]:
         typed = None if dtype.kind in stuck else in_type(rule, dtype)
         if typed is None:
             continue
-        holds = (ring and dtype is not BOOL) or _holds(typed, budget)
+        holds = (ring and dtype is not BOOL) or _holds(typed, budget, undefined)
         if holds:
             found.append(dtype.name)
         elif holds is None:

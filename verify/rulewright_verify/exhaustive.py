@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rulewright.ir.build import inline
 from rulewright.ir.dtypes import BOOL, DType
-from rulewright.ir.ops import OPS
+from rulewright.ir.ops import COMPARISONS, OPS
 from rulewright.ir.reference import array_of
 from rulewright.ir.term import Term, literal, walk
 from rulewright.rules.rule import Rule
@@ -70,7 +70,7 @@ def _tdiv(x: Values, y: Values) -> Values:
 
 # These never leave the range of their operands' type, so they serve every type that NumPy holds exactly.
 SELECTING: dict[str, Callable[..., Values]] = {
-    **{name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")},
+    **{name: getattr(operator, name) for name in sorted(COMPARISONS)},
     **{"and": operator.and_, "or": operator.or_, "xor": operator.xor, "minimum": np.minimum, "maximum": np.maximum},
     "relu": lambda x: np.maximum(x, x.dtype.type(0)),
     "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from rulewright.ir.reference import Array
+from rulewright.ir.term import Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,3 +14,8 @@ class Sample:
 
     inputs: dict[str, Array]
     sizes: dict[str, int]
+
+
+def flexible(leaves: list[Term]) -> list[Term]:
+    """The variables that the declarations allow both to be empty and to have elements."""
+    return [leaf for leaf in leaves if 0 not in leaf.shape and not all(isinstance(dim, int) for dim in leaf.shape)]

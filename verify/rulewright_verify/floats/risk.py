@@ -14,6 +14,7 @@ from rulewright.errors import RulewrightError
 from rulewright.ir.build import apply
 from rulewright.ir.dtypes import FLOAT32, FLOAT64, DType
 from rulewright.ir.expand import expand
+from rulewright.ir.ops import COMPARISONS
 from rulewright.ir.reference import array_of, evaluate, guard_holds
 from rulewright.ir.term import Term, variables, walk
 from rulewright.rules.rule import Rule
@@ -31,7 +32,7 @@ _ROUNDS = 96
 _BASES = 8
 _MOST_ELEMENTS = 50_000
 _WORK = 100_000
-_TESTS = frozenset({"lt", "le", "gt", "ge", "eq", "ne", "isnan", "isfinite"})
+_TESTS = COMPARISONS | {"isnan", "isfinite"}
 _SELECTIONS = _TESTS | {"where", "minimum", "maximum", "relu", "clip", "min", "max", "cummin", "cummax"}
 _SELECTIONS |= {"sign", "nnz", "sort", "argsort"}
 

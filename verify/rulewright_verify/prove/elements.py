@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL, DType
 from rulewright.ir.numbers import round_float
+from rulewright.ir.ops import FUNCTIONS
 from rulewright.ir.term import Term, literal
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.logic import TRUE, add, and_, call, eq, le, lt, mul, ne, neg, not_, number, or_, sub, where
@@ -207,9 +208,7 @@ MEANINGS: dict[str, dict[str, _Meaning]] = {
     },
     "float": {
         **_EVERYWHERE,
-        **{op: _plain(op) for op in ("floor", "ceil", "round", "sqrt", "floordiv", "mod", "tmod")},
-        **{op: _plain(op) for op in ("exp", "expm1", "log", "log1p", "sin", "cos", "tan", "tanh", "erf")},
-        **{op: _plain(op) for op in ("sigmoid", "softplus")},
+        **{op: _plain(op) for op in ("floor", "ceil", "round", "sqrt", "floordiv", "mod", "tmod", *sorted(FUNCTIONS))},
         "mul": lambda x, y: _float_product("mul", x, y),
         "div": lambda x, y: _float_product("div", x, y),
         "tdiv": lambda x, y: call("trunc", _float_product("div", x, y)),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +11,9 @@ from itertools import product
 
 from rulewright.ir import sizes
 from rulewright.ir.build import apply
+from rulewright.ir.dtypes import BOOL
 from rulewright.ir.expand import expand
+from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, literal, walk
 from rulewright.rules.rule import Rule
 from rulewright_verify.prove.batches import runs_of
@@ -22,7 +25,7 @@ from rulewright_verify.prove.proof import Admission, Bound, Budget, Layout, Proo
 from rulewright_verify.prove.ranks import RankCase, is_elementwise, one_element, rank_cases, simplified, with_runs
 from rulewright_verify.prove.search import Search
 from rulewright_verify.prove.solver import Answer, OutOfTimeError, Solver
-from rulewright_verify.sample import Sample
+from rulewright_verify.sample import Sample, flexible
 
 # Seconds for one query, in successive passes over the whole proof.
 _EFFORTS = (0.1, 1.0, 5.0, 60.0, 3600.0)
@@ -104,20 +107,30 @@ def _scope(rule: Rule, bound: Bound) -> str:
 
 
 def _assuming(rule: Rule, flags: Collection[str]) -> Rule:
-    """`nnan` and `ninf` as a guard on every float operand and result on the left."""
+    """`nnan` and `ninf` as a guard on the float operands and results on the left.
+
+    Nothing is assumed of one that may be undefined, as that would make the guard false where the flags still hold.
+    """
     unknown = set(flags) - {"nnan", "ninf", "nsz"}
     if unknown:
         raise ValueError(f"unknown fast-math flags: {sorted(unknown)}")
     parts = [rule.guard] if rule.guard else []
+    partial: set[Term] = set()
     for node in walk(expand(rule.left, only=["call"])):
-        if node.dtype.is_float:
-            tests = {"nnan": apply("eq", node, node), "ninf": apply("ne", apply("abs", node), _infinity(node))}
+        if _may_be_undefined(node) or not partial.isdisjoint(node.args):
+            partial.add(node)
+        elif node.dtype.is_float:
+            infinity = literal(math.inf, node.dtype)
+            tests = {"nnan": apply("eq", node, node), "ninf": apply("ne", apply("abs", node), infinity)}
             parts += [apply("all", test) for flag, test in tests.items() if flag in flags]
     return replace(rule, guard=reduce(lambda a, b: apply("and", a, b), parts) if parts else None)
 
 
-def _infinity(like: Term) -> Term:
-    return literal(float("inf"), like.dtype)
+def _may_be_undefined(node: Term) -> bool:
+    """Whether an operator can have no value on operands that have one."""
+    if node.dtype.is_float or node.dtype is BOOL or not OPS[node.op].partial:
+        return False
+    return node.op != "cast" or node.args[0].dtype.kind in ("real", "float")
 
 
 def _clues(failure: Failure | None) -> tuple[tuple[Sample, ...], tuple[Layout, ...]]:
@@ -218,13 +231,13 @@ def _bounded(
 def admit(rule: Rule, budget: Budget = _DEFAULT) -> Admission:
     """Look for an input that passes the guard and leaves some of the left side defined, or show that there is none."""
     solver, problem = Solver(budget), Problem.of(rule)
-    flexible = {v.name for v in rule.variables if 0 not in v.shape and any(isinstance(d, Term) for d in v.shape)}
+    names = {variable.name for variable in flexible(rule.variables)}
     failures: list[Failure] = []
     with suppress(OutOfTimeError):
         for effort in _EFFORTS:
             attempt = _Attempt(solver, effort)
             with suppress(*_GIVING_UP):
-                found = _inputs(attempt, replace(problem, right=problem.left), flexible)
+                found = _inputs(attempt, replace(problem, right=problem.left), names)
                 if not found and attempt.covers_all_ranks:
                     return Admission("none", _why_vacuous(rule))
                 failures += found
@@ -235,7 +248,7 @@ def admit(rule: Rule, budget: Budget = _DEFAULT) -> Admission:
     return Admission("some" if is_exact else "unknown", "", clues.suspects, clues.layouts)
 
 
-def _inputs(attempt: _Attempt, problem: Problem, flexible: set[str]) -> list[Failure]:
+def _inputs(attempt: _Attempt, problem: Problem, names: set[str]) -> list[Failure]:
     found: list[Failure] = []
     if runs_of(problem.variables) and is_elementwise(problem.left) and not any(0 in v.shape for v in problem.variables):
         if not (failure := attempt.goals.no_input(one_element(problem)[0], ())):
@@ -245,13 +258,12 @@ def _inputs(attempt: _Attempt, problem: Problem, flexible: set[str]) -> list[Fai
         if case.runs and attempt.search.contradict(case.hypotheses(), "no shapes pass").status == "unsat":
             continue
         fixed = case.instance(case.patterns(attempt.search)) if case.runs else case.problem
-        if failure := attempt.goals.no_input(fixed, flexible):
+        if failure := attempt.goals.no_input(fixed, names):
             found.append(failure)
             if failure.answer.status == "sat" and not failure.answer.exact:
                 with suppress(TooHardError):
-                    found += filter(
-                        None, [attempt.goals.no_input(fixed.at(failure.answer.model), flexible, unroll=True)]
-                    )
+                    written = attempt.goals.no_input(fixed.at(failure.answer.model), names, unroll=True)
+                    found += [written] if written else []
             return found
     return []
 

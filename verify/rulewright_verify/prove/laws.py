@@ -14,6 +14,7 @@ from math import gcd, lcm
 from flint import arb, fmpq
 
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL
+from rulewright.ir.ops import FUNCTIONS
 from rulewright.ir.term import Term, literal
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.elements import absolute, is_finite, is_nan, is_whole
@@ -273,8 +274,7 @@ class Laws:
         },
         "integer": {"pow": _integer_pow, "floordiv": _floordiv, **dict.fromkeys(("and", "or", "xor"), _bitwise)},
         "float": {
-            **dict.fromkeys(("exp", "expm1", "log", "log1p", "sin", "cos", "tan", "tanh", "erf"), _keeps_nan),
-            **dict.fromkeys(("sigmoid", "softplus", "sqrt"), _keeps_nan),
+            **dict.fromkeys((*FUNCTIONS, "sqrt"), _keeps_nan),
             **{"mul": _float_product, "div": _float_product, "cast": _to_float},
         },
     }

@@ -127,7 +127,7 @@ class Normalizer:
                 return self.absolute(self.polynomial(args[0]))
             case "minimum" | "maximum" if not dtype.is_word:
                 return self.extreme(term.op, *map(self.polynomial, args))
-            case "shl" if not logic.is_number(args[0], 1):
+            case "shl" if args[0] is not literal(1, dtype):
                 return self.polynomial(args[0]) * self.polynomial(call("shl", literal(1, dtype), args[1]))
             case "shl" if args[1].op == "literal":
                 return Polynomial.constant(1 << int(args[1].value) if 0 <= args[1].value < dtype.bits else 0, dtype)

@@ -13,7 +13,8 @@ from rulewright.ir.ops import OPS
 from rulewright.ir.reference import UNDEFINED, Element, approximate, array_of, evaluate
 from rulewright.ir.term import Term, walk
 from rulewright.rules.rule import Rule
-from rulewright_verify.refute.trial import Trial, flat, flexible
+from rulewright_verify.refute.trial import Trial, flat
+from rulewright_verify.sample import flexible
 
 CLEAR = 7
 # In floats, libraries disagree about the sign of a zero that comes out of these.

@@ -11,6 +11,7 @@ from rulewright.errors import RulewrightError
 from rulewright.ir import shapes
 from rulewright.ir.build import apply, requirements
 from rulewright.ir.dtypes import BOOL, INTEGER
+from rulewright.ir.ops import COMPARISONS
 from rulewright.ir.sizes import as_term, is_run
 from rulewright.ir.term import Term, size_names, variables, walk
 from rulewright.rules.rule import Rule
@@ -18,7 +19,7 @@ from rulewright.rules.rule import Rule
 Shape = tuple[int, ...]
 _ARITHMETIC: dict[str, Callable[..., int]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "floordiv", "mod", "neg", "abs")},
-    **{name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")},
+    **{name: getattr(operator, name) for name in COMPARISONS},
     **{"and": operator.and_, "or": operator.or_, "not": operator.not_, "all": bool, "minimum": min, "maximum": max},
     "where": lambda p, a, b: a if p else b,
 }

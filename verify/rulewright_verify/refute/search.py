@@ -10,6 +10,7 @@ from random import Random
 from rulewright.ir.build import apply
 from rulewright.ir.dtypes import BOOL
 from rulewright.ir.numbers import Number
+from rulewright.ir.ops import COMPARISONS
 from rulewright.ir.reference import UNDEFINED, Element, array_of
 from rulewright.ir.term import Term, literal, variables, walk
 from rulewright.rules.rule import Rule
@@ -25,7 +26,6 @@ QUICK, DEEP = 4_000, 200_000
 _DRAW_WORK = 12
 _MOST_ELEMENTS = 1_000_000
 _RISKY_OPERAND = {"div": 1, "floordiv": 1, "mod": 1, "tdiv": 1, "tmod": 1, "log": 0, "sqrt": 0, "pow": 0}
-_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 
 
 class Search:
@@ -172,7 +172,7 @@ def _needles(rule: Rule) -> list[Term]:
     """Conditions that random values seldom meet: a tie in a comparison, a zero divisor."""
     pairs = []
     for node in walk(rule.left, rule.right):
-        if node.op in (*_COMPARISONS, "minimum", "maximum") and node.args[0].dtype is not BOOL:
+        if node.op in (*COMPARISONS, "minimum", "maximum") and node.args[0].dtype is not BOOL:
             pairs.append((node.args[0], node.args[1]))
         elif node.op in _RISKY_OPERAND:
             pairs.append((node.args[_RISKY_OPERAND[node.op]], literal(0, node.dtype)))

@@ -10,7 +10,7 @@ from rulewright.ir.reference import UNDEFINED, UNSURE, Array, Element, TooLargeE
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Dim, Term
 from rulewright.rules.rule import Rule
-from rulewright_verify.sample import Sample
+from rulewright_verify.sample import Sample, flexible
 
 Result = Literal["outside", "blank", "pass", "value", "shape", "dtype", "undefined"]
 # What evaluating a node costs besides its elements, in elements.
@@ -109,11 +109,6 @@ def split_shape(leaf: Term, shape: tuple[int, ...]) -> list[tuple[Dim, tuple[int
         parts.append((dim, shape[at:end]))
         at = end
     return parts
-
-
-def flexible(leaves: list[Term]) -> list[Term]:
-    """The variables that the declarations allow both to be empty and to have elements."""
-    return [leaf for leaf in leaves if 0 not in leaf.shape and not all(isinstance(dim, int) for dim in leaf.shape)]
 
 
 def is_witness(leaves: list[Term], trial: Trial) -> bool:

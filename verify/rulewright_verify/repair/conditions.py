@@ -12,6 +12,7 @@ from rulewright.ir import shapes
 from rulewright.ir.build import apply
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.numbers import Number
+from rulewright.ir.ops import COMPARISONS
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Term, literal, size_names, tree_size, variables, walk
 from rulewright.rules.rule import Rule
@@ -158,7 +159,7 @@ def _values(rule: Rule, leaves: list[Term]) -> Iterator[Condition]:
 
 def _orders(rule: Rule, numeric: list[Term]) -> Iterator[Condition]:
     nodes = walk(rule.left, rule.right)
-    compared = [n.args for n in nodes if n.op in ("minimum", "maximum", "lt", "le", "gt", "ge", "eq", "ne")]
+    compared = [n.args for n in nodes if n.op in ("minimum", "maximum", *COMPARISONS)]
     pairs = [*combinations(numeric[:5], 2), *(p for p in compared if variables(*p) and sum(map(tree_size, p)) <= 2)]
     for x, y in pairs:
         # A comparison that does not broadcast is false, which would smuggle in a condition on shapes.
