@@ -25,7 +25,7 @@ def left_value(text, *values, **options):
     [
         ("(& ?a (~ ?b)) ==> (^ ?a (& ?a ?b))", "ruler", "a & ~b => a ^ (a & b) for a[], b[] in bool"),
         ("(+ ?a (~ ?b)) <=> (- ?a ?b)", "ruler", "a + -b <=> a - b for a[], b[]"),
-        ("(* ?a 0.5) ==> (/ ?a 2)", "ruler", "a * (1 / 2) => a / 2 for a[]"),
+        ("(* ?a 1/2) ==> (/ ?a 2)", "ruler", "a * (1 / 2) => a / 2 for a[]"),
         ("(+ ?a ?b ?c) => (+ ?c ?b ?a)", "ruler", "a + b + c => c + b + a for a[], b[], c[]"),
         ("(fabs ?a) ==> ?a if (>= ?a 0)", "ruler", "abs(a) => a for a[] if a >= 0"),
         ("(+ ?if ?1) ==> (+ ?1 ?if)", "ruler", "a + b => b + a for a[], b[]"),
