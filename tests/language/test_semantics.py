@@ -54,6 +54,17 @@ def test_shapes_and_requirements_agree_with_the_evaluator(op):
     assert formed
 
 
+@pytest.mark.parametrize(
+    "condition", ["where(n > 1, m > 1, m > 2)", "minimum(n > 1, m > 1)", "maximum(n > 1, m > 1)", "(n > 1) < (m > 1)"]
+)
+def test_a_size_may_depend_on_conditions_that_are_combined(condition):
+    term = parse_expression(f"ones((where({condition}, m, n + 5),)) for m: size, n: size").term
+    [dim] = term.shape
+    assert dim.args[0].dtype is BOOL
+    for sizes in ({"m": m, "n": n} for m in range(4) for n in range(4)):
+        assert evaluate(term, {}, sizes).shape == (evaluate(dim, {}, sizes).item(),)
+
+
 def numpy_pad(node, x, value, before, after):
     widths = [(0, 0)] * x.ndim
     widths[node.axis] = (before, after)

@@ -44,6 +44,12 @@ _SIZE_TESTS: dict[str, Callable[..., Condition]] = {
     "or": either,
     "not": negate,
 }
+# What these operators mean when their operands are conditions, and not sizes.
+_ON_CONDITIONS: dict[str, Callable[..., Condition]] = {
+    "where": lambda p, a, b: either(both(p, a), both(negate(p), b)),
+    "minimum": both,
+    "maximum": either,
+}
 SIZE_LEAVES = ("size", "index", "dim", "ndim")
 SIZE_OPS = frozenset({*_SIZE_ARITHMETIC, *_SIZE_TESTS, *SIZE_LEAVES, "pow", "literal"})
 
@@ -92,6 +98,8 @@ def _read_node(node: Term, operands: list[Dim]) -> Dim:
         return sizes.product([operands[0]] * operands[1])
     if node.op in ("and", "or", "not") and node.dtype is INTEGER:
         return _bitwise(node, *operands)
+    if node.op in _ON_CONDITIONS and node.dtype is BOOL:
+        return _ON_CONDITIONS[node.op](*operands)
     rule = _SIZE_ARITHMETIC.get(node.op) or _SIZE_TESTS.get(node.op)
     return rule(*operands) if rule else node
 
