@@ -9,22 +9,16 @@ from rulewright.ir.build import inline, make
 from rulewright.ir.dtypes import BOOL, INTEGER
 from rulewright.ir.ops import COMPARISONS, OPS
 from rulewright.ir.sizes import is_run
-from rulewright.ir.term import Dim, Shape, Term, walk
+from rulewright.ir.term import Dim, Shape, Term
 from rulewright.rewrite.facts import Facts, Known
 from rulewright.rewrite.graph import arrays
 from rulewright.rewrite.ranges import INF, Range, exactly, intersect, of_number, of_truth, transfer, widest
+from rulewright.rules.rule import conjuncts
 
 MIRROR = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _IMPLIED = {"lt": ("le", "ne"), "gt": ("ge", "ne"), "eq": ("le", "ge")}
 _TRUE = Range(1, 1, True, certain=True)
 _NEEDS_ELEMENTS = frozenset({"sum", "mean", "variance", "all", "any"})
-
-
-def conjuncts(guard: Term | None) -> list[Term]:
-    """The conditions that a guard joins with `and`."""
-    if guard is None:
-        return []
-    return [node for node in walk(guard, stop=lambda n: n.op != "and") if node.op != "and"]
 
 
 class Analysis:

@@ -8,11 +8,11 @@ from rulewright.ir.build import inline, requirements
 from rulewright.ir.dtypes import INTEGER
 from rulewright.ir.ops import COMPARISONS, OPS
 from rulewright.ir.term import Term, walk
-from rulewright.rewrite.analysis import MIRROR, Analysis, conjuncts
+from rulewright.rewrite.analysis import MIRROR, Analysis
 from rulewright.rewrite.graph import ELEMENTWISE, arrays
 from rulewright.rewrite.match import Binding, build_node
 from rulewright.rewrite.ranges import Bound, Range, compare, of_number, of_truth
-from rulewright.rules.rule import Rule
+from rulewright.rules.rule import Rule, conjuncts
 
 UNKNOWN, AS_REALS, CERTAIN = range(3)
 

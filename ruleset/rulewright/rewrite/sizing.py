@@ -11,8 +11,8 @@ from rulewright.ir.build import rebuild, var
 from rulewright.ir.ops import OPS
 from rulewright.ir.sizes import Condition, is_run
 from rulewright.ir.term import Term, variables, walk
-from rulewright.rewrite.analysis import conjuncts
 from rulewright.rewrite.facts import Facts
+from rulewright.rules.rule import conjuncts
 
 
 class Unified(NamedTuple):

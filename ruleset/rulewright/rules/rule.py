@@ -88,6 +88,13 @@ class Expression:
         return " ".join([show(self.term, self.domain), *show_clauses([self.term], self.guard, self.domain)])
 
 
+def conjuncts(guard: Term | None) -> list[Term]:
+    """The conditions that a guard joins with `and`."""
+    if guard is None:
+        return []
+    return [node for node in walk(guard, stop=lambda n: n.op != "and") if node.op != "and"]
+
+
 def functions_in(*roots: Term) -> list[Function]:
     found: dict[Function, None] = {}
 
