@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
@@ -94,15 +94,23 @@ def _agree(host: Host, program: Program, before: Any, after: Any) -> bool:
     return True
 
 
-def _fires_on_an_instance(host: Host, found: Exported, claim: Claim, dtype: DType | None, native: bool) -> str:
-    problem = "no instance can be written"
-    for program in _instances(claim.rule, dtype):
+def _rewrites(
+    host: Host, found: Exported, claim: Claim, programs: Iterable[Program]
+) -> Iterator[tuple[Program, Any, Any | None]]:
+    """Each program that the engine can hold, with its graph, and what the rule makes of that if it fires."""
+    for program in programs:
         try:
             graph = host.build(program)
         except UnsupportedError:
             continue
         result = found.rewrite(claim, graph)
-        if host.describe(result) == host.describe(graph):
+        yield program, graph, None if host.describe(result) == host.describe(graph) else result
+
+
+def _fires_on_an_instance(host: Host, found: Exported, claim: Claim, dtype: DType | None, native: bool) -> str:
+    problem = "no instance can be written"
+    for program, graph, result in _rewrites(host, found, claim, _instances(claim.rule, dtype)):
+        if result is None:
             problem = problem if "fire" in problem else f"it does not fire on {program}"
             continue
         if not _agree(host, program, graph, result):
@@ -128,13 +136,8 @@ def check_rule(host: Host, found: Exported, claim: Claim, *, each: int = 1, nati
     dtype = dtype_named(usual) if mentions_domain(claim.rule) else None
     if problem := _fires_on_an_instance(host, found, claim, dtype, native):
         return problem
-    for near in _near_misses(claim.rule, dtype, each) if each else ():
-        try:
-            graph = host.build(near)
-        except UnsupportedError:
-            continue
-        result = found.rewrite(claim, graph)
-        if host.describe(result) == host.describe(graph):
+    for near, graph, result in _rewrites(host, found, claim, _near_misses(claim.rule, dtype, each) if each else ()):
+        if result is None:
             continue
         if not _agree(host, near, graph, result):
             return f"it changes the result of the near miss ({near.variation}) {near}"

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from rulewright.export.runtime.torch_table import TORCH_ELEMENTWISE
+from rulewright.export.runtime.torch_table import TORCH_ELEMENTWISE, TORCH_REDUCTIONS
 from rulewright.ir.term import Term
 from rulewright_verify.audit.program import Program, UnsupportedError, array_nodes, operands
 from rulewright_verify.audit.source import axes_of, in_other_words, sizes_of
@@ -23,7 +23,7 @@ def _type(node: Term) -> Any:
 
 
 def _reduced(node: Term, x: Any) -> Any:
-    name = {"min": "amin", "max": "amax", "variance": "var"}.get(node.op, node.op)
+    name = TORCH_REDUCTIONS[node.op]
     more: dict[str, Any] = {"correction": 0} if node.op == "variance" else {}
     more |= {"dtype": _type(node)} if node.op in ("sum", "prod") and not node.dtype.is_float else {}
     if node.attrs.axis is None and not node.attrs.keepdims:
@@ -48,7 +48,7 @@ def _padded(node: Term, x: Any, value: Any) -> Any:
 
 
 _WRITERS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("sum", "prod", "mean", "variance", "min", "max", "any", "all"), _reduced),
+    **dict.fromkeys(TORCH_REDUCTIONS, _reduced),
     **dict.fromkeys(("cumsum", "cumprod", "softmax"), lambda node, x: getattr(x, node.op)(node.axis)),
     **dict.fromkeys(("sort", "cummin", "cummax"), lambda node, x: getattr(x, node.op)(node.axis).values),
     **dict.fromkeys(("slice", "take"), _subscript),

@@ -1,5 +1,6 @@
 """Instances and near misses are what they claim to be, and each engine's program means what the term means."""
 
+import ast
 import random
 from itertools import islice
 
@@ -8,15 +9,19 @@ import pytest
 
 from rulewright.ir.build import apply, var
 from rulewright.ir.dtypes import BOOL, FLOAT32, dtype_named
-from rulewright.ir.ops import OPS
+from rulewright.ir.ops import ACCUMULATING, OPS
 from rulewright.ir.reference import approximate, evaluate
 from rulewright.ir.term import variables
 from rulewright.rules.parse import parse_expression, parse_rule
 from rulewright_verify.audit import drivers, onnx_source, pytensor_source
+from rulewright_verify.audit.enclosure import enclose, radius
+from rulewright_verify.audit.engines import ENGINES
 from rulewright_verify.audit.feeds import feeds
 from rulewright_verify.audit.instances import draw, instances
+from rulewright_verify.audit.judge import Difference
 from rulewright_verify.audit.near import VARIATIONS, near_misses
 from rulewright_verify.audit.program import Program, UnsupportedError, array_source, reference_inputs
+from rulewright_verify.audit.script import script
 from rulewright_verify.audit.source import load
 from tests.support import corpus
 
@@ -161,6 +166,20 @@ def test_each_operator_is_written_rightly_or_declared_missing(op, module, build,
             [result] = compile(build(program), None)[0](program.inputs)
             expected = reference(program.outputs[0], program)
             assert result.shape == expected.shape and np.allclose(result, expected, 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize("op", sorted(ACCUMULATING))
+def test_each_operator_that_accumulates_has_room_for_rounding(op):
+    program = program_with(op, FLOAT32)
+    [result] = enclose(program.outputs, program.values).outputs
+    assert radius(result.ravel()[-1]) > 2**-24 * abs(approximate(result.ravel()[-1]))
+
+
+def test_an_engines_message_stays_a_comment_in_its_script():
+    program = first("x * 1 => x")
+    difference = Difference("crash", "raised", "failed decoding: utf-7\0\nimport os", program.inputs)
+    tree = ast.parse(script(ENGINES["onnxruntime"], "1", program, difference, 1).encode())
+    assert "import os" not in ast.unparse(tree)
 
 
 def test_names_that_python_or_the_script_would_take_stay_data():

@@ -9,10 +9,13 @@ import pytensor.tensor as pt
 import pytest
 import torch
 from pytensor.graph import ancestors
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.passes.shape_prop import ShapeProp
 
 from experiments.engines.hosts import OnnxHost
 from rulewright.export.engines import ENGINES
+from rulewright.export.runtime import expr
+from rulewright.export.runtime.dims import Size
 from rulewright.ir.ops import OPS
 
 
@@ -61,6 +64,20 @@ def test_each_engine_declares_the_operators_that_it_lacks():
     assert {name: operators - e.operators - e.written_out for name, e in ENGINES.items()} == lacking
 
 
+def test_the_runtime_puts_each_operator_in_its_family():
+    """It cannot import the operator table, and would take an operator that it does not know for elementwise."""
+    for family, names in (("reduction", expr.REDUCTIONS), ("scan", expr.SCANS), ("structure", expr.STRUCTURES)):
+        assert names == {op.name for op in OPS.values() if op.family == family}
+
+
+@pytest.mark.parametrize(
+    "op", [op for op in OPS.values() if op.partial and op.name not in ("shl", "shr")], ids=lambda op: op.name
+)
+def test_the_runtime_knows_that_a_partial_operator_may_be_undefined(op):
+    operands = [expr.unknown("float32", (Size(),)) for _ in range(op.arity)]
+    assert not expr.make(op.name, *operands, dtype="int8" if op.name == "cast" else "").defined
+
+
 def test_names_stay_data(module_of):
     module = module_of("ruleset é 1.2.3\nos.system/é: RULES * 1 => RULES", "onnxscript")
     assert (module.RULESET, module.VERSION, module.RULES[0].name) == ("é", "1.2.3", "os.system/é")
@@ -95,6 +112,17 @@ def test_symbolic_sizes_are_compared_by_name_and_read_at_run_time(module_of):
     feed = type("Program", (), {"inputs": {"x": np.ones((5, 3), np.float32)}})
     assert "Mul" not in op_types(result)
     assert OnnxHost().run(result, feed)[0].tolist() == [[0, 0, 0]] * 5
+
+
+@pytest.mark.parametrize("target", ["pytensor", "fx"])
+def test_sizes_are_computed_at_run_time(module_of, target):
+    module = module_of("sum(ones_like(X)) => 2 * m * n + n for X[m, n]", target)
+    if target == "pytensor":
+        x = pt.matrix("x")
+        assert module.rewrite(pt.ones_like(x).sum()).eval({x: np.ones((3, 5))}, mode="FAST_COMPILE") == 35
+    else:
+        graph = make_fx(lambda x: torch.ones_like(x).sum(), tracing_mode="symbolic")(torch.ones(2, 4))
+        assert module.rewrite(graph)(torch.ones(3, 5)).item() == 35
 
 
 def test_a_variable_binds_only_to_what_is_defined_unless_the_lock_says_more(module_of):

@@ -1,6 +1,9 @@
+import ast
 import json
 import subprocess
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 import cvc5
 import jsonschema
@@ -10,7 +13,8 @@ from egglog import bindings
 
 from rulewright.cli.main import main
 from rulewright.export.as_json import schema
-from rulewright.export.targets import APPLYING, export
+from rulewright.export.engines import ENGINES
+from rulewright.export.targets import APPLYING, TARGETS, export
 from rulewright.ir.ops import OPS
 from rulewright.rules.policy import Policy
 from rulewright.rules.ruleset import parse_rules
@@ -115,3 +119,27 @@ def test_exact_takes_no_unproved_rule_about_floats(target):
     unlocked = LockedRuleset(parse_rules("x + 0 => x in float32"), None)
     assert export(unlocked, target, Policy(unproved=True)).exported
     assert not export(unlocked, target, Policy(unproved=True, exact=True)).exported
+
+
+def test_names_stay_text(export_text):
+    """Each of these is a word of egglog or SMT-LIB, or a name that the generated text has for itself."""
+    rules = "ruleset rule/é 1.0.0\ncheck-sat/é: e * 1 + (rule + é) * t0 * s => e + (rule + é) * t0 * s  # ) (exit)"
+    assert z3_answers(export_text(rules, "smtlib").text) == ["unsat"]
+    x = '(Input "x" "real" (Scalar))'
+    rest = f"(Mul (Mul (Add {x} {x}) {x}) {x})"
+    run_egglog(
+        export_text(rules, "egglog").text + f'(let $e (Add (Mul {x} (Number "1" "real")) {rest}))'
+        f"(run-schedule (saturate analysis) rewrites) (check (= $e (Add {x} {rest})))"
+    )
+    assert json.loads(export_text(rules, "json").text)["rules"][0]["name"] == "check-sat/é"
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_file_name_cannot_break_out_of_its_place(target):
+    """A ruleset with no name takes that of its file, which may hold anything."""
+    name = 'a"""\'\n(exit)\rimport os\u2028{0}'
+    ruleset = replace(parse_rules("x * 1 => x"), path=Path(f"{name}.rules"))
+    text = export(LockedRuleset(ruleset, None), target, Policy(unproved=True)).text
+    assert not any(line.startswith(("(exit)", "import os")) for line in text.splitlines())
+    if target in ENGINES:
+        assert name in [node.value for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant)]

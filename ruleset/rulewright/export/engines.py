@@ -46,7 +46,7 @@ ONNX = Engine(
     "ONNX",
     frozenset(
         {*onnx_table.ONNX_ELEMENTWISE, *onnx_table.ONNX_INTEGER, *onnx_table.ONNX_REDUCTIONS, *onnx_table.ONNX_OTHERS}
-        | {"any", "all", "floordiv"}
+        | {"floordiv"}
     ),
     MACHINE_TYPES,
     frozenset({"outer", "variance", "log1p", "expm1"}),

@@ -10,12 +10,12 @@ from rulewright.export.engines import Engine
 from rulewright.export.probe import trials
 from rulewright.export.result import Claim, Export, InexpressibleError, LeftOut, check_evidence, claims_of
 from rulewright.export.runtime.patterns import RuleSpec
-from rulewright.export.terms import array_nodes, check_extent, inlined
-from rulewright.ir.build import apply, cast, make, transform
+from rulewright.export.terms import array_nodes, check_extent, counted, inlined
+from rulewright.ir.build import transform
 from rulewright.ir.dtypes import BOOL, REAL, DType, dtype_named
 from rulewright.ir.expand import expand
 from rulewright.ir.ops import OPS
-from rulewright.ir.term import Term, literal, variables, walk
+from rulewright.ir.term import Term, variables, walk
 from rulewright.rules.policy import Policy, in_type, mentions_domain
 from rulewright.rules.rule import Rule, functions_in
 from rulewright.rules.store import LockedRuleset
@@ -114,7 +114,8 @@ def _in_engine_words(rule: Rule, reals: bool, engine: Engine) -> Rule:
     # log1p and expm1 are there for their accuracy, so a result never has them written out.
     matched = engine.written_out | {"nnz"}
     produced = (matched | engine.produced_out) - {"log1p", "expm1"}
-    left, right = expand(_counted(written.left), matched, reals), expand(_counted(written.right), produced, reals)
+    left = expand(transform(written.left, counted), matched, reals)
+    right = expand(transform(written.right, counted), produced, reals)
     check_extent(left, right, *written.terms[2:])
     if left is right:
         hidden = [node for node in walk(rule.right, rule.left) if node.op in matched | produced | {"call"}]
@@ -125,18 +126,6 @@ def _in_engine_words(rule: Rule, reals: bool, engine: Engine) -> Rule:
             f"{engine.title} has no `{name}`, and with that written out the two sides are the same"
         )
     return replace(written, left=left, right=right)
-
-
-def _counted(term: Term) -> Term:
-    """`nnz` as a sum in its own type, since no engine has the unbounded integers of its definition."""
-
-    def change(node: Term) -> Term:
-        if node.op != "nnz":
-            return node
-        present = apply("ne", node.args[0], literal(0, node.args[0].dtype))
-        return make("sum", (cast(present, node.dtype),), node.attrs._replace(dtype=None))
-
-    return transform(term, change)
 
 
 def _check_operators(rule: Rule, reals: bool, engine: Engine) -> None:

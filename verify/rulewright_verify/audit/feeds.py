@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from rulewright.errors import RulewrightError
+from rulewright.export.runtime.values import DIVISIONS
 from rulewright.ir.reference import UNDEFINED, Array, evaluate
 from rulewright.ir.term import Term, variables
 from rulewright_verify.audit.instances import draw, filled
 from rulewright_verify.audit.near import special_values
 from rulewright_verify.audit.program import Program, Values, array_nodes, reference_inputs, shape_of
 
-_DIVISIONS = ("floordiv", "mod", "tdiv", "tmod")
 _ORDINARY_SPECIALS, _MIXTURES = 3, 3
 
 
@@ -51,7 +51,7 @@ def _mixture(choices: dict[Term, list[float]], chance: random.Random) -> Values:
 
 def _divides_safely(program: Program, feed: Values) -> bool:
     """Dividing an integer by zero, or the least one by -1, traps in hardware. That is the caller's fault."""
-    divisions = [n for n in array_nodes(*program.outputs) if n.op in _DIVISIONS and n.dtype.is_word]
+    divisions = [n for n in array_nodes(*program.outputs) if n.op in DIVISIONS and n.dtype.is_word]
     inputs = reference_inputs(variables(*divisions), {**feed, **program.constants})
     known: dict[Term, Array] = {}
     try:

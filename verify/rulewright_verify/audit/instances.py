@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rulewright.errors import RulewrightError
 from rulewright.ir.build import NONE, make, substitute, var
-from rulewright.ir.dtypes import BOOL, FLOAT32, INTEGER, REAL, DType, dtype_named
+from rulewright.ir.dtypes import BOOL, FLOAT32, INTEGER, REAL, DType
 from rulewright.ir.expand import expand
 from rulewright.ir.ops import OPS
 from rulewright.ir.reference import UNDEFINED, UNSURE, approximate, evaluate, guard_holds
@@ -22,6 +22,7 @@ from rulewright.ir.sizes import as_term, is_run
 from rulewright.ir.term import Term, literal, variables, walk
 from rulewright.rules.rule import Rule
 from rulewright_verify.audit.program import (
+    INT64,
     MACHINE_TYPES,
     Program,
     Values,
@@ -31,7 +32,6 @@ from rulewright_verify.audit.program import (
     shape_of,
 )
 
-INT64 = dtype_named("int64")
 _SHAPE_TRIES, _VALUE_TRIES, _DEAD_ENDS = 300, 60, 4
 _MOST_ELEMENTS = 4096
 

@@ -17,8 +17,8 @@ from rulewright.ir.ops import OPS
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Term, literal, variables
 from rulewright.rules.rule import Rule
-from rulewright_verify.audit.instances import INT64, Case, cases, declared_sizes, draw, filled, guarded, program_of
-from rulewright_verify.audit.program import Program, array_nodes, operands, shape_of
+from rulewright_verify.audit.instances import Case, cases, declared_sizes, draw, filled, guarded, program_of
+from rulewright_verify.audit.program import INT64, Program, array_nodes, operands, shape_of
 
 _INT32, _UINT8 = dtype_named("int32"), dtype_named("uint8")
 

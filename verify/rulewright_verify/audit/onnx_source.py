@@ -8,23 +8,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.export.runtime.onnx_table import ONNX_ELEMENTWISE, ONNX_INTEGER, ONNX_REDUCTIONS
+from rulewright.export.runtime.onnx_table import ONNX_ELEMENTWISE, ONNX_INTEGER, ONNX_REDUCTIONS, onnx_spelling
 from rulewright.ir.build import apply, cast, make
-from rulewright.ir.dtypes import BOOL, DType, dtype_named
+from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.term import Term, literal
-from rulewright_verify.audit.program import Program, UnsupportedError, array_nodes, array_source, operands, shape_of
+from rulewright_verify.audit.program import (
+    INT64,
+    Program,
+    UnsupportedError,
+    array_nodes,
+    array_source,
+    operands,
+    shape_of,
+)
 from rulewright_verify.audit.source import axes_of, in_other_words, load, sizes_of
 
 OPSET, IR_VERSION = 21, 10
 IMPORTS = "import numpy as np\nimport onnx\nfrom onnx import TensorProto, helper, numpy_helper\n"
 # Operators that no ONNX user writes with a few nodes.
 MISSING = frozenset({"cumprod", "cummin", "cummax", "sort", "argsort", "set_slice"})
-_REDUCE = {**ONNX_REDUCTIONS, "any": "ReduceMax", "all": "ReduceMin"}
-_INT64 = dtype_named("int64")
 
 
 def _element(dtype: DType) -> str:
-    return "TensorProto." + {"float32": "FLOAT", "float64": "DOUBLE"}.get(dtype.name, dtype.name.upper())
+    return f"TensorProto.{onnx_spelling(dtype.name).upper()}"
 
 
 class _Graph:
@@ -67,9 +73,9 @@ class _Graph:
             return node.name if known is None else self.constant(known, node.name)
         if node.op == "literal":
             return self.constant(np.array(node.value, node.dtype.name))
-        if node.op in _REDUCE:
+        if node.op in ONNX_REDUCTIONS:
             axes = [] if node.attrs.axis is None else [self.ints(node.attrs.axis)]
-            return self.node(_REDUCE[node.op], *xs, *axes, keepdims=int(node.attrs.keepdims))
+            return self.node(ONNX_REDUCTIONS[node.op], *xs, *axes, keepdims=int(node.attrs.keepdims))
         if node.dtype.is_word and node.op in ONNX_INTEGER:
             return self.node(ONNX_INTEGER[node.op], *xs)
         if node.op in ONNX_ELEMENTWISE:
@@ -154,8 +160,8 @@ def _isfinite(graph: _Graph, node: Term, x: str) -> str:
 
 
 def _arange(graph: _Graph, node: Term) -> str | Term:
-    if node.dtype is not _INT64:
-        return cast(make(node.op, node.args, node.attrs._replace(dtype=_INT64)), node.dtype)
+    if node.dtype is not INT64:
+        return cast(make(node.op, node.args, node.attrs._replace(dtype=INT64)), node.dtype)
     return graph.node("Range", *map(graph.ints, (0, *node.shape, 1)))
 
 

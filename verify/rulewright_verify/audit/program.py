@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
+from rulewright.export.runtime.values import INTEGER_TYPES
 from rulewright.ir.dtypes import BOOL, REAL, DType, dtype_named
 from rulewright.ir.numbers import literal_text
 from rulewright.ir.ops import OPS
@@ -17,8 +18,8 @@ from rulewright.ir.syntax.printer import declaration, show
 from rulewright.ir.term import Term, variables, walk
 
 Values: TypeAlias = dict[str, NDArray[Any]]
-_WORDS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-MACHINE_TYPES = frozenset(map(dtype_named, ["bool", "float16", "float32", "float64", *_WORDS]))
+INT64 = dtype_named("int64")
+MACHINE_TYPES = frozenset(map(dtype_named, ["bool", "float16", "float32", "float64", *INTEGER_TYPES]))
 
 
 class UnsupportedError(Exception):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 
+from rulewright.export.result import comment
 from rulewright_verify.audit.engines import Engine
 from rulewright_verify.audit.judge import Difference
 from rulewright_verify.audit.program import Program, array_source
@@ -15,9 +16,8 @@ _WHOLE = "differs = [(x.shape, x.dtype) for x in off] != [(x.shape, x.dtype) for
 def script(engine: Engine, version: str, program: Program, difference: Difference, timeout: float) -> str:
     """Python text that exits with 0 only if the difference is gone."""
     summary = [f"{engine.name} {version}, {difference.kind}: {difference.detail}", f"    {program}"]
-    # A comment ends only at a line break, so nothing that an engine or a rule file wrote can get out of one.
-    head = [f"# {' '.join(line.splitlines())}" for line in summary]
-    head += ["# Exits with 1, or dies, while the engine still does this."]
+    # Python would take `coding: ...` in either of the first two lines for an encoding, so those are ours.
+    head = comment("#", "Exits with 1, or dies, while the engine still does this:", "", *summary)
     inputs = "".join(f"    {name!r}: {array_source(value)},\n" for name, value in difference.feed.items())
     main = [
         f"inputs = {{\n{inputs}}}" if inputs else "inputs = {}",
@@ -29,7 +29,7 @@ def script(engine: Engine, version: str, program: Program, difference: Differenc
         *_test(difference),
     ]
     blocks = [
-        "\n".join(head) + "\n\n" + "import faulthandler\n" * (difference.symptom == "hung") + engine.imports,
+        head + "\n" + "import faulthandler\n" * (difference.symptom == "hung") + engine.imports,
         engine.write(program),
         *(_without_annotations(inspect.getsource(function)) for function in (engine.optimiser, engine.compile)),
         "\n".join(main),

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from rulewright.ir.build import NONE, apply, cast
+from rulewright.export.terms import counted
+from rulewright.ir.build import NONE
 from rulewright.ir.expand import definition
-from rulewright.ir.term import Term, literal
+from rulewright.ir.term import Term
 from rulewright_verify.audit.program import UnsupportedError, operands, shape_of
 
 
@@ -21,12 +22,10 @@ def axes_of(node: Term) -> tuple[int, ...]:
 
 def in_other_words(node: Term) -> Term:
     """An operator that an engine lacks, as its users write it."""
-    x = node.args[0]
     if node.op == "nnz":
-        counted = cast(apply("ne", x, literal(0, x.dtype)), node.dtype)
-        return apply("sum", counted, axis=node.attrs.axis, keepdims=node.attrs.keepdims)
+        return counted(node)
     if (body := definition(node, floats_too=True)) is None:
-        raise UnsupportedError(f"there is no `{node.op}` for {x.dtype}")
+        raise UnsupportedError(f"there is no `{node.op}` for {node.args[0].dtype}")
     return body
 
 

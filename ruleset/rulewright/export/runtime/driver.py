@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -253,7 +254,7 @@ def check_shift(count: Expr) -> None:
         raise DeclinedError("the shift count may be out of range")
 
 
-def size_source(step: Step, size: Size) -> tuple[Expr, int]:
+def _size_source(step: Step, size: Size) -> tuple[Any, int]:
     """A value that the program computes anyway, and its axis of this size. Inputs of the match are preferred."""
     pending, seen = deque([*step.leaves, *step.root.inputs]), set[Expr]()
     while pending and len(seen) < 500:
@@ -263,10 +264,20 @@ def size_source(step: Step, size: Size) -> tuple[Expr, int]:
             pending += expr.inputs or expr.args
             for axis, dim in enumerate(expr.shape if isinstance(expr.shape, tuple) else ()):
                 if expr.source is not None and same_size(dim, size):
-                    return expr, axis
+                    return expr.source, axis
     raise DeclinedError("no value has this size")
 
 
-def size_terms(step: Step, dim: Dim) -> list[tuple[int, list[tuple[Expr, int]]]]:
-    """A size as a sum of products: each with a whole factor, and the axes whose sizes it multiplies."""
-    return [(scale, [size_source(step, size) for size in part]) for part, scale in polynomial(dim).items()]
+def written_size(
+    step: Step, dim: Dim, length: Callable[[Any, int], Any], whole: Callable[[int], Any], combine: Callable[..., Any]
+) -> Any:
+    """A size as a sum of products, in an engine's own values.
+
+    They come from `length(value, axis)`, `whole(number)`, and `combine("add" or "mul", a, b)`.
+    """
+    products = []
+    for part, scale in (polynomial(dim) or {(): 0}).items():
+        factors = [length(*_size_source(step, size)) for size in part]
+        factors += [] if scale == 1 and factors else [whole(scale)]
+        products.append(reduce(partial(combine, "mul"), factors))
+    return reduce(partial(combine, "add"), products)

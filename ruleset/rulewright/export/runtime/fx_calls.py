@@ -41,25 +41,9 @@ FRESH_CALLS = frozenset(
     | {"logical_and", "logical_or", "logical_xor", "logical_not", "clamp_min", "clamp_max", "constant_pad_nd"}
 )
 _SEES_STRIDES = {"as_strided", "stride", "view_as_complex", "is_contiguous", "data_ptr", "storage_offset"}
-_IN_PLACE_OPERATORS = {"setitem", "delitem", "setattr", "__setitem__"} | {
-    spelling.format(name)
-    for name in [
-        "add",
-        "sub",
-        "mul",
-        "truediv",
-        "floordiv",
-        "mod",
-        "pow",
-        "and",
-        "or",
-        "xor",
-        "lshift",
-        "rshift",
-        "matmul",
-    ]
-    for spelling in ("i{}", "__i{}__")
-}
+# `iadd` and the rest of Python's augmented assignments.
+_AUGMENTED = [name for name in operator.__all__ if name[0] == "i" and hasattr(operator, f"__{name[1:]}__")]
+_IN_PLACE_OPERATORS = {"setitem", "delitem", "setattr", "__setitem__", *_AUGMENTED, *map("__{}__".format, _AUGMENTED)}
 
 
 class Call(NamedTuple):

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import itertools
 import operator
-from functools import reduce
 from typing import Any
 
 import torch
 
 from rulewright.export.runtime.dims import DeclinedError, Dim, settled
-from rulewright.export.runtime.driver import Step, size_terms
+from rulewright.export.runtime.driver import Step, written_size
 from rulewright.export.runtime.expr import COMPARISONS, Expr, axes_of, make
 from rulewright.export.runtime.fx_types import TO_FLOAT, is_safe_scalar
 from rulewright.export.runtime.torch_table import TORCH_ELEMENTWISE, TORCH_REDUCTIONS
@@ -74,12 +73,13 @@ class FxWriter:
         dim = None if dim is None else settled(dim)
         if dim is None or isinstance(dim, int):
             return dim
-        products = []
-        for scale, axes in size_terms(self.step, dim):
-            factors = [self._add("call_function", torch.ops.aten.sym_size.int, x.source, axis) for x, axis in axes]
-            factors += [] if scale == 1 and factors else [scale]
-            products.append(reduce(lambda a, b: self._add("call_function", operator.mul, a, b), factors))
-        return reduce(lambda a, b: self._add("call_function", operator.add, a, b), products)
+        return written_size(
+            self.step,
+            dim,
+            lambda x, axis: self._add("call_function", torch.ops.aten.sym_size.int, x, axis),
+            int,
+            lambda op, a, b: self._add("call_function", getattr(operator, op), a, b),
+        )
 
     def _neighbour(self, dtype: str) -> Any:
         """A tensor on the right device. If `dtype` is not known, it is of that type too."""

@@ -12,15 +12,12 @@ from onnx import TensorProto
 from rulewright.export.runtime.dims import DeclinedError, Dim, Shape, Size, at_most, broadcast, ranked, settled, static
 from rulewright.export.runtime.driver import check_shift
 from rulewright.export.runtime.expr import Expr, constant, make, number, shape_vector, unknown, with_ones
-from rulewright.export.runtime.onnx_table import ONNX_ELEMENTWISE, ONNX_INTEGER, ONNX_REDUCTIONS
+from rulewright.export.runtime.onnx_table import ONNX_ELEMENTWISE, ONNX_INTEGER, ONNX_REDUCTIONS, onnx_spelling
 from rulewright.export.runtime.readings import Subscript, padded, subscripted
 from rulewright.export.runtime.spans import span_of_type
 from rulewright.export.runtime.values import INTEGER_TYPES, MACHINE_TYPES, as_type, is_float
 
-ONNX_TYPES = {
-    name: getattr(TensorProto, {"float32": "FLOAT", "float64": "DOUBLE"}.get(name, name.upper()))
-    for name in MACHINE_TYPES
-}
+ONNX_TYPES = {name: getattr(TensorProto, onnx_spelling(name).upper()) for name in MACHINE_TYPES}
 _TYPE_NAMES = {code: name for name, code in ONNX_TYPES.items()}
 _ELEMENTWISE_OPS = {
     **{op_type: op for op, op_type in ONNX_INTEGER.items()},

@@ -10,6 +10,8 @@ ONNX_ELEMENTWISE = {
 # On integers these take the place of the operators above. Div truncates there.
 ONNX_INTEGER = {"tdiv": "Div", "and": "BitwiseAnd", "or": "BitwiseOr", "xor": "BitwiseXor", "not": "BitwiseNot"}
 ONNX_REDUCTIONS = {
+    # First, since ReduceMax and ReduceMin are read back as `max` and `min`.
+    **{"any": "ReduceMax", "all": "ReduceMin"},
     **{op: f"Reduce{op.capitalize()}" for op in ("sum", "prod", "mean", "min", "max")},
     "sumsq": "ReduceSumSquare",
 }
@@ -28,3 +30,8 @@ RUNTIME_GAPS = {
     **dict.fromkeys(("Max", "Min", "Pad"), "int16 uint16"),
     **{"Einsum": "int8 int16 uint8 uint16 uint32 uint64", "Where": "int16 uint16 uint64 bool"},
 }
+
+
+def onnx_spelling(dtype: str) -> str:
+    """The standard's name for an element type."""
+    return {"float32": "float", "float64": "double"}.get(dtype, dtype)

@@ -10,10 +10,16 @@ import numpy as np
 from onnx import defs, helper, numpy_helper
 
 from rulewright.export.runtime.dims import DeclinedError, Dim, at_most, ranked, same_size, settled, static
-from rulewright.export.runtime.driver import Step, size_terms
+from rulewright.export.runtime.driver import Step, written_size
 from rulewright.export.runtime.expr import Expr, axes_of, make, moved_ones, number, postorder
 from rulewright.export.runtime.onnx_read import ONNX_TYPES
-from rulewright.export.runtime.onnx_table import ONNX_ELEMENTWISE, ONNX_INTEGER, ONNX_REDUCTIONS, RUNTIME_GAPS
+from rulewright.export.runtime.onnx_table import (
+    ONNX_ELEMENTWISE,
+    ONNX_INTEGER,
+    ONNX_REDUCTIONS,
+    RUNTIME_GAPS,
+    onnx_spelling,
+)
 from rulewright.export.runtime.values import INTEGER_TYPES, Value, as_type, is_float
 
 _END = 2**63 - 1
@@ -70,8 +76,7 @@ class _OnnxWriter:
             raise DeclinedError(f"opset {self.opset} has no {op_type}") from None
         if on:
             typed = schema.outputs[0] if op_type in ("Where", "ConstantOfShape") else schema.inputs[0]
-            spelled = {"float32": "float", "float64": "double"}.get(on, on)
-            if f"tensor({spelled})" not in typed.types or on in RUNTIME_GAPS.get(op_type, "").split():
+            if f"tensor({onnx_spelling(on)})" not in typed.types or on in RUNTIME_GAPS.get(op_type, "").split():
                 raise DeclinedError(f"{op_type} does not take {on}")
         if len(inputs) > schema.max_input or not set(attributes) <= set(schema.attributes):
             raise DeclinedError(f"{op_type} has another form in opset {self.opset}")
@@ -90,12 +95,13 @@ class _OnnxWriter:
         return parts[0] if len(parts) == 1 else self.node("Concat", *parts, axis=0)
 
     def _size(self, dim: Dim) -> Any:
-        products = []
-        for scale, axes in size_terms(self.step, dim) or [(0, [])]:
-            factors = [self.node("Gather", self.node("Shape", x.source), self.constant([axis])) for x, axis in axes]
-            factors += [] if scale == 1 and factors else [self.constant([scale])]
-            products.append(reduce(lambda a, b: self.node("Mul", a, b), factors))
-        return reduce(lambda a, b: self.node("Add", a, b), products)
+        return written_size(
+            self.step,
+            dim,
+            lambda x, axis: self.node("Gather", self.node("Shape", x), self.constant([axis])),
+            lambda count: self.constant([count]),
+            lambda op, a, b: self.node(ONNX_ELEMENTWISE[op], a, b),
+        )
 
     def scalar_size(self, dim: Dim | None) -> Any:
         dim = settled(dim or 0)
@@ -115,7 +121,7 @@ class _OnnxWriter:
         special = getattr(self, f"_write_{expr.op}", None)
         if special is not None:
             return special(expr)
-        if expr.op in ONNX_REDUCTIONS or expr.op in ("any", "all"):
+        if expr.op in ONNX_REDUCTIONS:
             return self._reduction(expr)
         return self._elementwise(expr)
 
@@ -132,7 +138,7 @@ class _OnnxWriter:
         return self.node(op_type, *self.operands(expr), on=on)
 
     def _reduction(self, expr: Expr) -> Any:
-        op_type = ONNX_REDUCTIONS[{"any": "max", "all": "min"}.get(expr.op, expr.op)]
+        op_type = ONNX_REDUCTIONS[expr.op]
         [x] = self.operands(expr)
         more: dict[str, Any] = {"keepdims": int(expr.keepdims), "on": expr.dtype}
         if expr.axis == ():

@@ -11,7 +11,7 @@ from pytensor.graph import Constant, FunctionGraph, Variable, node_rewriter
 from pytensor.tensor.math import Min
 
 from rulewright.export.runtime.dims import DeclinedError, Dim, Shape, Size, ranked, settled, unknown_shape
-from rulewright.export.runtime.driver import HORIZON, EditableProgram, Step, size_terms
+from rulewright.export.runtime.driver import HORIZON, EditableProgram, Step, written_size
 from rulewright.export.runtime.expr import Expr, axes_of, constant, moved_ones, postorder
 from rulewright.export.runtime.patterns import RuleSpec
 from rulewright.export.runtime.pytensor_read import read_pytensor
@@ -102,11 +102,7 @@ class _PyTensorWriter:
         dim = None if dim is None else settled(dim)
         if not isinstance(dim, Size):
             return dim
-        products = []
-        for scale, axes in size_terms(self.step, dim):
-            factors = [x.source.shape[axis] for x, axis in axes] + ([] if scale == 1 and axes else [scale])
-            products.append(factors[0] if len(factors) == 1 else pt.mul(*factors))
-        return products[0] if len(products) == 1 else pt.add(*products)
+        return written_size(self.step, dim, lambda x, axis: x.shape[axis], int, lambda op, *xs: getattr(pt, op)(*xs))
 
     def _top(self, expr: Expr, *xs: Any) -> Any:
         op, dtype = expr.op, expr.dtype
