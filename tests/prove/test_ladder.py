@@ -73,9 +73,8 @@ def test_fast_math_flags(text, needed):
 
 @pytest.mark.parametrize("flag", ["nnan", "ninf"])
 def test_a_flag_does_not_rule_out_an_undefined_branch_that_is_not_taken(flag):
-    rule = parse_rule(
-        "def f(x, y) = where(abs(x) < 200, cast(cast(x, int8), float32), y)\nf(x, 1) => f(x, 2) in float32"
-    )
+    side = "where(abs(x) < 200, cast(cast(x, int8), float32), {})"
+    rule = parse_rule(f"{side.format(1)} => {side.format(2)} in float32")
     assert prove(rule, AMPLE, flags={flag}, bounded=False).status == "open"
 
 
