@@ -219,6 +219,43 @@ def test_fx_exported_programs(module_of):
     assert result(torch.ones(6, 4), torch.ones(4, 5)).item() == 120
 
 
+@pytest.mark.parametrize(
+    ("declared", "shapes"),
+    [
+        ("A[k], B[k, n]", [(3,), (3, 4)]),
+        ("A[b, m, k], B[k]", [(2, 5, 3), (3,)]),
+        ("A[b, m, k], B[k, n]", [(2, 5, 3), (3, 4)]),
+        ("A[m, k], B[b, k, n]", [(5, 3), (2, 3, 4)]),
+        ("A[b, m, k], B[b, k, n]", [(2, 5, 3), (2, 3, 4)]),
+        ("A[a, b, m, k], B[a, b, k, n]", [(2, 6, 5, 3), (2, 6, 3, 4)]),
+    ],
+)
+def test_fx_products_that_aten_takes_apart(module_of, declared, shapes):
+    module = module_of(f"abs(-A @ B) => abs(A @ B) for {declared}", "fx")
+    a, b = (torch.arange(float(np.prod(shape))).reshape(shape) - 4 for shape in shapes)
+    result = module.rewrite(make_fx(lambda a, b: (-a @ b).abs())(a, b))
+    assert calls(result).count("matmul.default") == 1
+    torch.testing.assert_close(result(a, b), (a @ b).abs())
+
+
+def test_fx_takes_no_other_folding_for_a_product(module_of):
+    module = module_of("A @ -B => -(A @ B) for A[b, m, k], B[k, n]", "fx")
+    for function, shape in (
+        (lambda a, b: (a.reshape(6, 2) @ -b).reshape(2, 3, 2), (2, 2, 3)),
+        (lambda a, b: (a.reshape(6, 2) @ -b).reshape(3, 2, 2), (2, 3, 2)),
+    ):
+        graph = make_fx(function)(torch.ones(shape), torch.ones(2, 2))
+        assert calls(module.rewrite(graph)) == calls(graph)
+
+
+def test_pytensor_pads_in_the_type_of_its_result(module_of):
+    module, x = module_of("sum(pad(v, 1, 2, 0)) => sum(v) for v[n]", "pytensor"), pt.fvector("x")
+    for padded in (pt.pad(x, (1, 2)), pt.pad(x, (1, 2)).astype("float32")):
+        result = module.rewrite(padded.sum())
+        assert not any(value.owner and type(value.owner.op).__name__ == "Pad" for value in ancestors([result]))
+        assert (result.dtype, result.eval({x: [1, 2]}, mode="FAST_COMPILE")) == (padded.dtype, 3)
+
+
 def test_a_file_with_no_lock_is_verified_and_its_false_rule_left_out(tmp_path):
     (tmp_path / "a.rules").write_text("good: -(-x) => x\nbad: x + 1 => x\n")
     code = "import sys; from rulewright.cli.main import main; sys.exit(main())"

@@ -153,11 +153,24 @@ def _aten_reshape(name: str) -> Any:
 
 
 def _rewrite_in_place(module: Any, rules: Sequence[RuleSpec], cheaper_only: bool) -> bool:
+    # `v @ A` ends by squeezing a product in place. Nothing else sees that product, so a view of it is the same.
+    squeezes = [node for node in module.graph.nodes if _squeezes_a_product(node)]
+    for node in squeezes:
+        node.target = torch.ops.aten.squeeze.dim
     program = _FxProgram(module)
-    changed = bool(program.rewrite(rules, cheaper_only))
-    if changed:
+    if program.rewrite(rules, cheaper_only):
         program.finish()
-    return changed
+        return True
+    for node in squeezes:
+        node.target = torch.ops.aten.squeeze_.dim
+    return False
+
+
+def _squeezes_a_product(node: Any) -> bool:
+    if node.target is not torch.ops.aten.squeeze_.dim:
+        return False
+    [operand, *_] = node.all_input_nodes
+    return operand.target is torch.ops.aten.mm.default and len(operand.users) == 1
 
 
 class RulePass(PassBase):  # type: ignore[misc]

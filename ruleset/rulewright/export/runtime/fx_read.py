@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import torch
 
-from rulewright.export.runtime.dims import DeclinedError, Dim, Shape, broadcast, ranked
+from rulewright.export.runtime.dims import DeclinedError, Dim, Shape, broadcast, ranked, same_shape
 from rulewright.export.runtime.driver import check_shift
 from rulewright.export.runtime.expr import COMPARISONS, Expr, converted, make, number, unknown, with_ones
 from rulewright.export.runtime.fx_calls import FLOAT_LAYERS, FRESH_CALLS, Call, call_of
@@ -206,10 +206,17 @@ class FxReader:
         x, sizes = self.call.take_sizes("shape")
         if any(isinstance(size, torch.dtype) for size in sizes) or self.dtype not in ("", self.tensor(x).dtype):
             raise DeclinedError("it reads the bits as another type")
-        return make("reshape", self.tensor(x), sizes=sizes if _are_whole(sizes) else ranked(self.shape))
+        return self._reshaped(x, sizes if _are_whole(sizes) else ranked(self.shape))
 
     def _read_flatten(self) -> Expr:
-        return make("reshape", self.tensor(self.call.args[0]), sizes=ranked(self.shape))
+        return self._reshaped(self.call.args[0], ranked(self.shape))
+
+    def _reshaped(self, x: Any, sizes: Sequence[Dim]) -> Expr:
+        inner = self.tensor(x)
+        found = make("reshape", inner, sizes=sizes)
+        if inner.op == "matmul" and len(x.users) == 1:
+            found.readings += [form for form in _unfolded(*inner.args) if same_shape(form.shape, found.shape)]
+        return found
 
     def _read_unsqueeze(self) -> Expr:
         x, dim = self.call.take("input dim")
@@ -335,6 +342,24 @@ class FxReader:
 
 
 _DIAGONAL = {"diagonal": {"offset": 0, "dim1": 0, "dim2": 1}, "diag_embed": {"offset": 0, "dim1": -2, "dim2": -1}}
+
+
+def _unfolded(a: Expr, b: Expr) -> Iterator[Expr]:
+    """Products with the elements of `a @ b` in the same order. ATen folds batches, and makes a row of a vector."""
+    x, y = (operand.args[0] if operand.op == "reshape" else operand for operand in (a, b))
+    if not all(isinstance(operand.shape, tuple) and operand.shape for operand in (a, b, x, y)):
+        return
+    first, second, left, right = (ranked(operand.shape) for operand in (a, b, x, y))
+    if x is not a and a.rank == 2 and b.rank <= 2 and same_shape(left[-1:], first[-1:]):
+        yield make("matmul", x, b)
+    one_batch = a.rank == b.rank == 3 and same_shape(first[:1], second[:1]) and same_shape(left[:-2], right[:-2])
+    if one_batch and same_shape(left[-2:], first[-2:]) and same_shape(right[-2:], second[-2:]):
+        yield make("matmul", _unexpanded(x), _unexpanded(y))
+
+
+def _unexpanded(x: Expr) -> Expr:
+    inner = x.args[0] if x.op == "broadcast_to" else x
+    return inner if isinstance(inner.shape, tuple) and same_shape(inner.shape[-2:], ranked(x.shape)[-2:]) else x
 
 
 def _are_whole(given: Sequence[Any]) -> bool:

@@ -123,8 +123,18 @@ def _pytensor_fill(dtype: str, model: Expr, value: Expr) -> Expr:
     return found if op is None else make(op, model)
 
 
+def _pytensor_cast(dtype: str, x: Expr) -> Expr:
+    """`pt.pad` gives floatX whatever it is given, so a narrower float is padded by casting the result back."""
+    found = make("cast", x, dtype=dtype)
+    if x.op == "pad" and x.dtype == "float64" and is_float(dtype):
+        array, value = (arg.args[0] if arg.op == "cast" and arg.args[0].dtype == dtype else arg for arg in x.args)
+        if array.dtype == dtype:
+            found.readings.append(make("pad", array, converted(value, dtype), axis=x.axis, sizes=x.sizes))
+    return found
+
+
 _SCALAR_READERS: dict[str, Callable[..., Expr]] = {
-    "Cast": lambda dtype, x: make("cast", x, dtype=dtype),
+    "Cast": _pytensor_cast,
     "Identity": lambda dtype, x: x,
     "Sqr": _pytensor_square,
     "Reciprocal": lambda dtype, x: make("div", number(1, dtype), converted(x, dtype)),
@@ -155,7 +165,7 @@ def _with_vectors(product: Expr, squeezed: Expr) -> Expr:
     a, b = product.args
     row, column = _vector_in(a, -1), _vector_in(b, -2)
     pairs = [(row or a, column or b), (a, column or b), (row or a, b)]
-    if column is not None and a.op == "transpose" and a.rank == 2:
+    if column is not None and a.op == "transpose" and a.axis is None and a.rank == 2:
         pairs.insert(1, (column, a.args[0]))
     forms = [make("matmul", *pair) for pair in dict.fromkeys(pairs)]
     first, *others = [*(form for form in forms if same_shape(form.shape, squeezed.shape)), squeezed]
@@ -252,10 +262,11 @@ def _pytensor_set(node: Any, x: Expr, block: Expr, *indices: Expr) -> Expr:
 
 
 def _pytensor_pad(node: Any, x: Expr, widths: Expr, *values: Expr) -> Expr:
-    if node.op.pad_mode != "constant" or widths.value is None or node.outputs[0].dtype != x.dtype:
+    if node.op.pad_mode != "constant" or widths.value is None:
         raise DeclinedError("the rule language pads with a constant")
-    counts = np.broadcast_to(widths.value, (x.rank, 2)).tolist()
-    return padded(x, converted(values[0], x.dtype), [(axis, low, high) for axis, (low, high) in enumerate(counts)])
+    dtype, counts = node.outputs[0].dtype, np.broadcast_to(widths.value, (x.rank, 2)).tolist()
+    widened = [(axis, low, high) for axis, (low, high) in enumerate(counts)]
+    return padded(converted(x, dtype), converted(values[0], dtype), widened)
 
 
 def _pytensor_diag(node: Any, x: Expr) -> Expr:
