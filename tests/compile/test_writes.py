@@ -143,3 +143,17 @@ FUNCTIONS = [value for value in list(globals().values()) if getattr(value, "__mo
 def test_writes_to_temporaries(function, exact, order):
     rng = np.random.default_rng(1)
     check(function, np.asarray(rng.normal(size=(4, 5)), order=order), rng.normal(size=5), exact=exact)
+
+
+def test_a_copy_that_a_layout_forced_does_not_become_a_view():
+    def gathered(x, at):
+        columns = x[:, at]
+        return columns.reshape(-1).reshape(3, 3), columns
+
+    def written(x, at):
+        total = x.T + x
+        total[0] = at
+        return total.T.ravel().reshape(3, 3), total
+
+    for function in (gathered, written):
+        check(function, np.arange(9.0).reshape(3, 3), np.array([2, 0, 0]))

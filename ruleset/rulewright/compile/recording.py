@@ -101,9 +101,9 @@ def _output(leaf: Any) -> Output | Fixed:
     x = as_tracer(leaf)
     buffer = x.buffer
     in_order = buffer.c_order and not x.views and len(x.form.shape) > 1
-    return Output(
-        x.term, x.form, _Identity(x), _Identity(buffer.group), bool(buffer.outside), buffer.read_only, in_order
-    )
+    # Rewriting may change a layout, and so turn a copy into a view. Such results are kept apart.
+    memory = buffer if any(each.maybe_copy for each in buffer.group) else buffer.group
+    return Output(x.term, x.form, _Identity(x), _Identity(memory), bool(buffer.outside), buffer.read_only, in_order)
 
 
 class _Identity:

@@ -23,12 +23,14 @@ class Buffer:
     depends on layouts, so after a write to one of them the others can no longer be read.
     """
 
-    __slots__ = ("c_order", "group", "owner", "read_only", "spoiled", "stored", "term")
+    __slots__ = ("c_order", "group", "maybe_copy", "owner", "read_only", "spoiled", "stored", "term")
 
     def __init__(self, term: Term, owner: str = "") -> None:
         self.term = term
         self.owner = owner
         self.group = [self]
+        # Whether NumPy makes it a view or a copy according to a layout, as in `reshape`.
+        self.maybe_copy = False
         self.read_only = False
         # Whether the function asked for C order, so that its caller may count on it.
         self.c_order = False

@@ -219,6 +219,7 @@ def _note_sharing(call: Call, result: Tracer, value: Any, given: dict[int, Any])
             shares = x.form.is_array and (call.name in _MAY_VIEW or np.may_share_memory(value, given[id(x)]))
         if shares:
             result.buffer.may_overlap(x.buffer)
+            result.buffer.maybe_copy = call.name in _MAY_VIEW
             result.buffer.read_only |= call.name in ("broadcast_to", "diag", "diagonal") or "window" in call.name
 
 

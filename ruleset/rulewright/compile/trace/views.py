@@ -36,6 +36,8 @@ def _overlapping(x: Tracer, term: Term, read_only: bool = False) -> Tracer:
     if x.form.is_array:
         result.buffer.may_overlap(x.buffer)
     result.buffer.read_only |= read_only
+    # Only what is certain to be a view is read-only.
+    result.buffer.maybe_copy = not read_only
     return result
 
 
