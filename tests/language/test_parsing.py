@@ -176,3 +176,8 @@ def test_the_manual_lists_every_function():
 def test_a_domain_may_be_given_by_name():
     assert parse_rule("x * 1 => x", "i8") == parse_rule("x * 1 => x in int8")
     assert parse_expression("x", domain="Float32") == parse_expression("x in float32")
+
+
+@pytest.mark.parametrize("body", ["where(x < 200, cast(x, float32), y)", "x + y for x: f32"])
+def test_a_definition_may_be_well_typed_only_in_a_type_that_it_names(body):
+    assert parse_rule(f"def f(x, y) = {body}\nf(x, 1) => x in float32").left.dtype.name == "float32"

@@ -84,11 +84,19 @@ _SPELLINGS = {
 _PREFIXES = {"f": "float", "fp": "float", "bf": "bfloat", "i": "int", "u": "uint"}
 
 
+def _full_name(name: str) -> str:
+    key = _SPELLINGS.get(name.lower(), name.lower())
+    short = re.fullmatch(r"(f|fp|bf|i|u)(\d+)", key)
+    return _PREFIXES[short[1]] + short[2] if short else key
+
+
+def find_dtype(name: str) -> DType | None:
+    return _BY_NAME.get(_full_name(name))
+
+
 def dtype_named(name: str) -> DType:
     """The type called `name`, in any case. Short forms such as `f32`, `i8` and `u4` are understood."""
-    key = _SPELLINGS.get(name.lower(), name.lower())
-    if short := re.fullmatch(r"(f|fp|bf|i|u)(\d+)", key):
-        key = _PREFIXES[short[1]] + short[2]
+    key = _full_name(name)
     if key in _BY_NAME:
         return _BY_NAME[key]
     choices = "use real, integer, bool, intN or uintN (N in 1..64), float16, bfloat16, float32 or float64"

@@ -8,7 +8,7 @@ from functools import partial
 
 from rulewright import limits
 from rulewright.errors import Place, RulewrightError
-from rulewright.ir.dtypes import FLOAT64, INTEGER, WEAK, DType
+from rulewright.ir.dtypes import FLOAT64, INTEGER, WEAK, DType, find_dtype
 from rulewright.ir.syntax.clauses import Declaration, Names, check_name, classify, read_declarations, split_clauses
 from rulewright.ir.syntax.elaborate import Elaborator
 from rulewright.ir.syntax.signatures import SIGNATURES
@@ -102,13 +102,15 @@ class Definitions:
     def _check(self, definition: Definition, place: Place) -> None:
         """Report now a body that no domain can type."""
         loose = (WEAK,) * len(definition.params)
-        try:
-            self._elaborate(definition, FLOAT64, loose)
-        except RulewrightError as error:
+        errors = []
+        for domain in (FLOAT64, INTEGER, *_types_named(definition)):
             try:
-                self._elaborate(definition, INTEGER, loose)
-            except RulewrightError:
-                raise error.at(place) from None
+                self._elaborate(definition, domain, loose)
+            except RulewrightError as error:
+                errors.append(error)
+            else:
+                return
+        raise errors[0].at(place)
 
     def function(self, domain: DType, name: str, given: tuple[DType, ...]) -> Function:
         """The definition typed for arguments of these types. A parameter with no declared type takes its argument's."""
@@ -138,6 +140,12 @@ class Definitions:
                 remedy = "add it to the parameters, or to the declared shape of one"
                 raise RulewrightError(f"`{name}` uses `{leaf.name}`, which nothing binds", remedy)
         return Function(name, leaves, body, definition.text)
+
+
+def _types_named(definition: Definition) -> list[DType]:
+    """The words of a definition that are types. It may be well typed in one of these alone."""
+    words = [*(node.text for node in definition.body.walk()), *(token.text for token in definition.declarations)]
+    return [dtype for word in dict.fromkeys(words) if (dtype := find_dtype(word.removeprefix("np.")))]
 
 
 def _parameters(tokens: Sequence[Token]) -> tuple[str, ...]:
