@@ -85,6 +85,15 @@ def test_operators(dtype):
             )
 
 
+@pytest.mark.parametrize("dtype", [dtype_named(n) for n in ("int1", "int4", "uint3", "float16", "float32")], ids=str)
+def test_the_normal_form_takes_no_shortcut_that_a_type_does_not_allow(dtype):
+    points = list(product(edges(dtype)[:3] + edges(dtype)[-6:], [coerce(n, dtype) for n in (0, 1, -1, 2)]))
+    for op in MEANINGS[dtype.kind]:
+        if OPS[op].arity == 2 and OPS[op].result == "same" and dtype.kind in OPS[op].accepts:
+            given, right = claims(op, dtype, dtype, points, operations(dtype)[op])
+            assert answer([*given, Normalizer(logic.Fresh()).term(right)]) == "sat", op
+
+
 @pytest.mark.parametrize("source", TYPES, ids=str)
 def test_casts(source):
     for target in TYPES:

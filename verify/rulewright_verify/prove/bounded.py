@@ -54,4 +54,5 @@ def values_up_to(goals: Goals, problem: Problem, bound: int) -> Failure | None:
 
 
 def holds_up_to(goals: Goals, problem: Problem, bound: int) -> Failure | None:
+    """The shapes and the values agree at all sizes and indices up to `bound`."""
     return goals.shapes(problem, _within(problem.size_names, bound)) or values_up_to(goals, problem, bound)

@@ -307,18 +307,19 @@ def _regroup(old: Sequence[Dim], new: Sequence[Dim]) -> list[tuple[list[int], li
     """The axes of two shapes of one size, cut into runs that plainly have equal sizes too."""
     left, right = ([axis for axis, dim in enumerate(shape) if dim != 1] for shape in (old, new))
     groups = []
-    while True:
-        cuts = product(range(1, len(left) + 1), range(1, len(right) + 1))
-        for i, j in sorted(cuts, key=sum):
-            if sizes.product(old[axis] for axis in left[:i]) == sizes.product(new[axis] for axis in right[:j]):
-                groups.append((left[:i], right[:j]))
-                left, right = left[i:], right[j:]
-                break
-        else:
-            break
+    while cut := _equal_heads([old[axis] for axis in left], [new[axis] for axis in right]):
+        i, j = cut
+        groups.append((left[:i], right[:j]))
+        left, right = left[i:], right[j:]
     while left and right and old[left[-1]] == new[right[-1]]:
         groups.append(([left.pop()], [right.pop()]))
     return [*groups, (left, right)]
+
+
+def _equal_heads(old: Sequence[Dim], new: Sequence[Dim]) -> tuple[int, int] | None:
+    """The fewest leading axes of each shape that plainly hold the same number of elements."""
+    cuts = sorted(product(range(1, len(old) + 1), range(1, len(new) + 1)), key=sum)
+    return next(((i, j) for i, j in cuts if sizes.product(old[:i]) == sizes.product(new[:j])), None)
 
 
 def has_folds(*terms: Term) -> bool:

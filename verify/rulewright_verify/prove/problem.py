@@ -9,11 +9,12 @@ from math import prod
 
 from rulewright.ir import shapes, sizes
 from rulewright.ir.build import requirements, substitute
+from rulewright.ir.dtypes import BOOL, INTEGER
 from rulewright.ir.numbers import Number, coerce
 from rulewright.ir.reference import array_of
 from rulewright.ir.sizes import Condition, as_term
 from rulewright.ir.term import Dim, Term, literal, size_names, walk
-from rulewright.rules.rule import Rule
+from rulewright.rules.rule import Rule, conjuncts
 from rulewright_verify.prove.logic import TRUE, TooHardError
 from rulewright_verify.prove.proof import Layout
 from rulewright_verify.sample import Sample
@@ -82,7 +83,7 @@ class Problem:
     def uniform(self) -> dict[str, Term]:
         """The variables that the guard fixes to one value, by `x == c` or `nnz(x) == 0`."""
         found = {}
-        for part in guard_parts(self.guard):
+        for part in conjuncts(self.guard):
             if part.op == "all" and part.args[0].op == "eq":
                 for x, value in (part.args[0].args, part.args[0].args[::-1]):
                     # Among floats equality leaves the sign of zero open, and among words a count can wrap.
@@ -103,7 +104,7 @@ class Problem:
             case = pending.pop()
             conditions = [part for term in case.terms for part in requirements(term)]
             conditions += [as_term(size_condition(case.guard))]
-            parts = [part for condition in conditions for part in _joined("and", condition)]
+            parts = [part for condition in conditions for part in conjuncts(condition)]
             if any(part.op == "literal" and not part.value for part in parts):
                 continue
             choices = [ways for part in parts if (ways := _ways(part)) and (split or len(ways) == 1)]
@@ -125,19 +126,12 @@ def _index(term: Term, model: Model) -> int | None:
     return None if value is None else int(value)
 
 
-def _joined(op: str, term: Term) -> list[Term]:
-    return [node for node in walk(term, stop=lambda n: n.op != op) if node.op != op]
-
-
-def guard_parts(guard: Term) -> list[Term]:
-    """The conditions that a guard joins with `and`."""
-    return _joined("and", guard)
-
-
 def is_about_sizes(term: Term) -> bool:
-    nodes = walk(term, stop=lambda node: node.op in shapes.SIZE_LEAVES)
-    return all(node.op in shapes.SIZE_OPS and node.dtype.kind in ("integer", "bool") for node in nodes) and not any(
-        node.op in ("and", "or", "not") and node.dtype.kind == "integer" for node in nodes
+    """Whether a term is plain arithmetic and logic on sizes, with no value of an array and no bitwise operator."""
+    return all(
+        node.op in shapes.SIZE_OPS
+        and (node.dtype is BOOL or (node.dtype is INTEGER and node.op not in ("and", "or", "not")))
+        for node in walk(term, stop=lambda node: node.op in shapes.SIZE_LEAVES)
     )
 
 
@@ -157,9 +151,8 @@ def size_condition(guard: Term) -> Condition:
 
 def _ways(condition: Term) -> list[dict[Term, Term]]:
     """One substitution for each way in which an equation, or a choice of equations, can hold."""
-    ways = [
-        _solved(*part.args) or _solved(*part.args[::-1]) if part.op == "eq" else {} for part in _joined("or", condition)
-    ]
+    choices = [node for node in walk(condition, stop=lambda n: n.op != "or") if node.op != "or"]
+    ways = [_solved(*part.args) or _solved(*part.args[::-1]) if part.op == "eq" else {} for part in choices]
     return ways if all(ways) else []
 
 

@@ -27,6 +27,7 @@ from rulewright_verify.prove.search import Search
 
 _SHAPE_TESTS = ("same_shape", "fits")
 _MAX_RUNS, _MAX_CASES = 5, 1_000
+_LEADING = "the shapes agree on any leading axis"
 
 
 def with_runs(problem: Problem, axes: Mapping[Term, Shape]) -> Problem:
@@ -91,9 +92,8 @@ def one_element(problem: Problem) -> tuple[Problem, bool]:
 
     scalars = {v: var(v.name, v.dtype, ()) for v in problem.variables}
     single = replace(problem, guard=weakened(problem.guard, atom)).substituted(scalars)
-    return replace(
-        single, variables=with_runs(problem, dict.fromkeys(runs_of(problem.variables), ())).variables
-    ), not any(lost)
+    without_runs = with_runs(problem, dict.fromkeys(runs_of(problem.variables), ()))
+    return replace(single, variables=without_runs.variables), not any(lost)
 
 
 @dataclass
@@ -195,9 +195,6 @@ class RankCase:
 
     def _asks_of_runs(self, term: Term) -> bool:
         return any(_is_rank_query(node, self.batches) for node in walk(term))
-
-
-_LEADING = "the shapes agree on any leading axis"
 
 
 def _with_ones(term: Term, count: int) -> Term:

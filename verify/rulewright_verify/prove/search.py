@@ -58,9 +58,8 @@ class Search:
         whole = and_(*formulas)
         is_plain = operators(whole).isdisjoint(_NEEDS_NORMAL_FORM)
         has_words = any(term.dtype.is_word for term in ground_terms([whole]))
-        if (whole is FALSE or has_words or not is_plain or "mul" in operators(whole)) and self.is_trivial(
-            formulas, title
-        ):
+        normal_form_first = whole is FALSE or has_words or not is_plain or "mul" in operators(whole)
+        if normal_form_first and self.is_trivial(formulas, title):
             return Answer("unsat")
         latest = Answer("unknown")
         for method, facts in self._attempts(conjuncts(whole), is_plain):

@@ -14,7 +14,7 @@ from rulewright.ir.dtypes import BOOL, INTEGER
 from rulewright.ir.ops import COMPARISONS
 from rulewright.ir.sizes import as_term, is_run
 from rulewright.ir.term import Term, size_names, variables, walk
-from rulewright.rules.rule import Rule
+from rulewright.rules.rule import Rule, conjuncts
 
 Shape = tuple[int, ...]
 _ARITHMETIC: dict[str, Callable[..., int]] = {
@@ -27,17 +27,6 @@ _SEARCH_STEPS = 200
 _MENTIONED_SIZE = 5_000
 # How each round favours sizes. Empty arrays come late, since a counterexample with elements is easier to read.
 _MOODS = ("distinct", "small", "equal", "small", "ones", "distinct", "edge", "empty", "small", "edge", "large", "empty")
-
-
-def conjuncts(guard: Term | None) -> Iterator[Term]:
-    """The conditions that a guard joins with `and`."""
-    pending = [guard] if guard else []
-    while pending:
-        part = pending.pop()
-        if part.op == "and":
-            pending += reversed(part.args)
-        else:
-            yield part
 
 
 class _Condition:
