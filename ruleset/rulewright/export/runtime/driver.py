@@ -12,7 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rulewright.export.runtime.costs import cost_of
-from rulewright.export.runtime.dims import DeclinedError, Dim, Shape, Size, element_count, polynomial, same_size, unite
+from rulewright.export.runtime.dims import (
+    DeclinedError,
+    Dim,
+    Shape,
+    Size,
+    element_count,
+    polynomial,
+    ranked,
+    same_size,
+    unite,
+)
 from rulewright.export.runtime.expr import LEAVES, Expr, postorder, unite_operands, unknown
 from rulewright.export.runtime.matching import Match, matches
 from rulewright.export.runtime.patterns import RuleSpec, instance
@@ -106,11 +116,11 @@ class Program(ABC):
             found = unknown(dtype, shape, defined=False)
         for node in postorder(found):
             unite_operands(node)
-        if isinstance(shape, tuple) and isinstance(found.shape, tuple):
-            for ours, theirs in zip(found.shape, shape, strict=False):
-                unite(ours, theirs)
-        elif isinstance(shape, tuple):
+        if isinstance(shape, tuple) and not isinstance(found.shape, tuple):
             found.shape = shape
+        elif isinstance(shape, tuple) and len(shape) == found.rank:
+            for ours, theirs in zip(ranked(found.shape), shape, strict=True):
+                unite(ours, theirs)
         found.source, found.inputs = value, tuple(expr for expr in inputs if expr is not None)
         return found
 
