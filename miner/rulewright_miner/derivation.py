@@ -9,12 +9,10 @@ from rulewright.rules.store import LockedRuleset
 from rulewright_miner.scalar.derive import ITERATIONS, derive
 from rulewright_miner.scalar.projection import covers_scalars, element
 
-NODES = 100_000
+_NODES = 100_000
 
 
-def derives(
-    known: LockedRuleset, goals: Sequence[Rule], *, iterations: int = ITERATIONS, nodes: int = NODES
-) -> list[bool]:
+def derives(known: LockedRuleset, goals: Sequence[Rule], iterations: int = ITERATIONS) -> list[bool]:
     """Whether each goal follows, in every direction that it claims, from the rules of `known`.
 
     A rule that the lock shows to be false is not used. One with no verdict is taken to be true.
@@ -25,7 +23,7 @@ def derives(
         if entry is None or entry.status not in ("refuted", "vacuous")
     ]
     directed = list(dict.fromkeys(direction for goal in goals for direction in goal.directions()))
-    derived = dict(zip(directed, derive(given, directed, iterations, nodes), strict=True))
+    derived = dict(zip(directed, derive(given, directed, iterations, _NODES), strict=True))
     all_used = all(_is_about_elements(rule) for rule, _ in given)
     rest = [goal for goal in directed if not derived[goal] and not (all_used and _is_about_elements(goal))]
     if rest:

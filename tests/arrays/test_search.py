@@ -1,7 +1,7 @@
 """Mining small specs: the rules come out at general shapes, with their guards and gains."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import pytest
 
@@ -9,15 +9,20 @@ from rulewright.errors import RulewrightError
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.store import load
 from rulewright_miner import mine
-from rulewright_miner.arrays import derives, mining
+from rulewright_miner.arrays import derives, ledger, mining
+from rulewright_miner.arrays.judge import has_idle_variable
 from rulewright_miner.spec import parse_spec
+from rulewright_verify.evidence import lock_entry
 
 PRODUCTS = 'variables = ["A[m, n]", "B[m, n]"]\noperators = ["@", "sum", "sum(x, axis=0)", "sum(x, axis=1)"]'
 
 
 @cache
 def mined(spec, size):
-    return mine(parse_spec(spec), size)
+    """The rules are proved, but spared the evidence about other types, which takes most of a search's time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ledger, "_entry", partial(lock_entry, exact=False, risk=False, also_in=False))
+        return mine(parse_spec(spec), size)
 
 
 def test_every_shipped_rule_has_its_proof():
@@ -95,3 +100,42 @@ def test_every_bad_line_of_a_workload_is_reported(tmp_path):
 )
 def test_the_shipped_rules_derive_only_within_their_shapes_and_guards(goal, follows):
     assert derives(load("linalg").ruleset.rules, [parse_rule(goal)]) == [follows]
+
+
+def test_a_term_is_paired_with_the_form_that_holds_at_the_most_shapes():
+    spec = 'variables = ["A[m, n]", "B[m, n]"]\noperators = ["+", "sum(x, axis=0)", "concat([x, y], axis=0)"]'
+    wide = "sum(concat([A, B], axis=0), axis=0) => sum(A, axis=0) + sum(B, axis=0) for A[m, k], B[n, k]"
+    assert has(mined(spec, 3), wide)
+
+
+def test_a_broadcast_by_ones_goes_in_one_step():
+    spec = 'variables = ["A[m, n]", "u[n]"]\noperators = ["+", "*", "zeros_like", "ones_like"]'
+    assert has(mined(spec, 3), "x + ones_like(y) * z => x + z if fits(y, x)")
+
+
+def test_a_guard_keeps_its_weaker_parts():
+    result = mined(
+        'variables = ["u[n]", "v[n]"]\noperators = ["concat([x, y], axis=0)", "x[i:j] for i: index, j: index"]\n'
+        'guards = ["0 <= i and 0 <= j and i <= j and j <= n"]',
+        2,
+    )
+    declared = "for u[m], v[n], i: index, j: index"
+    assert has(result, f"concat([u, v], axis=0)[i:j] => u[i:j] {declared} if 0 <= i and 0 <= j and j <= m")
+
+
+def test_a_guard_on_elements_reaches_results_with_an_axis_of_one():
+    spec = 'variables = ["A[m, n]"]\noperators = ["sum(x, axis=0, keepdims=True)"]\nguards = ["n == 1", "nnz(x) == 0"]'
+    assert has(mined(spec, 2), "sum(A, axis=0, keepdims=True) => zeros((1, n)) for A[m, n] if nnz(A) == 0")
+
+
+def test_an_operator_of_three_parts_is_applied():
+    spec = 'variables = ["u[n]", "v[n]", "w[n]"]\noperators = ["concat([x, y], axis=0)", "concat([x, y, z], axis=0)"]'
+    goal = parse_rule("concat([u, concat([v, w], axis=0)], axis=0) => concat([u, v, w], axis=0) for u[m], v[k], w[n]")
+    assert derives(mined(spec, 2).ruleset.rules, [goal]) == [True]
+
+
+@pytest.mark.parametrize(
+    ("left", "idle"), [("(A - (A + u)) @ B", True), ("ones_like(A) @ (B + u)", True), ("(A + u) @ B", False)]
+)
+def test_a_variable_that_gives_only_its_shape_is_idle(left, idle):
+    assert has_idle_variable(parse_rule(f"{left} => B for A[m, n], B[n, n], u[n]")) == idle

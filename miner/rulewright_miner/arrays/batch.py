@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from rulewright.ir.dtypes import BOOL
 from rulewright.ir.expand import expand
-from rulewright.ir.ops import OPS
+from rulewright.ir.ops import COMPARISONS, OPS
 from rulewright.ir.term import Term, walk
 
 Batch: TypeAlias = NDArray[Any]
@@ -76,7 +76,7 @@ def _power(x: Batch, y: Batch) -> Batch:
 
 _ELEMENTWISE: dict[str, Step] = {
     **{name: getattr(np, op.numpy) for name, op in OPS.items() if op.family == "elementwise" and op.numpy},
-    **{name: _test(getattr(np, OPS[name].numpy)) for name in ("lt", "le", "gt", "ge", "eq", "ne")},
+    **{name: _test(getattr(np, OPS[name].numpy)) for name in COMPARISONS},
     **{name: _bits(getattr(np, OPS[name].numpy)) for name in ("and", "or", "xor", "shl", "shr")},
     **{name: _quotient(getattr(np, OPS[name].numpy)) for name in ("div", "floordiv", "mod", "tmod")},
     "tdiv": _quotient(lambda x, y: np.trunc(x / y)),

@@ -10,9 +10,8 @@ from functools import partial, reduce
 
 from rulewright.ir.build import apply
 from rulewright.ir.term import walk
-from rulewright.rewrite.analysis import conjuncts
 from rulewright.rewrite.derive import Deriver
-from rulewright.rules.rule import Rule
+from rulewright.rules.rule import Rule, conjuncts
 
 # Rounds and nodes. A rule is left out only if it follows well within what `derives` allows, which leaves room for
 # the other steps of a derivation that would have used it.
@@ -54,10 +53,13 @@ class Known:
     def gives(self, rule: Rule) -> bool:
         return self._deriver.derives(rule, *_EASILY)
 
+    def gives_at_once(self, rule: Rule) -> bool:
+        return self._deriver.derives(rule, *_AT_ONCE)
+
     def remove_if_given(self, rule: Rule) -> bool:
         """Forget a rule if the others give it."""
         self._deriver.remove(rule)
-        if self._deriver.derives(rule, *_AT_ONCE):
+        if self.gives_at_once(rule):
             return True
         self._deriver.add(rule)
         return False

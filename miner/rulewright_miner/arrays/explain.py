@@ -14,7 +14,7 @@ import numpy as np
 
 from rulewright.ir.term import Term
 from rulewright_miner.arrays.space import LEAF, SPECIAL, Space, Tree
-from rulewright_miner.scalar.nodes import ID, Index, Ints, Lookup, Mask, Nodes, keys, merge, spread
+from rulewright_miner.nodes import ID, Index, Ints, Lookup, Mask, Nodes, keys, merge, spread
 
 
 class Pattern(NamedTuple):

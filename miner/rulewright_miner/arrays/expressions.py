@@ -17,7 +17,7 @@ from rulewright.ir.term import Dim, Term, size_names, variables, walk
 from rulewright.rewrite.cost import NOMINAL_SIZE
 from rulewright.rules.parse import is_definition, read_expression
 from rulewright.rules.rule import Expression
-from rulewright.rules.ruleset import BadLinesError
+from rulewright.rules.ruleset import joined
 from rulewright_miner.arrays.batch import SUPPORTED
 from rulewright_miner.arrays.worlds import at_scale
 
@@ -45,7 +45,7 @@ def read_workload(path: Path) -> list[Sized]:
         except RulewrightError as error:
             errors.append(error.at(lines[0].place))
     if errors:
-        raise errors[0] if len(errors) == 1 else BadLinesError("\n".join(map(str, errors)), "", errors[0].place)
+        raise joined(errors)
     if not found:
         remedy = "add one, such as `sum(A @ B) for A[m, k], B[k, n]`"
         raise RulewrightError("the file has no expressions", remedy, Place(str(path), 1, 1))

@@ -8,13 +8,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from rulewright.ir.build import apply, substitute, var
-from rulewright.ir.dtypes import DType
+from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.term import Term, size_names, variables, walk
 from rulewright.rewrite.gain import gain
 from rulewright.rules.parse import unbound
 from rulewright.rules.rule import Rule
 from rulewright_miner.arrays.shaping import Shaped, shape, widenings
 from rulewright_miner.arrays.space import LEAF, ZEROS, Space, Tree
+from rulewright_miner.arrays.trial import Trial
 from rulewright_miner.arrays.worlds import SIZE
 from rulewright_miner.operators import Operator
 from rulewright_verify.prove import Budget, prove
@@ -95,6 +96,14 @@ def _length(term: Term) -> int:
 def _square(rule: Rule) -> Rule:
     same = dict.fromkeys(size_names(*rule.variables), SIZE)
     return replace(rule, left=substitute(rule.left, same), right=substitute(rule.right, same))
+
+
+def has_idle_variable(rule: Rule) -> bool:
+    """Whether the value of the left side is the same whatever one of its variables holds."""
+    leaves = variables(rule.left)
+    layout = tuple(tuple(dim if isinstance(dim, int) else 3 for dim in leaf.shape) for leaf in leaves)
+    changed = (substitute(rule.left, {leaf: apply("mul", leaf, leaf)}) for leaf in leaves if leaf.dtype is not BOOL)
+    return any(Trial(rule.left, other).agrees([layout]) for other in changed)
 
 
 def widest(oriented: Oriented) -> tuple[Rule, bool]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from rulewright.ir.ops import ACCUMULATING
 from rulewright.ir.term import walk
 from rulewright.rules.lock import Entry
 from rulewright.rules.rule import Rule
@@ -16,13 +17,12 @@ from rulewright_verify.prove import Budget
 from rulewright_verify.repair import suggest
 
 _USUAL_BUDGET = Budget(2.0, by_clock=False)
-_SUMS = frozenset({"sum", "sumsq", "mean", "variance", "matmul", "trace", "softmax", "cumsum"})
 Settled = Proved | Undecided | None
 
 
 def _entry(rule: Rule) -> Entry:
     # No proof may assume the order of a sum, so looking for one that holds bit for bit is nearly always time lost.
-    exact = not any(node.op in _SUMS for node in walk(rule.left, rule.right))
+    exact = not any(node.op in ACCUMULATING for node in walk(rule.left, rule.right))
     entry = lock_entry(rule, _USUAL_BUDGET, exact=exact)
     return entry if entry.status in ("proved", "refuted", "vacuous") else lock_entry(rule, LOCK_BUDGET, exact=exact)
 

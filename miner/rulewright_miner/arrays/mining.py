@@ -15,7 +15,7 @@ from rulewright_miner.arrays.space import CONSTANT, LITERAL, NOUGHT, Space, plan
 from rulewright_miner.arrays.worlds import World, worlds
 from rulewright_miner.findings import Findings
 from rulewright_miner.jobs import Job
-from rulewright_miner.scalar.nodes import Ints, Mask
+from rulewright_miner.nodes import Ints, Mask
 from rulewright_miner.spec import Spec
 
 # Above this size only rules that lower the order of the cost are kept. The others are legion, and seldom of use.

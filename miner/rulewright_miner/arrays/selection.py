@@ -12,14 +12,16 @@ from rulewright.ir.term import tree_size
 from rulewright.rules.rule import Rule
 from rulewright_miner.arrays.derivation import Known
 from rulewright_miner.arrays.explain import Explanation, Matcher, Pattern
-from rulewright_miner.arrays.judge import orient, widest
-from rulewright_miner.arrays.space import CONSTANT, LITERAL, SPECIAL, Space
+from rulewright_miner.arrays.judge import has_idle_variable, orient, widest
+from rulewright_miner.arrays.shaping import is_narrow
+from rulewright_miner.arrays.space import CONSTANT, LEAF, LITERAL, SPECIAL, Space
+from rulewright_miner.nodes import Ints, Mask
 from rulewright_miner.operators import is_elementwise
-from rulewright_miner.scalar.nodes import Ints, Mask
 
 # At the sizes where costs are compared, a ratio above this is a lower order and not a smaller constant.
 ORDER = 40
 _SHORTCUT_SIZE = 2
+_MOST_PARTNERS = 8
 
 
 class Choice(NamedTuple):
@@ -58,13 +60,16 @@ class Selection:
             # Ones can spell a broadcast in endless ways. Only rules that get rid of them are of use.
             with_ones = (nodes["marks"][layer] | heads["marks"]) & CONSTANT != 0
             queue = layer[~with_ones | ((heads["marks"] == 0) & (heads["size"] < size))]
+            # `x + ones_like(y) * z => x + z` is a step in so many derivations that it must not take several itself.
+            for node in self._spelt_broadcasts(layer):
+                self._consider(node, first[nodes["owner"][node]], self._known.gives_at_once)
 
         def roots(queue: Ints) -> Ints:
             classes = np.zeros(len(first), bool)
             classes[nodes["owner"][queue]] = True
             return np.asarray(layer[classes[nodes["owner"][layer]]])
 
-        self._run(explanation, queue, first, explanation.is_open, roots)
+        self._run(explanation, queue, first, explanation.is_open, roots, self._known.gives)
         return self._choice(prune=True)
 
     def gains(self, size: int) -> Choice:
@@ -84,7 +89,11 @@ class Selection:
         def roots(queue: Ints) -> Ints:
             return np.union1d(queue, goal[nodes["owner"][queue]])
 
-        self._run(explanation, np.flatnonzero(costly), goal, is_open, roots)
+        def is_needless(rule: Rule) -> bool:
+            # Without ones, a broadcast is spelt `x + (y - x)`. Nobody writes that, and floats do not bear it.
+            return has_idle_variable(rule) or self._known.gives(rule)
+
+        self._run(explanation, np.flatnonzero(costly), goal, is_open, roots, is_needless)
         return self._choice(prune=True)
 
     def shortcuts(self, rules: Sequence[Pattern], prior: Sequence[Rule]) -> Choice:
@@ -116,9 +125,21 @@ class Selection:
             for rule in rules:
                 queue = queue[~np.isin(queue, matcher.matches(rule, queue[nodes["op"][queue] == rule.left.op])[0])]
             if len(queue):
-                rules = [self._consider(queue[0], goal[nodes["owner"][queue[0]]], given)]
+                rules = [self._consider(queue[0], goal[nodes["owner"][queue[0]]], given.gives)]
                 queue = queue[1:]
         return self._choice(prune=False)
+
+    def _spelt_broadcasts(self, layer: Ints) -> Ints:
+        """The nodes that are one operator on variables, but for an array of ones in one operand."""
+        nodes = self._space.nodes
+        layer = layer[nodes["marks"][layer] == CONSTANT]
+        kids = self._space.kids[layer]
+        layer = layer[((kids > 0) & (nodes["op"][self._space.first[kids]] == LEAF)).any(axis=1)]
+        mine, heads = nodes[layer], nodes[self._space.first[nodes["owner"][layer]]]
+        same = (mine["op"] == heads["op"]) & (mine["uses"] == heads["uses"]) & (mine["leaves"] == heads["leaves"] + 1)
+        plain = (heads["size"] == 1) & (heads["marks"] == 0) & (np.bitwise_count(heads["uses"]) == 2)
+        elementwise = np.array([is_elementwise(operator.template) for operator in self._space.operators])
+        return self._in_order(layer[same & plain & elementwise[mine["op"]]], self._space.first)
 
     def _cheapest_terms(self) -> Ints:
         """For each class, its cheapest node as that would be written."""
@@ -159,6 +180,7 @@ class Selection:
         goal: Ints,
         is_open: Callable[[Ints], Mask],
         roots: Callable[[Ints], Ints],
+        is_needless: Callable[[Rule], bool],
     ) -> None:
         owner = self._space.nodes["owner"]
         queue = self._in_order(queue[is_open(queue)], goal)
@@ -171,15 +193,15 @@ class Selection:
                     explanation.apply(patterns[start : start + 2000])
                 due = len(patterns) * 5 // 4 + 20
             else:
-                patterns.append(self._consider(queue[0], goal[owner[queue[0]]]))
+                patterns.append(self._consider(queue[0], goal[owner[queue[0]]], is_needless))
                 explanation.unite(queue[:1], goal[owner[queue[:1]]])
                 explanation.apply(patterns[-1:])
             queue = queue[is_open(queue)]
             total = total or len(queue)
             self._progress(total - len(queue), total)
 
-    def _consider(self, node: int, other: int, known: Known | None = None) -> Pattern:
-        """Keep one candidate unless `known`, by default every rule so far, gives it.
+    def _consider(self, node: int, other: int, is_needless: Callable[[Rule], bool]) -> Pattern:
+        """Keep one candidate, unless its rule is needless.
 
         The pattern that is returned matches the candidates that are thereby decided too.
         """
@@ -196,17 +218,39 @@ class Selection:
         if plain.id in self._seen:
             return pattern
         self._seen.add(plain.id)
-        if not (known or self._known).gives(plain):
+        if not is_needless(plain):
             rule, proved = widest(oriented)
             if not proved:
                 self._doubtful.append(rule)
                 return local._replace(any_rank=is_elementwise(rule.left) and is_elementwise(rule.right))
-            self._rules.append(rule)
-            self._known.add(rule)
+            self._keep(rule)
+            if is_narrow(oriented.shaped):
+                self._seek_wider(node, len(oriented.shaped.blocks))
             pattern = pattern._replace(any_rank=all(leaf.rank is None for leaf in rule.variables))
         if not pattern.assumed:
             self._patterns.append(pattern)
         return pattern
+
+    def _keep(self, rule: Rule) -> None:
+        self._rules.append(rule)
+        self._known.add(rule)
+
+    def _seek_wider(self, node: int, sizes: int) -> None:
+        """Keep the pair of `node` with another term of its class, if one leaves more than `sizes` sizes free.
+
+        With all sizes equal `sum(A + B)` stands for `sum(A) + sum(B)`, which exists for more shapes.
+        """
+        space, nodes = self._space, self._space.nodes
+        alike = (nodes["owner"] == nodes["owner"][node]) & (nodes["op"] != nodes["op"][node])
+        alike &= (nodes["leaves"] <= nodes["leaves"][node]) & (nodes["marks"] == nodes["marks"][node])
+        alike &= nodes["cost"] <= nodes["cost"][node]
+        for partner in np.flatnonzero(alike)[:_MOST_PARTNERS]:
+            oriented = orient(space, space.tree(node), space.tree(int(partner)), self._domain)
+            if oriented and len(oriented.shaped.blocks) > sizes and not self._known.gives(oriented.shaped.rule()):
+                rule, proved = widest(oriented)
+                if proved:
+                    self._keep(rule)
+                    return
 
     def _choice(self, prune: bool) -> Choice:
         """The rules, less those that later ones have made redundant."""

@@ -20,7 +20,7 @@ from rulewright.rules.rule import Rule
 from rulewright_miner.arrays.naming import named
 from rulewright_miner.arrays.samples import Assumption
 from rulewright_miner.arrays.sorts import UNIFORM
-from rulewright_miner.arrays.trial import Layout, Outcome, Trial
+from rulewright_miner.arrays.trial import Layout, Outcome, Trial, is_implied
 from rulewright_miner.operators import is_elementwise
 
 # Groups of sizes that are equal. A group that holds a number stands for that number.
@@ -109,12 +109,20 @@ def _own_sizes(leaves: Sequence[Term], keeper: int) -> tuple[dict[Term, Term], B
     return change, tuple(map(tuple, blocks.values()))
 
 
+def is_narrow(shaped: Shaped) -> bool:
+    """Whether the left side exists at more general shapes than those for which the pair agrees."""
+    alone = replace(shaped, right=shaped.left)
+    return _split(alone, partial(_agrees, trial=alone.trial())) is not alone
+
+
 def _agrees(shaped: Shaped, trial: Trial) -> bool:
     return trial.agrees(shaped.layouts(trial.leaves))
 
 
 def _weakened(shaped: Shaped) -> Shaped:
-    for dropped in (*shaped.assumptions, *shaped.conditions):
+    # To drop what the others imply gains nothing, and may keep a stronger condition from being dropped.
+    conditions = sorted(shaped.conditions, key=lambda each: is_implied(each, shaped.conditions))
+    for dropped in (*shaped.assumptions, *conditions):
         weaker = replace(
             shaped,
             assumptions=tuple(each for each in shaped.assumptions if each is not dropped),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rulewright.errors import RulewrightError
@@ -49,7 +49,9 @@ class Sorts:
         self._numbers: dict[Sort, int] = {}
         self._signatures: dict[tuple[int, tuple[int, ...]], Signature | None] = {}
         self._terms: set[Term] = set()
-        self._longest = 2 * max(max(world.shapes(leaf)[-1], default=1) for leaf in world.leaves)
+        # Long enough for one `concat` of the most parts that an operator takes.
+        parts = max(2, *(operator.arity for operator in operators))
+        self._longest = parts * max(max(world.shapes(leaf)[-1], default=1) for leaf in world.leaves)
         self._lengths = {length for leaf in world.leaves for length in world.shapes(leaf)[-1]} - {0}
 
     def of(self, term: Term) -> int:
@@ -64,16 +66,15 @@ class Sorts:
     def elements(self, sort: int) -> int:
         return math.prod(self.all[sort].large)
 
-    def signatures(self) -> Iterator[Signature]:
-        """Every way to apply an operator to the sorts met before this call."""
-        known = range(len(self.all))
+    def signatures(self, least: Mapping[int, int], size: int) -> Iterator[Signature]:
+        """Every way to apply an operator to operands of `size` operators in all. `least` has each sort's smallest."""
         for op, operator in enumerate(self.operators):
-            if operator.template.op not in UNIFORM:
-                for operands in itertools.product(known, repeat=operator.arity):
-                    if (op, operands) not in self._signatures:
-                        self._signatures[op, operands] = self._signature(op, operands)
-                    if found := self._signatures[op, operands]:
-                        yield found
+            every = () if operator.template.op in UNIFORM else itertools.product(sorted(least), repeat=operator.arity)
+            for operands in (each for each in every if sum(least[sort] for sort in each) <= size):
+                if (op, operands) not in self._signatures:
+                    self._signatures[op, operands] = self._signature(op, operands)
+                if found := self._signatures[op, operands]:
+                    yield found
 
     def _signature(self, op: int, operands: tuple[int, ...]) -> Signature | None:
         given = [self.all[sort] for sort in operands]

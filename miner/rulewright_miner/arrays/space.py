@@ -17,8 +17,8 @@ from rulewright_miner.arrays.batch import Batch
 from rulewright_miner.arrays.samples import fingerprints
 from rulewright_miner.arrays.sorts import UNIFORM, Signature, Sorts
 from rulewright_miner.arrays.worlds import World, indices_of, work
+from rulewright_miner.nodes import ID, Ints, Mask
 from rulewright_miner.operators import Operator
-from rulewright_miner.scalar.nodes import ID, Ints, Mask
 
 LEAF, ZEROS, ONES = -1, -2, -3
 # What a term holds: a literal, zeros or ones, something that a guard speaks of, zeros.
@@ -121,7 +121,7 @@ class Space:
         slots = firsts["sort"][usable].astype(int) * 128 + firsts["size"][usable]
         pools = {divmod(int(slot), 128): usable[slots == slot] for slot in np.unique(slots)}
         found = []
-        for signature in self.sorts.signatures():
+        for signature in self.sorts.signatures(dict(sorted(pools, reverse=True)), self.size):
             for split in itertools.product(range(self.size + 1), repeat=len(signature.operands)):
                 wanted = list(zip(signature.operands, split, strict=True))
                 if sum(split) == self.size and all(each in pools for each in wanted):
@@ -200,7 +200,8 @@ class Space:
         opens = np.flatnonzero(np.r_[True, prints[1:] != prints[:-1]])
         lengths, distinct = np.diff(np.r_[opens, len(prints)]), prints[opens]
         del prints
-        plainness = np.bitwise_count(layer["uses"]).astype(np.int64) << 2 | layer["marks"] & (LITERAL | CONSTANT)
+        # Zeros come last, since a class that they stand for is no operand of large terms.
+        plainness = np.bitwise_count(layer["uses"]).astype(np.int64) << 4 | layer["marks"] & ~np.uint8(SPECIAL)
         plainness = (plainness << 8 | (2 * np.log2(layer["cost"] + 1)).astype(np.int64)) << 8 | layer["leaves"]
         best = np.minimum.reduceat(plainness[order] << 32 | order, opens) & 0xFFFFFFFF
         del plainness

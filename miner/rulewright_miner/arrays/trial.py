@@ -23,6 +23,15 @@ class Outcome(Enum):
     DIFFER = "it is not"
 
 
+def is_implied(condition: Term, conditions: Sequence[Term]) -> bool:
+    """Whether a condition on sizes and indices holds, for small numbers, wherever the rest of `conditions` do."""
+    rng = generator("implied")
+    given = {name.name: rng.integers(-4 * (name.op == "index"), 5, _DRAWN) for name in size_names(*conditions)}
+    met = {each: np.broadcast_to(Program(each)({}, given) == 1, _DRAWN) for each in conditions}
+    holds = met.pop(condition)
+    return bool((holds | ~np.all([*met.values()], axis=0)).all())
+
+
 class Trial:
     """`left => right` under some conditions. A layout gives a shape to each of `leaves`, whatever its declared rank."""
 

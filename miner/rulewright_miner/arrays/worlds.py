@@ -115,7 +115,11 @@ def worlds(spec: Spec, size: int) -> list[World]:
     )
     guarded = [_guarded(plain, text, spec, indices) for text in dict.fromkeys(spec.guards)]
     if any(world.shortest == 1 and world.special and not world.assumptions for world in guarded) and 1 not in fixed:
-        guarded = [replace(world, shortest=2) if world.assumptions or world.conditions else world for world in guarded]
+        # Axes of length 1 have a world of their own. Single operators are few enough to meet them in every other too.
+        guarded = [
+            replace(world, shortest=2) if (world.assumptions or world.conditions) and world.size > 1 else world
+            for world in guarded
+        ]
         plain = replace(plain, shortest=2)
     return [plain, *sorted(guarded, key=_strength)]
 

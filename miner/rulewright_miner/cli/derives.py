@@ -7,7 +7,7 @@ import json
 
 from rulewright.cli.run import FAILED, OK
 from rulewright.rules.store import load
-from rulewright_miner.derivation import NODES, derives
+from rulewright_miner.derivation import derives
 from rulewright_miner.scalar.derive import ITERATIONS
 
 
@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps({"rules": len(goals), "derived": count, "missing": [str(goal) for goal in missing]}))
     else:
         if missing:
-            print(f"not derived within {ITERATIONS} iterations and {NODES:,} nodes:")
+            print(f"not derived within {ITERATIONS} iterations and the limit on nodes:")
             print(*(f"  {goal}" for goal in missing), sep="\n")
         # Rounded down, so that 100% means all.
         print(

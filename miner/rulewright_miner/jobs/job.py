@@ -95,8 +95,8 @@ class Job:
             if self._store and f"{name}#{at}" in self._store:
                 take(at, self._store.get(f"{name}#{at}"))
         for last_try in (False, True):
-            todo = [at for at in range(len(items)) if at not in results]
-            for at, result in self._outcomes(name, task, items, todo, timeout):
+            missing = [at for at in range(len(items)) if at not in results]
+            for at, result in self._outcomes(name, task, items, missing, timeout):
                 if isinstance(result, Lost) and not last_try:
                     self.note(f"{name}: task {at + 1} will be tried again, since {result.detail}")
                     continue
@@ -112,22 +112,22 @@ class Job:
         return [results[at] for at in range(len(items))]
 
     def _outcomes(
-        self, name: str, task: Callable[[Any], Any], items: Sequence[Any], todo: list[int], timeout: float
+        self, name: str, task: Callable[[Any], Any], items: Sequence[Any], missing: list[int], timeout: float
     ) -> Iterator[tuple[int, Any]]:
-        if not todo:
+        if not missing:
             return
         self.check()
-        self.advance(name, len(items) - len(todo), len(items))
+        self.advance(name, len(items) - len(missing), len(items))
         if self._max_time is not None:
             timeout = min(timeout, max(0, self._began + self._max_time - time.monotonic()) + _GRACE_SECONDS)
-        for outcome in self._executor.run(task, [items[at] for at in todo], timeout):
+        for outcome in self._executor.run(task, [items[at] for at in missing], timeout):
             if outcome is not None:
                 at, result, seconds = outcome
                 if isinstance(result, Lost):
                     self.check()
                 self.seconds[name.split()[0]] += seconds
                 self.shared_seconds[name.split()[0]] += seconds
-                yield todo[at], result
+                yield missing[at], result
             self.check()
 
     @contextmanager

@@ -12,8 +12,8 @@ import numpy as np
 
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term
+from rulewright_miner.nodes import ID, Ints, Mask, Nodes, joined
 from rulewright_miner.scalar.language import Language, Pattern, is_total, price
-from rulewright_miner.scalar.nodes import ID, Ints, Mask, Nodes, joined
 from rulewright_miner.scalar.samples import Samples
 from rulewright_miner.scalar.values import fingerprints, numpy_type, step
 from rulewright_miner.spec import Spec

@@ -13,8 +13,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from rulewright.ir.dtypes import DType
+from rulewright_miner.nodes import ID, Index, Ints, Nodes, spread
 from rulewright_miner.scalar.language import Language, Pattern
-from rulewright_miner.scalar.nodes import ID, Index, Ints, Nodes, spread
 
 ANCHOR, ROOT = 0, 1
 _BLOCK = 200_000

@@ -8,10 +8,10 @@ from functools import cached_property, partial
 import numpy as np
 
 from rulewright_miner.jobs import Job
+from rulewright_miner.nodes import Ints, Mask
 from rulewright_miner.scalar.derive import ITERATIONS, unsolved
 from rulewright_miner.scalar.language import Equation, Language, Pattern, renamed
 from rulewright_miner.scalar.matcher import Matcher
-from rulewright_miner.scalar.nodes import Ints, Mask
 from rulewright_miner.scalar.saturate import Limits, saturate
 from rulewright_miner.scalar.select import usable_directions
 

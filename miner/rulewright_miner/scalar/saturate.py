@@ -11,9 +11,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from rulewright_miner.nodes import ID, Index, Ints, Lookup, Mask, Nodes, joined, keys, merge
 from rulewright_miner.scalar.language import Language, Pattern
 from rulewright_miner.scalar.matcher import ANCHOR, ROOT, Matcher, Matches
-from rulewright_miner.scalar.nodes import ID, Index, Ints, Lookup, Mask, Nodes, joined, keys, merge
 
 # Whether each goal may use each direction.
 Allowed: TypeAlias = Callable[[Ints, Ints], Mask]

@@ -7,10 +7,10 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from rulewright_miner.jobs import Job
+from rulewright_miner.nodes import ID, Index, Ints, Lookup, joined, keys, merge
 from rulewright_miner.scalar.language import Equation, Pattern, holes, parts, renamed, size
 from rulewright_miner.scalar.layer import Layer
 from rulewright_miner.scalar.matcher import ROOT, Matcher
-from rulewright_miner.scalar.nodes import ID, Index, Ints, Lookup, joined, keys, merge
 
 
 def usable_directions(equations: Sequence[Equation]) -> list[tuple[int, tuple[Pattern, Pattern]]]:

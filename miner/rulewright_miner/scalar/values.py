@@ -17,6 +17,7 @@ import numpy as np
 
 from rulewright.ir.dtypes import BFLOAT16, BOOL, INTEGER, REAL, DType, dtype_named
 from rulewright.ir.numbers import Number
+from rulewright.ir.ops import COMPARISONS, FUNCTIONS, OPS
 from rulewright.ir.reference import approximate
 from rulewright.ir.term import Term
 from rulewright_verify.exhaustive import SELECTING, Lanes, Values, storage, word_operation, wrapped
@@ -25,7 +26,6 @@ _INT64 = dtype_named("int64")
 # Reals that differ by less than this fraction are taken to be equal.
 _NOISE = 1e-12
 _DROPPED_BITS = 26
-_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 
 
 def numpy_type(dtype: DType) -> np.dtype[Any]:
@@ -74,7 +74,7 @@ def _extreme(pick: Callable[..., Values], zeros: Callable[..., Values]) -> Calla
 _LOW, _HIGH = _extreme(np.minimum, operator.or_), _extreme(np.maximum, operator.and_)
 _SMOOTH: dict[str, Callable[..., Values]] = {
     **{name: getattr(operator, name) for name in ("mul", "neg", "abs")},
-    **{name: getattr(np, name) for name in ("sign", "sqrt", "exp", "expm1", "log1p", "sin", "cos", "tan", "tanh")},
+    **{name: getattr(np, OPS[name].numpy) for name in ("sign", "sqrt", *FUNCTIONS) if OPS[name].numpy},
     "div": operator.truediv,
     "erf": lambda x: np.vectorize(math.erf, otypes=[x.dtype])(x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
@@ -83,7 +83,7 @@ _SMOOTH: dict[str, Callable[..., Values]] = {
 _FLOATS: dict[str, Callable[..., Values]] = {
     **SELECTING,
     **_SMOOTH,
-    **{name: getattr(np, name) for name in ("floor", "ceil", "log", "isnan", "isfinite")},
+    **{name: getattr(np, name) for name in ("floor", "ceil", "isnan", "isfinite")},
     **{"add": operator.add, "sub": operator.sub, "floordiv": np.floor_divide, "mod": np.remainder, "tmod": np.fmod},
     **{"round": np.rint, "minimum": _LOW, "maximum": _HIGH},
     "tdiv": lambda x, y: np.trunc(x / y),
@@ -94,7 +94,7 @@ _FLOATS: dict[str, Callable[..., Values]] = {
 _REALS: dict[str, Callable[..., Values]] = {
     **SELECTING,
     **_SMOOTH,
-    **{name: lambda x, y, test=SELECTING[name]: test(_sum(x, -y), 0) for name in _COMPARISONS},
+    **{name: lambda x, y, test=SELECTING[name]: test(_sum(x, -y), 0) for name in COMPARISONS},
     **{name: lambda x, then=_FLOATS[name]: then(_settled(x)) for name in ("floor", "ceil", "round", "log")},
     "add": _sum,
     "sub": lambda x, y: _sum(x, -y),
