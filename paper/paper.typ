@@ -146,8 +146,8 @@ Partial operators need care, since an e-graph's merges have no direction: a few 
 derive `x * 0 = x`. We run a rule backwards only if that direction is true too, and keep false controls in every
 measurement of derivability.
 
-For arrays, a term also has a symbolic shape, and is fingerprinted exactly at several shapes with distinct sizes. Each rule
-is stated at the most general shapes for which it is proved. A pair that agrees only under a condition, such as a size of 1
+For arrays, terms are enumerated with all sizes equal, which leaves far fewer, and are fingerprinted at two sizes. Trials then
+find which sizes of a pair must be equal, and the rule is stated at the most general shapes for which it is proved. A pair that agrees only under a condition, such as a size of 1
 or an all-zero operand, is kept with that guard unless the unguarded rules already give it. Rules are oriented by
 symbolic cost. Jobs are checkpointed, can be spread over machines, and give the same bytes however they are run, because
 the solver is bounded by its count of work and not by the clock.
@@ -193,7 +193,8 @@ differ in value alone, and #n("false_proofs") were proved.
 rules that Ruler and CVC4 published for the same domains. At size 4, the #n("large_terms") terms of bv4 give #n("large_rules")
 rules in #n("large_time") and #n("large_memory"). Selection is sequential, so a hundred workers could make that at most
 #n("large_bound") as fast. The array miner, which never reads the corpus, derives #n("corpus_derived") corpus rules within its
-operators and #n("taso_derived") of TASO's core equations.
+operators and #n("taso_derived") of TASO's core equations. The misses need arithmetic on the bounds of slices. Linear algebra at
+size 4 has #n("linalg_terms") terms, and takes #n("linalg_time") and #n("linalg_memory") when only the rules that lower the order of the cost are kept.
 
 == Rewriting NumPy code
 
@@ -280,9 +281,9 @@ known rules may miss a fault that a different kind of rule would reach.
 
 *We wrote the workloads and the default rules.* The algorithms are written as a textbook would, which leaves algebra on the
 table that an expert would not, and the ruleset was developed with them in view. Code that is already tuned will gain nothing.
-The hand-written baselines are ours too. The corpus was known while the prover was built.
+The hand-written baselines are ours too. The corpus was known while the prover was built and the miner's specs were chosen.
 
-*One machine, one thread.* The machine is shared and noisy, and its other core was at times running another benchmark. With more threads or a GPU the products that rules remove would be
+*One machine, one thread.* The machine is shared and noisy. With more threads or a GPU the products that rules remove would be
 cheaper, and the fusion of `jax.jit` worth more. The cost model is calibrated to this kind of machine.
 
 *Risk is measured.* A rule that is not marked risky may still lose accuracy on inputs unlike those we tried.

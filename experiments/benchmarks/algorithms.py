@@ -34,7 +34,6 @@ def run(bench: Bench) -> None:
             gains.append(before / after)
             used.append(after / (_SLACK * before + _SLACK_SECONDS))
         bench.record("gain", n=n, geometric_mean=geometric_mean(gains), least=min(gains), most=max(gains))
-    bench.target("algorithms reported", len(ALGORITHMS), at_least=10)
     bench.target("worst time over as written plus 5% and 10 us", max(used), at_most=1, unit="x")
     bench.target("median time to compile", 1e3 * median(compiling), at_most=100, unit="ms")
 

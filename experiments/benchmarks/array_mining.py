@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from experiments.harness import Bench
+from experiments.harness import CORPUS, ROOT, Bench
 from rulewright.ir.dtypes import REAL
 from rulewright.ir.term import Term, walk
 from rulewright.rewrite.gain import symbolic_cost
@@ -22,8 +22,7 @@ from rulewright_miner.arrays import derives
 from rulewright_miner.mining import Mined
 from rulewright_miner.spec import Spec, load_spec
 
-ROOT = Path(__file__).parents[2]
-EXAMPLES = ("activations", "extremes", "slices", "batches")
+EXAMPLES = ("activations", "extremes", "slices", "batches", "blocks", "broadcasts", "exponentials")
 TASO_CORE = frozenset({"var", "matmul", "add", "mul", "transpose", "relu"})
 CHEAP_FORMS = (
     "sum(A @ B) => sum(A, axis=0) @ sum(B, axis=1) for A[m, k], B[k, n]",
@@ -97,7 +96,7 @@ def score(bench: Bench, specs: Sequence[Spec], rules: Sequence[Rule]) -> None:
     offered = _operators(*(operator.template for spec in specs for operator in spec.operators))
 
     def within(*files: str) -> list[Rule]:
-        every = [rule for name in files for rule in read_rules(ROOT / "tests" / "corpus" / f"{name}.rules").rules]
+        every = [rule for name in files for rule in read_rules(CORPUS / f"{name}.rules").rules]
         real = [rule for rule in every if rule.domain is REAL and all(leaf.dtype is REAL for leaf in rule.variables)]
         return [rule for rule in real if _operators(rule.left, rule.right) <= offered]
 

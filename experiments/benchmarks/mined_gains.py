@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from experiments.benchmarks.array_mining import ROOT
-from experiments.harness import Bench
+from experiments.harness import CORPUS, Bench
 from rulewright.ir.term import size_names
 from rulewright.rewrite.derive import Deriver
 from rulewright.rewrite.gain import gain
@@ -17,7 +16,7 @@ from rulewright_miner.arrays.batch import Program
 
 def run(bench: Bench) -> None:
     n = bench.pick(1000, quick=300)
-    paths = sorted((ROOT / "tests" / "corpus").glob("*-hold.rules"))
+    paths = sorted(CORPUS.glob("*-hold.rules"))
     corpus = Deriver([rule for path in paths for rule in read_rules(path).rules], backward=False)
     gaining = [rule for rule in load("linalg").ruleset.rules if rule.guard is None and gain(rule).asymptotic]
     faster = 0

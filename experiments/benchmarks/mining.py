@@ -4,62 +4,58 @@ from __future__ import annotations
 
 import math
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from experiments.harness import Bench, geometric_mean
+from experiments.harness import Bench, geometric_mean, interleave_fresh
 from experiments.workloads.cvc5_rules import count_rules, finishes_within
-from rulewright_miner import Mined, mine
+from rulewright_miner import mine
 
 MOST_EQUATIONS = {("bool", 2): 20, ("bool", 3): 28, ("bv4", 2): 44, ("bv4", 3): 240, ("bv32", 2): 42, ("bv32", 3): 169}
 RACED = (("bool", 3), ("bv4", 2), ("bv32", 2))
-PATIENCE = 20
+HARDEST, PATIENCE = ("bv4", 3), 20
 
 
 def run(bench: Bench) -> None:
+    has_peer, ratios = bench.peer("cvc5") is not None, []
     with tempfile.TemporaryDirectory() as folder:
-
-        def ours(preset: str, size: int) -> Mined:
-            return mine(preset, size, out=Path(folder, "mined.rules"))
-
+        ours = partial(mine, out=Path(folder, "mined.rules"))
         # Start-up is not timed, for either tool: this loads every module and the solver.
         ours("bv32", 1)
-        seconds = {}
-        for task in bench.pick(list(MOST_EQUATIONS), quick=[("bool", 2), ("bool", 3), ("bv4", 2)]):
-            runs = [
-                bench.once(partial(ours, *task), clock="cpu")
-                for _ in range(1 if task[1] > 2 and task not in RACED else 5)
-            ]
-            mined, seconds[task] = sorted(runs, key=lambda run: run[1])[len(runs) // 2]
-            _record(bench, task, mined, seconds[task])
-    if bench.peer("cvc5"):
-        _race(bench, seconds)
+        if has_peer:
+            count_rules("bool", 1)
+        for task in bench.pick(list(MOST_EQUATIONS), quick=[("bool", 2), ("bv4", 2)]):
+            tools: dict[str, Callable[..., Any]] = {"rulewright": ours}
+            tools |= {"cvc5": count_rules} if has_peer and task in RACED else {}
+            seconds = _measure(bench, task, tools)
+            if "cvc5" in seconds:
+                ratios.append(seconds["cvc5"] / seconds["rulewright"])
+                bench.target(f"speed-up over cvc5 on {task[0]} {task[1]}", ratios[-1], at_least=5, unit="x")
+            if has_peer and task == HARDEST:
+                _wait_for_cvc5(bench, math.ceil(PATIENCE * seconds["rulewright"]))
+    if len(ratios) == len(RACED):
+        bench.target("speed-up over cvc5, geometric mean", geometric_mean(ratios), at_least=15, unit="x")
 
 
-def _record(bench: Bench, task: tuple[str, int], mined: Mined, seconds: float) -> None:
-    preset, size = task
-    rules = len(mined.ruleset.rules)
-    facts = {"rules": rules, "undecided": len(mined.undecided), "terms": mined.terms, "cpu_s": seconds}
-    bench.record("tasks", preset=preset, size=size, contender="rulewright", **facts, finished=True)
+def _measure(bench: Bench, task: tuple[str, int], tools: dict[str, Callable[..., Any]]) -> dict[str, float]:
+    """The median CPU time of each tool. Their rules differ, so there is no result to compare."""
+    makers = {name: partial(partial, tool, *task) for name, tool in tools.items()}
+    runs = interleave_fresh(makers, clock="cpu", repeats=bench.pick(3, quick=1))
+    labels, mined = {"preset": task[0], "size": task[1]}, runs["rulewright"][0]
+    counts = {"rules": len(mined.ruleset.rules), "undecided": len(mined.undecided), "terms": mined.terms}
+    for name, (result, timing) in runs.items():
+        found = counts if result is mined else {"rules": result}
+        bench.record("tasks", **labels, contender=name, **found, **timing.columns(), finished=True)
     for stage, spent in mined.stages.items():
-        bench.record("stages", preset=preset, size=size, stage=stage, cpu_s=spent, shared_s=mined.shared.get(stage, 0))
-    bench.target(f"equations on {preset} {size}", rules, at_most=MOST_EQUATIONS[task])
+        bench.record("stages", **labels, stage=stage, cpu_s=spent, shared_s=mined.shared.get(stage, 0))
+    bench.target(f"equations on {task[0]} {task[1]}", counts["rules"], at_most=MOST_EQUATIONS[task])
+    return {name: timing.median for name, (_, timing) in runs.items()}
 
 
-def _race(bench: Bench, ours: dict[tuple[str, int], float]) -> None:
-    count_rules("bool", 1)
-    ratios = []
-    for preset, size in bench.pick(RACED, quick=RACED[1:2]):
-        rules, seconds = bench.once(partial(count_rules, preset, size), clock="cpu")
-        facts = {"rules": rules, "undecided": None, "terms": None, "cpu_s": seconds}
-        bench.record("tasks", preset=preset, size=size, contender="cvc5", **facts, finished=True)
-        ratios.append(seconds / ours[preset, size])
-        bench.target(f"speed-up over cvc5 on {preset} {size}", ratios[-1], at_least=5, unit="x")
-    if bench.quick:
-        return
-    bench.target("speed-up over cvc5, geometric mean", geometric_mean(ratios), at_least=15, unit="x")
-    allowed = math.ceil(PATIENCE * ours["bv4", 3])
-    finished = finishes_within("bv4", 3, allowed)
-    facts = {"rules": None, "undecided": None, "terms": None, "cpu_s": allowed}
-    bench.record("tasks", preset="bv4", size=3, contender="cvc5", **facts, finished=finished)
-    bench.target(f"cvc5 runs that finish bv4 3 in {PATIENCE} times our time", int(finished), equals=0)
+def _wait_for_cvc5(bench: Bench, seconds: int) -> None:
+    preset, size = HARDEST
+    finished = finishes_within(preset, size, seconds)
+    bench.record("tasks", preset=preset, size=size, contender="cvc5", median_s=seconds, finished=finished)
+    bench.target(f"cvc5 runs that finish {preset} {size} in {PATIENCE} times our time", int(finished), equals=0)

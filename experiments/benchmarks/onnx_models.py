@@ -28,6 +28,7 @@ def run(bench: Bench) -> None:
         try:
             source = Path(hub.hf_hub_download(*_MODELS[name]))
         except OSError:
+            bench.skip(_MODELS[name][0], "it could not be downloaded")
             bench.target(f"{name} gives the same outputs", None, equals=1)
             continue
         with tempfile.TemporaryDirectory() as folder:

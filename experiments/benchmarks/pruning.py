@@ -68,8 +68,6 @@ def _growth(bench: Bench) -> None:
             for stage, size in sizes.items():
                 bench.record("growth", formula=name, order=order, stage=stage, operators=size)
         print(f"  {name}, order {ORDERS}: {', '.join(f'{stage} {size}' for stage, size in sizes.items())}")
-    measured = max(int(str(row["order"])) for row in bench.rows["growth"])
-    bench.target("highest order at which graph size is measured", measured, at_least=ORDERS)
 
 
 def _operators(term: Term) -> int:

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import gc
 import statistics
 import sys
 import time
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from experiments.harness import Bench, call_in_child
+from experiments.harness import Bench, call_in_child, interleave_fresh
 from rulewright.ir.build import apply, var
 from rulewright.ir.dtypes import FLOAT32
 from rulewright.ir.term import Term, literal, walk
 from rulewright.rewrite import Facts, Known, Rewriter
 
+Maker = Callable[[], Callable[[], Any]]
 SHAPE = (64, 64)
 ONNX_NAMES = {"tanh": "Tanh", "mul": "Mul", "add": "Add", "sub": "Sub", "neg": "Neg", "exp": "Exp", "abs": "Abs"}
 X, W, ZERO = (var(name, FLOAT32, SHAPE) for name in ("x", "w", "zero"))
@@ -69,36 +70,37 @@ def onnxscript_rules(pattern: Any) -> Any:
     )
 
 
-def ours(bench: Bench, nodes: int, repeats: int) -> tuple[float, Counter[str]]:
+def ours(nodes: int) -> Maker:
     term, rewriter, facts = chain(nodes), Rewriter(), Facts({ZERO: Known(nnz=0)})
     rewriter.rewrite([chain(100)], facts)
-    times = []
-    for _ in range(repeats):
-        # Terms are interned, so a result that is still alive would make the next run look quicker.
-        gc.collect()
-        result, seconds = bench.once(lambda: rewriter.rewrite([term], facts))
-        left = operators(result.roots[0])
-        times.append(seconds)
-        del result
-    return statistics.median(times), left
+    return lambda: partial(rewriter.rewrite, [term], facts)
 
 
-def theirs(bench: Bench, nodes: int, repeats: int) -> tuple[float, Counter[str]] | None:
+def theirs(bench: Bench, nodes: int) -> Maker | None:
     onnx, onnx_ir, pattern = (bench.peer(name) for name in ("onnx", "onnx_ir", "onnxscript.rewriter.pattern"))
     if not (onnx and onnx_ir and pattern):
         return None
     proto, rules = as_onnx(chain(nodes), onnx), onnxscript_rules(pattern)
-    times = []
-    for _ in range(repeats):
-        model = onnx_ir.from_proto(proto)
-        gc.collect()
-        times.append(bench.once(lambda: _to_fixed_point(rules, model))[1])  # noqa: B023
-    return statistics.median(times), Counter(node.op_type for node in model.graph)
+    return lambda: partial(_to_fixed_point, rules, onnx_ir.from_proto(proto))
 
 
-def _to_fixed_point(rules: Any, model: Any) -> None:
+def _to_fixed_point(rules: Any, model: Any) -> Any:
     while rules.apply_to_model(model):
         continue
+    return model
+
+
+def _rates(bench: Bench, nodes: int, with_peer: bool) -> dict[str, float]:
+    """Each rewriter's nodes a second, once it is seen that they reach the same fixed point."""
+    peer = theirs(bench, nodes) if with_peer else None
+    makers = {"rulewright": ours(nodes), **({"onnxscript": peer} if peer else {})}
+    runs = interleave_fresh(makers, clock=bench.clock, repeats=bench.pick(7 if with_peer else 3, quick=1))
+    left = operators(runs["rulewright"][0].roots[0])
+    assert left.total() == nodes // 2, "the rewriter stopped short of the fixed point"
+    assert not peer or left == Counter(node.op_type for node in runs["onnxscript"][0].graph), "the results differ"
+    for name, (_, timing) in runs.items():
+        bench.record("speed", contender=name, nodes=nodes, **timing.columns(), nodes_per_s=nodes / timing.median)
+    return {name: nodes / timing.median for name, (_, timing) in runs.items()}
 
 
 def _logistic_step(X: Any, y: Any, w: Any) -> Any:
@@ -151,23 +153,13 @@ def compile_times(name: str, clock: str) -> tuple[float, float]:
 
 
 def run(bench: Bench) -> None:
-    sizes, repeats = bench.pick((20_000, 60_000, 200_000), quick=(6_000, 20_000)), bench.pick(3, quick=1)
+    sizes = bench.pick((20_000, 60_000, 200_000), quick=(6_000, 20_000))
     assert sizes[-1] > 10 * sys.getrecursionlimit(), "the graph must be too deep for recursion"
-    rates = {}
-    for nodes in sizes:
-        seconds, left = ours(bench, nodes, repeats)
-        assert left.total() == nodes // 2, "the rewriter stopped short of the fixed point"
-        rates[nodes] = nodes / seconds
-        bench.record("speed", contender="rulewright", nodes=nodes, seconds=seconds, nodes_per_s=rates[nodes])
-    bench.target("nodes a second to a fixed point with guards", min(rates.values()), at_least=50_000)
-    growth = rates[sizes[0]] / rates[sizes[-1]]
-    bench.target(f"time a node at {sizes[-1]} nodes over that at {sizes[0]}", growth, at_most=1.5, unit="x")
-
-    ratio = None
-    if peer := theirs(bench, sizes[0], repeats):
-        assert peer[1] == ours(bench, sizes[0], 1)[1], "the two rewriters reached different graphs"
-        bench.record("speed", contender="onnxscript", nodes=sizes[0], seconds=peer[0], nodes_per_s=sizes[0] / peer[0])
-        ratio = rates[sizes[0]] * peer[0] / sizes[0]
+    rates = [_rates(bench, nodes, with_peer=nodes == sizes[0]) for nodes in sizes]
+    own = [rate["rulewright"] for rate in rates]
+    bench.target("nodes a second to a fixed point with guards", min(own), at_least=50_000)
+    bench.target(f"time a node at {sizes[-1]} nodes over that at {sizes[0]}", own[0] / own[-1], at_most=1.5, unit="x")
+    ratio = own[0] / rates[0]["onnxscript"] if "onnxscript" in rates[0] else None
     bench.target("speed over onnxscript's rewriter on the same graph", ratio, at_least=10, unit="x")
 
     times = []

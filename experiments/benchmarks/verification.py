@@ -10,8 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from experiments.harness import Bench, call_in_child, run_child
-from experiments.mutants import CORPUS
+from experiments.harness import CORPUS, Bench, call_in_child, run_child
 from rulewright.ir.syntax.printer import show_guard
 from rulewright.rules.ruleset import read_rules
 from rulewright_verify.verdict import Verdict

@@ -101,8 +101,7 @@ class Bench:
         timings = interleave(contenders, clock=clock, seconds=seconds, repeats=repeats or self.pick(7, quick=3))
         for name, timing in timings.items():
             peak = {"peak_bytes": peak_bytes(contenders[name])} if memory else {}
-            spread = {"median_s": timing.median, "low_s": timing.low, "high_s": timing.high, "repeats": timing.repeats}
-            self.record(table, **labels, contender=name, **spread, clock=clock, **peak)
+            self.record(table, **labels, contender=name, **timing.columns(), clock=clock, **peak)
         medians = ", ".join(f"{name} {timing.median * 1e3:.4g} ms" for name, timing in timings.items())
         print(f"  {' '.join(map(str, labels.values())) or table}: {medians}", flush=True)
         return timings

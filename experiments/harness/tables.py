@@ -20,6 +20,7 @@ from rulewright.files import write_files
 
 ROOT = Path(__file__).resolve().parents[2]
 RESULTS = ROOT / "experiments" / "results"
+CORPUS = ROOT / "tests" / "corpus"
 QUICK_RESULTS = ROOT / "build" / "quick-results"
 SHARED = {
     "targets": ("benchmark", "figure", "measured", "relation", "target", "unit", "met"),

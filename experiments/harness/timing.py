@@ -26,6 +26,9 @@ class Timing(NamedTuple):
     high: float
     repeats: int
 
+    def columns(self) -> dict[str, float]:
+        return {"median_s": self.median, "low_s": self.low, "high_s": self.high, "repeats": self.repeats}
+
 
 def summarise(samples: Sequence[float]) -> Timing:
     """The median with an interval from order statistics, which assumes nothing about the distribution."""
@@ -65,6 +68,28 @@ def interleave(
             samples[name].append(spent / loops[name])
         rounds += 1
     return {name: summarise(each) for name, each in samples.items()}
+
+
+def interleave_fresh(
+    makers: Mapping[str, Callable[[], Callable[[], Any]]], *, clock: Clock, repeats: int
+) -> dict[str, tuple[Any, Timing]]:
+    """Like `interleave`, for long calls that use up their input: each sample times a call that its maker has just made.
+
+    The collector stays on, since it is part of what such a call costs. The last result of each comes with its timing.
+    """
+    now, shuffler = CLOCKS[clock], random.Random(0)
+    samples: dict[str, list[float]] = {name: [] for name in makers}
+    results: dict[str, Any] = {}
+    for _ in range(repeats):
+        for name in shuffler.sample(list(makers), len(makers)):
+            # A result that is still alive would make the next run look quicker, where terms are interned.
+            results.pop(name, None)
+            call = makers[name]()
+            gc.collect()
+            start = now()
+            results[name] = call()
+            samples[name].append(now() - start)
+    return {name: (results[name], summarise(each)) for name, each in samples.items()}
 
 
 def _sample(call: Callable[[], Any], loops: int, now: Callable[[], float]) -> float:

@@ -60,7 +60,7 @@ print(mine(spec, 2).ruleset)
 # %%
 tasks = pd.read_csv("../results/mining.tasks.csv")
 tasks["task"] = tasks.preset + " " + tasks["size"].astype(str)
-tasks.pivot(index="task", columns="contender", values="cpu_s").plot.bar(logy=True, rot=0, ylabel="CPU seconds")
+tasks.pivot(index="task", columns="contender", values="median_s").plot.bar(logy=True, rot=0, ylabel="CPU seconds")
 tasks.pivot(index="task", columns="contender", values=["rules", "finished"])
 
 # %% [markdown]

@@ -9,7 +9,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from experiments.harness.tables import ROOT
+from experiments.harness import ROOT
 from experiments.report.data import NOT_MEASURED, SKIPPED, Table
 from experiments.report.figures import FIGURES, draw
 from experiments.report.numbers import numbers
@@ -23,15 +23,11 @@ _HEADLINES = re.compile(r"(?<=<!-- figures -->\n).*?(?=<!-- end of figures -->)"
 
 
 def markdown(table: Table) -> str:
+    if table == [[NOT_MEASURED]]:
+        return NOT_MEASURED
     head, *body = ([cell.replace("|", "\\|").replace("\n", " ") for cell in row] for row in table)
     rows = [f"| {' | '.join(row)} |" for row in (head, *body)]
-    return (
-        "\n".join([rows[0], "|---" * len(head) + "|", *rows[1:]])
-        if body
-        else NOT_MEASURED
-        if head == [NOT_MEASURED]
-        else "None."
-    )
+    return "\n".join([rows[0], "|---" * len(head) + "|", *rows[1:]]) if body else "None."
 
 
 def tables() -> dict[str, Table]:

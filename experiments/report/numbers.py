@@ -14,8 +14,8 @@ from experiments.report.tables import choice_frame, derivative_frame, error_fram
 def numbers() -> dict[str, str]:
     """A figure that rests on something that was skipped is left out."""
     found: dict[str, str] = {}
-    groups = (_machine, _verifying, _soundness, _imported, _mining, _large, _arrays, _peers_derived, _optimising)
-    for group in (*groups, _paying, _choosing, _deriving):
+    groups = (_machine, _verifying, _soundness, _imported, _mining, _large, _arrays, _large_arrays)
+    for group in (*groups, _peers_derived, _optimising, _paying, _choosing, _deriving):
         with suppress(*SKIPPED):
             found |= group()
     return found
@@ -50,6 +50,7 @@ def _soundness() -> dict[str, str]:
         "mutants": count(target("soundness", "false mutants", exactly=True)),
         "value_mutants": f"{target('soundness', 'value alone'):.0f}%",
         "false_proofs": count(target("soundness", "false proofs")),
+        "false_bounds": count(target("soundness", "within their bound")),
     }
 
 
@@ -79,6 +80,12 @@ def _large() -> dict[str, str]:
 def _arrays() -> dict[str, str]:
     rows = read("array_mining.derived").itertuples()
     return {f"{row.source}_derived": f"{row.derived} of {row.goals}" for row in rows}
+
+
+def _large_arrays() -> dict[str, str]:
+    run = read("array_mining_large.runs").iloc[0]
+    memory = megabytes(1e9 * target("array_mining_large", "peak memory"))
+    return {"linalg_terms": count(run.terms), "linalg_time": seconds(run.seconds), "linalg_memory": memory}
 
 
 def _peers_derived() -> dict[str, str]:

@@ -88,21 +88,21 @@ def mining_frame() -> Frame:
     ours, theirs = (read("mining.tasks", contender=name) for name in ("rulewright", "cvc5"))
     frame = ours.merge(theirs, "left", ["preset", "size"], suffixes=("", "_cvc5"))
     frame["task"] = frame.preset + " " + frame["size"].astype(str)
-    frame["speedup"] = (frame.cpu_s_cvc5 / frame.cpu_s).where(frame.finished_cvc5.eq(True))
+    frame["speedup"] = (frame.median_s_cvc5 / frame.median_s).where(frame.finished_cvc5.eq(True))
     return frame
 
 
 @shown
 def mining() -> Table:
     frame = mining_frame()
-    pairs = zip(frame.cpu_s_cvc5, frame.finished_cvc5, strict=True)
+    pairs = zip(frame.median_s_cvc5, frame.finished_cvc5, strict=True)
     frame["peer"] = ["" if pd.isna(s) else seconds(s) if done else f"unfinished at {seconds(s)}" for s, done in pairs]
     peer: Columns = {
         "cvc5's rules": ("rules_cvc5", count),
         "cvc5's time": ("peer", str),
         "speed-up": ("speedup", times),
     }
-    return table(frame, {"Task": ("task", str), **_counts("terms", "rules"), "time": ("cpu_s", seconds), **peer})
+    return table(frame, {"Task": ("task", str), **_counts("terms", "rules"), "time": ("median_s", seconds), **peer})
 
 
 @shown
@@ -237,7 +237,7 @@ def growth() -> Table:
 
 @shown
 def rewriting() -> Table:
-    columns = {"time": ("seconds", seconds), "nodes a second": ("nodes_per_s", figure)}
+    columns = {"time": ("median_s", seconds), "nodes a second": ("nodes_per_s", figure)}
     return table(read("rewriting.speed"), {"Rewriter": ("contender", str), **_counts("nodes"), **columns})
 
 

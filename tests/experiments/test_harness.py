@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from experiments.harness import (
     DisagreementError,
     call_in_child,
     check_agreement,
+    interleave_fresh,
     peak_bytes,
     read_table,
     run_child,
@@ -70,6 +72,18 @@ def test_contenders_take_turns_and_are_recorded():
     assert len(calls) > 3 + 10
     assert all(each.low <= each.median <= each.high and each.repeats == 5 for each in timings.values())
     assert [(row["n"], row["contender"]) for row in bench.rows["times"]] == [(3, "a"), (3, "b"), (3, "c")]
+
+
+def test_calls_that_use_up_their_input_get_a_fresh_one_in_turn():
+    made = []
+
+    def maker(name):
+        made.append(name)
+        return [name].pop
+
+    runs = interleave_fresh({name: partial(maker, name) for name in "ab"}, clock="cpu", repeats=3)
+    assert [sorted(made[at : at + 2]) for at in (0, 2, 4)] == [["a", "b"]] * 3
+    assert {name: (result, timing.repeats) for name, (result, timing) in runs.items()} == {"a": ("a", 3), "b": ("b", 3)}
 
 
 def test_peak_memory_in_process():
