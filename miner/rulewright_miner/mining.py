@@ -36,7 +36,7 @@ class Mined:
     """The proved rules with their lock, and the candidates left undecided.
 
     `partial` says why the job stopped early, if it did. `stages` gives the CPU seconds of each kind of work, and
-    `shared` the part of those that workers can take.
+    `shared` the part of those that workers can take. `notes` has the comment above a rule, by its id.
     """
 
     ruleset: Ruleset
@@ -46,6 +46,7 @@ class Mined:
     seconds: float
     stages: Mapping[str, float]
     shared: Mapping[str, float]
+    notes: Mapping[str, str]
 
     @property
     def partial(self) -> str:
@@ -93,9 +94,8 @@ def mine(
             _write(path, plan, ruleset, lock, notes, findings.undecided)
         finished = not partial
     seconds = time.monotonic() - began
-    return Mined(
-        ruleset, lock, findings.undecided, findings.terms, seconds, dict(job.seconds), dict(job.shared_seconds)
-    )
+    stages, shared = dict(job.seconds), dict(job.shared_seconds)
+    return Mined(ruleset, lock, findings.undecided, findings.terms, seconds, stages, shared, notes)
 
 
 @dataclass(frozen=True)

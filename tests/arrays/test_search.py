@@ -83,6 +83,21 @@ def test_a_workload_gives_a_rule_for_the_costly_part_alone(tmp_path):
     assert derives(load("linalg").ruleset.rules, [rule]) == [True]
 
 
+@pytest.mark.parametrize(
+    ("expression", "wanted"),
+    [
+        ("(A @ B)[0] for A[m, k], B[k, n]", "(A @ B)[0] => A[0] @ B"),
+        ("(A @ B) @ v for A[m, k], B[k, n], v[n]", "(A @ B) @ u => A @ (B @ u)"),
+    ],
+)
+def test_a_workload_may_name_its_sizes(tmp_path, expression, wanted):
+    (tmp_path / "w.txt").write_text(expression)
+    result = mine(workload=tmp_path / "w.txt", size=2)
+    [rule] = result.ruleset.rules
+    assert wanted in str(rule)
+    assert "line 1: estimated work" in result.notes[rule.id]
+
+
 def test_every_bad_line_of_a_workload_is_reported(tmp_path):
     (tmp_path / "w.txt").write_text("sum(x\nx + 1\nx => x\n")
     with pytest.raises(RulewrightError, match=r"(?s)w.txt:1:.*w.txt:3:"):

@@ -48,7 +48,7 @@ class Sorts:
         self.all: list[Sort] = []
         self._numbers: dict[Sort, int] = {}
         self._signatures: dict[tuple[int, tuple[int, ...]], Signature | None] = {}
-        self._terms: set[Term] = set()
+        self._applied: set[tuple[Term, tuple[int, ...]]] = set()
         # Long enough for one `concat` of the most parts that an operator takes.
         parts = max(2, *(operator.arity for operator in operators))
         self._longest = parts * max(max(world.shapes(leaf)[-1], default=1) for leaf in world.leaves)
@@ -90,9 +90,9 @@ class Sorts:
                 return None
         result = Sort(general.dtype, tuple(tuple(int(str(dim)) for dim in term.shape) for term in terms))
         # Two operators may be one at this rank, as `sum(x)` and `sum(x, axis=0)` are on a vector.
-        if general in self._terms or not self._is_wanted(general, result):
+        if (general, operands) in self._applied or not self._is_wanted(general, result):
             return None
-        self._terms.add(general)
+        self._applied.add((general, operands))
         return Signature(op, operands, self._number(result), Program(general, self.world.exact), work(general, scale))
 
     def _is_wanted(self, term: Term, result: Sort) -> bool:

@@ -102,7 +102,7 @@ def _mine(argv: Sequence[str]) -> int:
             progress=progress,
         )
     if args.out is None:
-        print(mined.ruleset.text(), end="")
+        print(mined.ruleset.text(notes=mined.notes), end="")
     if args.json:
         print(json.dumps(_summary(mined, args.out)))
     else:
