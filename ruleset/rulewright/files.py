@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -16,6 +17,12 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_UNDECODED = re.compile("[\udc80-\udcff]+")
+
+
+def readable(text: str) -> str:
+    """An argument or a path as text: the bytes in it that the locale could not decode are read as UTF-8."""
+    return _UNDECODED.sub(lambda run: run[0].encode(errors="surrogateescape").decode(errors="replace"), text)
 
 
 def read_text(path: str | Path) -> str:
@@ -27,12 +34,16 @@ def read_text(path: str | Path) -> str:
         raise RulewrightError(f"cannot read the file: {error.strerror}", "check the path", Place(str(path))) from None
     if len(data) > limits.FILE_BYTES:
         raise RulewrightError(f"the file is over {limits.FILE_BYTES >> 20} MiB", "split it", Place(str(path)))
+    encoding = _encoding(data)
     try:
-        text = data.decode(_encoding(data))
+        text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        before = data[: error.start]
-        place = Place(str(path), before.count(b"\n") + 1, len(before) - before.rfind(b"\n"))
-        raise RulewrightError("the file is not UTF-8 text", "save it as UTF-8", place) from None
+        lines = re.split(r"\r\n|\r|\n", error.object[: error.start].decode(encoding, "replace"))
+        place = Place(str(path), len(lines), len(lines[-1]) + 1)
+        if encoding == "utf-8-sig":
+            raise RulewrightError("the file is not UTF-8 text", "save it as UTF-8", place) from None
+        problem = f"the file begins as {encoding[:6].upper()} text, and is cut short or damaged here"
+        raise RulewrightError(problem, "restore it, or save it as UTF-8", place) from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -67,6 +78,8 @@ def write_files(contents: dict[Path, bytes]) -> None:
                 shutil.copymode(target, drafts[target])
         for path, draft in drafts.items():
             os.replace(draft, path)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         remedy = "check the path, its permissions and the free space"
         raise RulewrightError(f"cannot write the file: {error.strerror}", remedy, Place(str(path))) from None

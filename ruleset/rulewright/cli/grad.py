@@ -12,6 +12,7 @@ from rulewright.cli.run import OK, positive
 from rulewright.errors import RulewrightError, nearest
 from rulewright.ir.build import substitute
 from rulewright.ir.syntax.printer import declaration, show
+from rulewright.ir.syntax.tokens import plain
 from rulewright.ir.term import Term, tree_size, variables, walk
 from rulewright.limits import RANK
 from rulewright.rewrite import Rewriter
@@ -27,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("expression", metavar="EXPRESSION", help="such as 'sum((A @ x - b) ** 2) for A[m, n], x[n]'")
     parser.add_argument(
         "--wrt",
+        type=plain,
         action="append",
         metavar="NAME",
         help="the variable; repeat it for a mixed derivative (default: the only one)",

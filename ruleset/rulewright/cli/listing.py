@@ -10,8 +10,10 @@ from typing import Any
 
 from rulewright.cli.run import OK
 from rulewright.errors import RulewrightError, nearest
+from rulewright.files import readable
 from rulewright.ir.dtypes import REAL
 from rulewright.ir.ops import OPS
+from rulewright.ir.syntax.tokens import SIGNS, plain
 from rulewright.ir.term import walk
 from rulewright.rewrite.gain import Gain, gain
 from rulewright.rules.behaviour import BEHAVIOURS, behaviour
@@ -127,10 +129,19 @@ def _rows(name: str) -> Iterator[_Row]:
     for rule, entry in loaded.entries():
         status = entry.status if entry else "not locked"
         for at, directed in enumerate(rule.directions()):
-            yield _Row(loaded.ruleset.name or name, rule.id, directed, status, evidence_for(entry, at), gain(directed))
+            yield _Row(
+                loaded.ruleset.name or readable(name),
+                rule.id,
+                directed,
+                status,
+                evidence_for(entry, at),
+                gain(directed),
+            )
 
 
 def _operator(word: str, rows: list[_Row]) -> str:
+    word = plain(word)
+    word = SIGNS.get(word, word)
     defined = {function.name for row in rows for function in row.rule.functions()}
     if word in defined or word in _SPELLINGS:
         return word if word in defined else _SPELLINGS[word]

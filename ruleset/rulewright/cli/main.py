@@ -1,6 +1,6 @@
-"""The `rulewright` command. A subcommand's module is loaded only when it is called.
+"""Where the three commands start. A module is loaded only when it is called.
 
-Each module has `configure(parser)` and `run(args) -> int`.
+Each subcommand of `rulewright` has `configure(parser)` and `run(args) -> int`.
 """
 
 from __future__ import annotations
@@ -46,6 +46,19 @@ def _dispatch(argv: Sequence[str]) -> int:
     parser = Parser(prog=f"rulewright {name}", description=f"{summary[0].upper()}{summary[1:]}.")
     module.configure(parser)
     return int(module.run(parser.parse_intermixed_args(argv[1:])))
+
+
+def _started(home: str) -> int:
+    """Loads a command inside `run`, so that Ctrl-C ends it quietly even while its libraries are still loading."""
+    return run(lambda: int(import_module(home).main()))
+
+
+def verify_rule() -> int:
+    return _started("rulewright_verify.cli.verify")
+
+
+def mine_rules() -> int:
+    return _started("rulewright_miner.cli.mine")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import codecs
 import errno
 import io
 import os
 import re
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TextIO
 
 from rulewright.errors import RulewrightError
+from rulewright.files import readable
 
 OK, FAILED, BAD_INPUT, UNDECIDED = 0, 1, 2, 3
 INTERRUPTED, CLOSED_PIPE = 130, 141
@@ -43,9 +45,7 @@ def report(error: RulewrightError) -> None:
 
 def run(command: Callable[[], int]) -> int:
     """The exit code of a command. Bad input, Ctrl-C, a closed pipe and a full disk end without a traceback."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    sys.stdout, sys.stderr = _prepared(sys.stdout), _prepared(sys.stderr)
     try:
         code = command()
         sys.stdout.flush()
@@ -64,6 +64,26 @@ def run(command: Callable[[], int]) -> int:
         _drop_output()
         return BAD_INPUT
     return code
+
+
+def _prepared(stream: TextIO | None) -> TextIO:
+    """A stream that takes any text. Files and pipes get UTF-8 in every locale, since that is what we read back."""
+    if stream is None:
+        # The command was started with this stream closed.
+        stream = open(os.devnull, "w", encoding="utf-8")  # noqa: SIM115
+    if isinstance(stream, io.TextIOWrapper):
+        if stream.isatty() and codecs.lookup(stream.encoding).name != "utf-8":
+            stream.reconfigure(errors="backslashreplace")
+        else:
+            codecs.register_error("readable", _undecoded)
+            stream.reconfigure(encoding="utf-8", errors="readable")
+    return stream
+
+
+def _undecoded(error: UnicodeError) -> tuple[bytes, int]:
+    """What to print for the part of a path that the locale could not decode."""
+    assert isinstance(error, UnicodeEncodeError)
+    return readable(error.object[error.start : error.end]).encode(errors="backslashreplace"), error.end
 
 
 def _drop_output() -> None:

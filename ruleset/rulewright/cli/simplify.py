@@ -7,6 +7,7 @@ import argparse
 from rulewright.cli.run import OK
 from rulewright.errors import RulewrightError, nearest
 from rulewright.ir.syntax.printer import show
+from rulewright.ir.syntax.tokens import plain
 from rulewright.ir.term import Term, tree_size, variables
 from rulewright.rewrite import Facts, Known, Phase, Rewriter
 from rulewright.rewrite.rewriter import STRATEGIES
@@ -26,9 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--exact", action="store_true", help="on floats, keep the result bit for bit")
     add("--risky", action="store_true", help="on floats, allow rules that may overflow or lose accuracy")
     add("--unproved", action="store_true", help="allow rules that have no proof in their lock")
-    add("--sparse", action="append", default=[], metavar="VARIABLE", help="price this matrix as a sparse one")
-    add("--prefer", action="append", default=[], metavar="RULE", help="try this rule first; `*` is a wildcard")
-    add("--disable", action="append", default=[], metavar="RULE", help="switch this rule off; `*` is a wildcard")
+    add("--sparse", type=plain, action="append", default=[], metavar="VARIABLE", help="price this matrix as sparse")
+    add("--prefer", type=plain, action="append", default=[], metavar="RULE", help="try it first; `*` is a wildcard")
+    add("--disable", type=plain, action="append", default=[], metavar="RULE", help="switch it off; `*` is a wildcard")
     add("--phase", action="append", choices=STRATEGIES, help="run these phases, in order, in place of the usual ones")
     add("--ignore-cost", action="store_true", help="apply every rule that matches, whether or not it pays")
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from rulewright import limits
 from rulewright.errors import Place, RulewrightError
+from rulewright.files import readable
 
 
 class Token(NamedTuple):
@@ -56,7 +57,12 @@ _TOKEN = re.compile(
     r"|(?P<other>\S)"
 )
 _ODD = {
-    **dict.fromkeys("\u00b2\u00b3", "write a power as `x ** 2`"),
+    **dict.fromkeys("\u00b2\u00b3\u00b9\u2070\u2074\u2075\u2076\u2077\u2078\u2079", "write a power as `x ** 2`"),
+    **{"\u207b": "write a power as `x ** -1`", "\u221a": "write `sqrt(x)`", "\u221e": "write `inf`"},
+    **{"\u2227": "write `&`", "\u2228": "write `|`", "\u00ac": "write `~`", "\u2295": "write `^`"},
+    **{"\u2211": "write `sum(x)`", "\u2299": "write `*`", "\u2297": "write `outer(u, v)`", "\u21a6": "write `=>`"},
+    **{"?": "write a variable as `x`, a choice as `where(p, a, b)`, or use `rulewright import`"},
+    **{"\ufffd": "it stands for bytes that are not UTF-8: type it again"},
     **dict.fromkeys("\u00b7\u22c5", "write `*`, or `@` for a matrix product"),
     **dict.fromkeys("'\"\u2018\u2019\u201c\u201d", "a rule has no quotes, and a transpose is `x.T`"),
     **{";": "write one rule a line", "\\": "indent the next line to continue this one", "!": "write `~p` or `not`"},
@@ -66,7 +72,7 @@ _CLOSERS = {"(": ")", "[": "]"}
 
 def plain(text: str) -> str:
     """`text` with accents composed, and with dashes, invisible spaces and full-width forms as in ASCII."""
-    return unicodedata.normalize("NFC", text).translate(_PLAIN)
+    return unicodedata.normalize("NFC", text if text.isascii() else readable(text)).translate(_PLAIN)
 
 
 def statements(text: str, source: str) -> Iterator[list[Line]]:
@@ -93,15 +99,25 @@ def tokenize(lines: Sequence[Line]) -> list[Token]:
             text = match.group()
             if match.lastgroup == "other" or (match.lastgroup == "name" and not text.isidentifier()):
                 odd = next((char for char in text if not f"_{char}".isidentifier()), text[0])
-                remedy = _ODD.get(odd, "remove it, or start a comment with #")
                 place = place._replace(column=place.column + text.index(odd))
-                raise RulewrightError(f"unexpected character {odd!r}", remedy, place)
+                raise RulewrightError(f"unexpected character {odd!r}", _instead_of(odd), place)
             if len(tokens) == limits.STATEMENT_TOKENS:
                 _check_brackets(tokens, whole=False)
                 raise RulewrightError(f"the statement has over {limits.STATEMENT_TOKENS} tokens", "split it", place)
             tokens.append(Token(match.lastgroup or "", _SYMBOLS.get(text, text), place))
     _check_brackets(tokens)
     return tokens
+
+
+def _instead_of(char: str) -> str:
+    if char in _ODD:
+        return _ODD[char]
+    # Removing a digit or a mathematical sign would change the meaning.
+    if char.isnumeric():
+        return "write the number with the digits 0 to 9, as in `1 / 2`"
+    if unicodedata.category(char) == "Sm":
+        return "write it with Python's operators or a function"
+    return "remove it, or start a comment with #"
 
 
 def _check_brackets(tokens: list[Token], whole: bool = True) -> None:
