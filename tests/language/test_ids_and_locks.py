@@ -101,6 +101,12 @@ def test_a_bad_lock_is_an_error_and_is_not_overwritten(copy, text, words):
     assert (lock_path(copy).read_text(), copy.read_bytes()) == (text, rules)
 
 
+def test_a_lock_that_is_not_text_is_called_damaged(copy):
+    lock_path(copy).write_bytes(b"{\xff")
+    with pytest.raises(RulewrightError, match=r"damaged \(it is not text\); restore it"):
+        load(copy)
+
+
 def test_no_lock_means_no_evidence(copy):
     lock_path(copy).unlink()
     assert read_lock(lock_path(copy)) is None and {evidence for _, evidence in load(copy).directed()} == {None}

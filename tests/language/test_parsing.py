@@ -62,6 +62,8 @@ def test_files_as_people_save_and_type_them(data, tmp_path):
         (b"", ":1:1: the file has no rules"),
         (b"# nothing\nruleset empty 1.0.0\n", ":1:1: the file has no rules"),
         ("x => x\n# déjà\n".encode("latin-1"), ":2:4: the file is not UTF-8 text; save it as UTF-8"),
+        ("\ufeffé => é #".encode() + b"\xff", ":1:9: the file is not UTF-8 text"),
+        ("x => x\r\ny => y".encode("utf-16")[:-1], ":2:6: the file begins as UTF-16 text, and is cut short"),
     ],
 )
 def test_files_that_are_refused(data, message, tmp_path):
@@ -128,6 +130,15 @@ def test_assumptions(text, assumed):
         ("x and y => x", "1:1", "use `&` here"),
         ("x if p else y => x", "1:8", "write `where(p, a, b)`"),
         ("max(x, y) => x", "1:1", "write `maximum(x, y)`"),
+        ("min(x, 0.5) => x", "1:1", "write `minimum(x, y)`"),
+        ("max(x, -inf) => x in f32", "1:1", "write `maximum(x, y)`"),
+        ("np.linalg.norm(x) => x", "1:11", "`sqrt(sumsq(x))`"),
+        ("argmax(x) => x", "1:1", "the language lacks it"),
+        ("\u221ax => x", "1:1", "write `sqrt(x)`"),
+        ("\u00acp => p in bool", "1:1", "write `~`"),
+        ("x * \u00bd => x", "1:5", "the digits 0 to 9"),
+        ("x \u2218 y => x", "1:3", "with Python's operators"),
+        ("x + \udce9 => x", "1:5", "bytes that are not UTF-8"),
         ("jnp.sum(x) => x", "1:1", "the prefix `jnp.` is not supported"),
         ("x' => x", "1:2", "a transpose is `x.T`"),
         ("x + \u0663 => x", "1:5", "unexpected character"),
@@ -171,6 +182,11 @@ def test_the_manual_lists_every_function():
     manual = (ROOT / "docs" / "language.md").read_text(encoding="utf-8")
     words = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", manual))))
     assert not {*SIGNATURES, *SPELLINGS} - words - {"and", "or", "not"}
+
+
+def test_what_is_not_text_is_refused():
+    with pytest.raises(RulewrightError, match="cannot read the rule from bytes"):
+        parse_rule(b"x => x")
 
 
 def test_a_domain_may_be_given_by_name():

@@ -71,7 +71,9 @@ class Staged(Inlinable):
         self, function: Callable[..., Any], transform: Transform | None = None, options: Options | None = None
     ) -> None:
         if not callable(function):
-            raise RulewrightError(f"a {type(function).__name__} is not a function", "pass a function of NumPy arrays")
+            raise RulewrightError(
+                f"this {type(function).__name__} is not a function", "pass a function of NumPy arrays"
+            )
         update_wrapper(self, function, updated=())
         self.function, self.transform, self.options = function, transform, options or Options()
         self._rewriter = self.options.rewriter()

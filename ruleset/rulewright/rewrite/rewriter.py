@@ -144,7 +144,7 @@ def simplify(
     unproved: bool = False,
 ) -> Expression:
     """An expression of the rule language, rewritten. Its `if` clause states facts. `Rewriter` gives the steps too."""
-    given = parse_expression(expression) if isinstance(expression, str) else expression
+    given = expression if isinstance(expression, Expression) else parse_expression(expression)
     rewriter = Rewriter(rules, exact=exact, risky=risky, unproved=unproved)
     return Expression(rewriter.rewrite([given.term], Facts(guard=given.guard)).roots[0], given.guard, given.domain)
 

@@ -12,6 +12,7 @@ from rulewright.errors import Place, RulewrightError
 from rulewright.files import read_text
 
 FORMAT = 1
+_RESTORE = "restore it from version control, or delete it and run `rulewright lock` again"
 Status = Literal["proved", "bounded", "tested", "refuted", "vacuous", "unknown"]
 
 
@@ -98,19 +99,27 @@ def encode_lock(lock: Lock) -> bytes:
 
 
 def decode_lock(text: str, source: str) -> Lock:
-    remedy = "restore it from version control, or delete it and run `rulewright lock` again"
     try:
         envelope = msgspec.json.decode(text, type=_Envelope)
         if envelope.format > FORMAT:
             problem = f"the lock has format {envelope.format}, and this release reads up to {FORMAT}"
             raise RulewrightError(problem, "upgrade rulewright", Place(source))
         if envelope.format < 1 or envelope.checksum != _checksum(envelope.lock):
-            raise RulewrightError("the lock was edited, so its evidence cannot be trusted", remedy, Place(source))
+            raise RulewrightError("the lock was edited, so its evidence cannot be trusted", _RESTORE, Place(source))
         return msgspec.convert(envelope.lock, Lock)
     except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
-        raise RulewrightError(f"the lock is damaged ({error})", remedy, Place(source)) from None
+        raise RulewrightError(f"the lock is damaged ({error})", _RESTORE, Place(source)) from None
 
 
 def read_lock(path: str | Path) -> Lock | None:
     """The lock at `path`, or None if there is no such file."""
-    return decode_lock(read_text(path), str(path)) if Path(path).exists() else None
+    if not Path(path).exists():
+        return None
+    try:
+        text = read_text(path)
+    except RulewrightError as error:
+        # Advice on saving text as UTF-8 would not mend a lock.
+        if error.place and error.place.line:
+            raise RulewrightError("the lock is damaged (it is not text)", _RESTORE, error.place) from None
+        raise
+    return decode_lock(text, str(path))

@@ -42,6 +42,8 @@ def parse_expression(
 
 
 def _one_statement(text: str, source: str, known: Definitions | None, what: str) -> tuple[list[Line], Definitions]:
+    if not isinstance(text, str):
+        raise RulewrightError(f"cannot read the {what} from {type(text).__name__}", "give its text")
     found = list(statements(text, source))
     definitions = known if known is not None else Definitions()
     if found and is_definition(found[0]):

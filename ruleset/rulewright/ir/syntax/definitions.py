@@ -123,7 +123,9 @@ class Definitions:
         name, params = definition.name, definition.params
         if len(given) != len(params):
             usage = f"call it as {name}({', '.join(params)})"
-            raise RulewrightError(f"`{name}` takes {len(params)} arguments, not {len(given)}", usage)
+            raise RulewrightError(
+                f"`{name}` takes {len(params)} argument{'s' * (len(params) != 1)}, not {len(given)}", usage
+            )
         names: Names = read_declarations(definition.declarations)
         classify(names, [definition.body], domain, params)
         for param, dtype in zip(params, given, strict=True):

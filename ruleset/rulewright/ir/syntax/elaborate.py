@@ -256,7 +256,7 @@ class Elaborator:
         if keep.kind != "none" and keep.text not in ("True", "False"):
             raise RulewrightError("`keepdims` must be True or False", "write `keepdims=True`", keep.place)
         second = self._values.get(given["axis"])
-        if op in ("min", "max") and isinstance(second, Term) and second.dtype is not WEAK:
+        if op in ("min", "max") and isinstance(second, Term) and (second.dtype is not WEAK or _is_no_axis(second)):
             raise RulewrightError(
                 f"the second argument of `{op}` is an axis", f"for two arrays, write `{op}imum(x, y)`"
             )
@@ -370,6 +370,10 @@ def _kept_ranges(items: list[Node], rank: int | None) -> list[Node]:
         return bounded or ([] if any(item.kind not in ("range", "ellipsis") for item in items) else ranges[-1:])
     gap = next((at for at, item in enumerate(items) if item.kind == "ellipsis"), len(items))
     return [*bounded, *items[:gap][-1:], *items[gap + 1 :][:1]]
+
+
+def _is_no_axis(term: Term) -> bool:
+    return term.op == "literal" and term.value % 1 != 0
 
 
 def _is_nan(term: Term) -> bool:

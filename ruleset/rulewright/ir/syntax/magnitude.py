@@ -17,6 +17,7 @@ class Magnitudes:
     def __init__(self) -> None:
         self._values: dict[Term, Fraction] = {}
         self._formulas: set[Term] = set()
+        self._followed: set[Term] = set()
 
     def check(self, term: Term) -> None:
         """Check one node, whose operands were checked before it."""
@@ -28,6 +29,14 @@ class Magnitudes:
             if isinstance(dim, Term) and dim.args and dim not in self._formulas:
                 _check_formula(dim)
                 self._formulas.add(dim)
+        if term.op in ("pow", "shl") and term.args[1].args:
+            # In `x ** 9 ** 9` the exponent was built again when it took the type of `x`, so its nodes are new.
+            for node in walk(term.args[1], stop=self._followed.__contains__):
+                self._follow(node)
+        self._follow(term)
+
+    def _follow(self, term: Term) -> None:
+        self._followed.add(term)
         value = self._constant(term)
         if value is not None:
             _check_bits(_bits(value))
@@ -43,7 +52,8 @@ class Magnitudes:
             return None
         a, b = self._known(term.args[0]), self._known(term.args[-1])
         if term.op in ("pow", "shl") and b is not None and abs(b) > limits.POWER:
-            raise RulewrightError(f"the exponent is beyond {limits.POWER}", "use a smaller one, or a variable")
+            what = "exponent" if term.op == "pow" else "shift count"
+            raise RulewrightError(f"the {what} is beyond {limits.POWER}", "use a smaller one, or a variable")
         if a is None or b is None:
             return None
         if term.op == "pow" and b.denominator == 1 and (a or b >= 0):

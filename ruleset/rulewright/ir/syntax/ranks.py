@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rulewright import limits
 from rulewright.ir.build import inline
 from rulewright.ir.ops import OPS
 from rulewright.ir.sizes import axes
@@ -27,7 +26,7 @@ def usual_ranks(left: Term, others: Sequence[Term] = ()) -> dict[Term, int]:
         for operand, rank in _least_ranks(node):
             for leaf in _sources(operand):
                 usual[leaf] = max(usual.get(leaf, 0), rank)
-    return {leaf: min(exact.get(leaf, rank), limits.RANK) for leaf, rank in usual.items()}
+    return {leaf: exact.get(leaf, rank) for leaf, rank in usual.items()}
 
 
 def _nodes(*roots: Term) -> list[Term]:

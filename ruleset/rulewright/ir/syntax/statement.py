@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from rulewright import limits
 from rulewright.errors import Place, RulewrightError
 from rulewright.ir import sizes
 from rulewright.ir.dtypes import REAL, WEAK, DType
@@ -46,7 +47,7 @@ def read_statement(
     _check_runs(names, used, trees[0].place)
     if any(name not in names.sizes and names.arrays.get(name, Declaration()).shape is None for name in used):
         draft = _terms(Elaborator(names, domain, partial(definitions.function, domain), draft=True), trees, guard)
-        _assume_ranks(names, usual_ranks(draft[0], draft[1:]), used)
+        _assume_ranks(names, usual_ranks(draft[0], draft[1:]), used, trees[0].place)
     terms = _terms(Elaborator(names, domain, partial(definitions.function, domain)), trees, guard)
     return Statement(tuple(terms[: len(trees)]), terms[-1] if guard else None, domain, tuple(sorted(names.assumed)))
 
@@ -69,11 +70,13 @@ def _check_runs(names: Names, used: set[str], place: Place) -> None:
         raise RulewrightError(f"`{name}` is a run of axes, not a value or a size", "rename one of them", place)
 
 
-def _assume_ranks(names: Names, ranks: dict[Term, int], used: set[str]) -> None:
+def _assume_ranks(names: Names, ranks: dict[Term, int], used: set[str], place: Place) -> None:
     taken = {*used, *names.sizes, *names.arrays}
     for leaf, rank in ranks.items():
         declared = names.arrays.get(leaf.name, Declaration())
         if declared.shape is None:
+            if rank > limits.RANK:
+                raise RulewrightError(f"the rank is over {limits.RANK} for `{leaf.name}`", "use a lower axis", place)
             stem = f"{leaf.name}_"
             while any(f"{stem}{axis}" in taken for axis in range(rank)):
                 stem += "_"

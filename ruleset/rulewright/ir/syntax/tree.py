@@ -48,6 +48,16 @@ _WORDS = ("and", "or", "not")
 _MODULES = ("np", "numpy")
 _OTHER_MODULES = ("jnp", "jax", "torch", "tf", "math", "scipy")
 _OTHER_NAMES = {"ln": "log", "t": "transpose", "clamp": "clip", "select": "where", "cat": "concat", "tr": "trace"}
+# Well-known functions that the language lacks. The nearest name would be a wrong guess.
+_LACKING = {
+    "norm": "write it out, as in `sqrt(sumsq(x))`",
+    "std": "write `sqrt(var(x))`",
+    **dict.fromkeys(("einsum", "tensordot", "inner", "vdot"), "write it with `@`, `*` and `sum`"),
+    **dict.fromkeys(("stack", "vstack", "hstack"), "write it with `concat`"),
+    **dict.fromkeys(("log2", "log10", "exp2", "sinh", "cosh"), "write it with `exp` or `log`"),
+    **dict.fromkeys(("inv", "solve", "det", "conv", "convolve", "argmax", "argmin"), "the language lacks it"),
+    **dict.fromkeys(("asin", "acos", "atan", "arcsin", "arccos", "arctan"), "the language lacks it"),
+}
 _PROPERTIES = {"T": "transpose", "shape": "shape", "ndim": "ndim"}
 
 
@@ -197,7 +207,8 @@ class _Reader:
         name = token.text if token.text in SIGNATURES else SPELLINGS.get(token.text)
         if name is None:
             meant = _OTHER_NAMES.get(token.text, token.text)
-            remedy = nearest(meant, [*SIGNATURES, *SPELLINGS, *self.defined], "define it above with `def`")
+            known = {*SIGNATURES, *SPELLINGS, *self.defined} - {*_WORDS}
+            remedy = _LACKING.get(meant) or nearest(meant, known, "define it above with `def`")
             raise RulewrightError(f"unknown function `{token.text}`", remedy, token.place)
         if name in ("reshape", "transpose") and self.receiver(expr.func) and count > 2:
             positional = [children[0], Node("tuple", "", children[1].place, tuple(positional[1:]))]
