@@ -76,8 +76,13 @@ def main(argv: Sequence[str]) -> int:
         for name in names:
             _run_here(name, args, folder)
         return OK
+    start = time.perf_counter()
     failed = [name for name in names if not _run_apart(name, args, folder)]
-    _summarise([name for name in names if name not in failed], folder)
+    if args.quick:
+        print(f"results are in {folder}; at these sizes they say nothing about the targets")
+    else:
+        _summarise([name for name in names if name not in failed], folder)
+    print(f"{len(names)} benchmarks took {(time.perf_counter() - start) / 60:.1f} min")
     if failed:
         print(f"failed: {', '.join(failed)}", file=sys.stderr)
     return FAILED if failed else OK

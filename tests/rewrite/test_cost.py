@@ -7,8 +7,8 @@ import pytest
 
 from rulewright.ir.term import walk
 from rulewright.rewrite import Rewriter
-from rulewright.rewrite.gain import work
-from rulewright.rules.parse import parse_expression
+from rulewright.rewrite.gain import gain, work
+from rulewright.rules.parse import parse_expression, parse_rule
 from tests.rewrite.programs import after, rewrite, unchanged
 
 N = 1500
@@ -126,3 +126,8 @@ def test_sparse_weights_are_fused_and_dense_ones_are_not(program, fused):
 )
 def test_zeros_and_ones_are_pruned(program, pruned):
     assert after(f"{program} for A[9, 9], u[9], v[9] in float64") == pruned
+
+
+def test_a_slice_costs_no_more_than_its_axis():
+    rule = parse_rule("(A @ B)[i:j] => A[i:j] @ B for A[m, k], B[k, n], i: index, j: index")
+    assert gain(rule).text == "m*k*n -> m*k*n"

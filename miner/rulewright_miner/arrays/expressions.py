@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from rulewright.files import read_text
 from rulewright.ir import sizes
 from rulewright.ir.build import rebuild, requirements, retype, substitute, var
 from rulewright.ir.dtypes import FLOATS, REAL, DType
+from rulewright.ir.shapes import read_size
 from rulewright.ir.syntax.definitions import Definitions
 from rulewright.ir.syntax.tokens import statements
 from rulewright.ir.term import Dim, Term, size_names, variables, walk
@@ -60,13 +62,15 @@ def _sized(expression: Expression, line: int) -> Sized:
     term = _tied(_ranked(term))
     if term.flaw:
         raise RulewrightError(f"the expression is ill-formed: {term.flaw}", "declare the shapes of its variables")
+    term, bounds = _with_indices(term)
     numbers = sorted({dim for node in walk(term) for dim in node.shape if isinstance(dim, int) and dim > 1})
     named = {number: sizes.size(f"{number} long") for number in numbers}
     large = {name.name: NOMINAL_SIZE for name in size_names(term) if name.op == "size"}
     large |= {name.name: number for number, name in named.items()}
     small = dict(zip(large, itertools.cycle(range(3, 9))))
     indices = {name.name: 1 + at % 2 for at, name in enumerate(size_names(term)) if name.op == "index"}
-    scales = small | indices, large | {name: value * NOMINAL_SIZE // 3 for name, value in indices.items()}
+    large |= {name: value * NOMINAL_SIZE // 3 for name, value in indices.items()} | bounds
+    scales = small | indices | {name: -indices[name] for name, value in bounds.items() if value < 0}, large
     domain = REAL if expression.domain.is_float else expression.domain
     return Sized(line, _with_names(term, named, scales), domain, scales)
 
@@ -100,11 +104,36 @@ def _is_length(size: Term) -> bool:
     return size.op == "size" or (size.op == "literal" and size.value > 1)
 
 
+def _with_indices(term: Term) -> tuple[Term, dict[str, int]]:
+    """`term` with a name for each slice bound that is too large for the trials, and the number behind each name."""
+    taken = {leaf.name for leaf in size_names(term)}
+    free = (name for name in itertools.chain("ijpq", map("i{}".format, itertools.count(2))) if name not in taken)
+    names: defaultdict[int, str] = defaultdict(lambda: next(free))
+    done: dict[Term, Term] = {}
+    for node in walk(term):
+        args = [done[arg] for arg in node.args]
+        for at in (1, 2) if node.op == "slice" else ():
+            if args[at].op == "literal" and abs(int(args[at].value)) > 2:
+                args[at] = sizes.index(names[int(args[at].value)])
+        done[node] = rebuild(node, args)
+    return done[term], {name: number for number, name in names.items()}
+
+
+def _is_plain(dim: Dim) -> bool:
+    return isinstance(dim, int) or not dim.args
+
+
 def _with_names(term: Term, named: dict[int, Term], scales: tuple[dict[str, int], ...]) -> Term:
     """`term` with names for its literal sizes. A part that makes sense only at those very sizes becomes an input."""
 
     def name_of(dim: Dim) -> Dim:
-        return named.get(dim, dim) if isinstance(dim, int) else dim
+        if isinstance(dim, int):
+            return named.get(dim, dim)
+        return read_size(substitute(dim, {sizes.as_term(number): name for number, name in named.items()}))
+
+    def fits(new: Term, node: Term) -> bool:
+        sized = [at_scale(new, scale) for scale in scales]
+        return not any(each.flaw for each in sized) and sized[-1].shape == at_scale(node, scales[-1]).shape
 
     done: dict[Term, Term] = {}
     for node in walk(term):
@@ -114,6 +143,6 @@ def _with_names(term: Term, named: dict[int, Term], scales: tuple[dict[str, int]
             first = node.op in ("reshape", "broadcast_to")
             args[first:] = [named.get(int(a.value), a) if a.op == "literal" else a for a in args[first:]]
         new = var(node.name, node.dtype, shape) if node.op == "var" else rebuild(node, args)
-        works = node.op in SUPPORTED and new.shape == shape and not any(at_scale(new, each).flaw for each in scales)
+        works = node.op in SUPPORTED and (new.shape == shape or not all(map(_is_plain, shape))) and fits(new, node)
         done[node] = new if works or not node.args else var(f"part {len(done)}", node.dtype, shape)
     return done[term]

@@ -89,6 +89,7 @@ def _bound(dim: Dim) -> Polynomial:
     if isinstance(dim, int):
         return Counter({(): dim} if dim else {})
     found: dict[Term, Polynomial] = {}
+    indices = {name.name for name in size_names(dim) if name.op == "index"}
     for node in walk(dim, stop=lambda n: is_run(n) or n.op in ("dim", "ndim")):
         parts = [found.get(arg, Counter()) for arg in node.args]
         if node.op == "literal":
@@ -99,7 +100,9 @@ def _bound(dim: Dim) -> Polynomial:
             found[node] = parts[0] + parts[1] if node.op == "add" else _times(*parts)
         else:
             choices = parts[1:] if node.op == "where" else parts
-            found[node] = next((part for part in choices if any(part)), choices[0])
+            # A slice's bounds are clamped, so it is no longer than its axis, whatever the indices are.
+            axes = [Counter({term: n for term, n in part.items() if indices.isdisjoint(term)}) for part in choices]
+            found[node] = next((part for part in (*axes, *choices) if any(part)), choices[0])
     return found[dim]
 
 
