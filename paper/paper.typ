@@ -190,7 +190,8 @@ differ in value alone, and #n("false_proofs") were proved.
 #data("mining", [Ruler's tasks: three variables, and at most this many operators a side. CPU time, proofs included.]) <mined>
 
 @mined sets the miner beside cvc5's rule synthesis in the same run. Our rulesets at size 3 derive #n("peers_derived") of the
-rules that Ruler and CVC4 published for the same domains. At size 4, the #n("large_terms") terms of bv4 give #n("large_rules")
+rules that Ruler and CVC4 published for the same domains, counting for the rationals those that are true here and within our
+operators and size. At size 4, the #n("large_terms") terms of bv4 give #n("large_rules")
 rules in #n("large_time") and #n("large_memory"). Selection is sequential, so a hundred workers could make that at most
 #n("large_bound") as fast. The array miner, which never reads the corpus, derives #n("corpus_derived") corpus rules within its
 operators and #n("taso_derived") of TASO's core equations. The misses need arithmetic on the bounds of slices. Linear algebra at
@@ -203,17 +204,19 @@ size 4 has #n("linalg_terms") terms, and takes #n("linalg_time") and #n("linalg_
 On the five expressions of @speedups that have an asymptotically cheaper form, rewriting gives #n("expression_gain"), and
 `jax.jit` gives #n("expression_jax"). Whole algorithms gain less, since much of their time is in products that cannot be avoided: from
 #n("algorithm_range") at $n$ = #n("algorithm_n"). A weighted loss over a #n("sparse_n") × #n("sparse_n") matrix with
-#n("sparse_nnz") non-zeros, written as if dense, runs in #n("sparse_time") and #n("sparse_memory").
+#n("sparse_nnz") non-zeros, written as if dense, runs in #n("sparse_time") and #n("sparse_memory"). The rewriter itself takes #n("rewriter_rate") nodes a
+second to a fixed point. That is #n("rewriter_ratio") the speed of onnxscript's, where we had aimed at #n("rewriter_aim"): in pure Python, visiting
+and rebuilding the nodes takes much of the time that is allowed.
 
 == Compile time against run time
 
 #chart("payoff", [Each point is a workload. Points on or under the line never repay compiling.]) <payoff>
 #data("break_even", [When compiling is repaid. A workload counts only if the intervals show its calls to be quicker than NumPy's.], words: 2) <even>
 
-@payoff and @even give the answer for #n("workloads") workloads. Compile time hardly depends on the size of the arrays, and
-#n("rewrite_share") of it is rewriting. The saving does. At $n$ = #n("large_n"), #n("ours_large_repaid") workloads repay compiling, at the
-median by call #n("ours_large_calls"); under `jax.jit`, #n("jax_large_repaid") do, by call #n("jax_large_calls"). At $n$ = #n("small_n"),
-#n("ours_small_repaid") do, but only after #n("ours_small_calls") calls. So rewriting is worth it for a function on large arrays that is called
+@payoff and @even give the answer for #n("workloads") workloads. The saving grows with the arrays, and the time to compile does not.
+Rewriting is #n("rewrite_share") of that time. When $n$ is #n("large_n"), compiling is repaid for #n("ours_large_repaid") workloads, at the median by
+call #n("ours_large_calls"). Under `jax.jit` it is repaid for #n("jax_large_repaid"), by call #n("jax_large_calls"). When $n$ is #n("small_n"), ours is repaid
+for #n("ours_small_repaid"), but only after #n("ours_small_calls") calls. So rewriting is worth it for a function on large arrays that is called
 more than a handful of times, and is not worth it for small arrays outside a long loop.
 
 #chart("choices", [Left: rules and strategies, at $n$ = #n("choices_n"). Right: the cost model against measurement.]) <choices>
@@ -235,7 +238,7 @@ of #n("error_mean"). With `exact=True` only bit-exact rules are used.
 == Zero-pruning
 
 #data("derivatives", [The time of each derivative, over that of hand-written NumPy.], words: 2) <derivatives>
-#chart("growth", [Graph size against the order of the derivative. Each line adds a technique to the one before.]) <growth>
+#chart("growth", [Graph size against the order of the derivative. Each line adds a technique to the one before. A constant is drawn at 1.]) <growth>
 
 Over the derivatives of @derivatives, pruning alone makes the textbook derivative #n("pruning_alone") as fast, sharing alone
 #n("sharing_alone"), and rewriting alone #n("rewriting_alone"). Together they give #n("all"). Leaving pruning out gives
@@ -277,7 +280,8 @@ prove rules and leave the optimising to the rules themselves.
 = Threats to validity
 
 *The prover is not itself verified.* The mutation campaign and the tests of each step are evidence, not proof, and mutants of
-known rules may miss a fault that a different kind of rule would reach.
+known rules miss faults that only another kind of rule reaches. Rules written against the prover's own steps have exposed false
+proofs that no mutant did. Those are mended and kept as tests, and there may be others.
 
 *We wrote the workloads and the default rules.* The algorithms are written as a textbook would, which leaves algebra on the
 table that an expert would not, and the ruleset was developed with them in view. Code that is already tuned will gain nothing.

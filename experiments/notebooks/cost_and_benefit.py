@@ -67,6 +67,7 @@ summary = choices.groupby("setting", sort=False).agg(
     speedup=("speedup", lambda each: np.exp(np.log(each).mean())),
 )
 axis = summary.plot.scatter("rewrite_ms", "speedup", logx=True, figsize=(8, 5))
+axis.set(xlabel="mean time to rewrite (ms)", ylabel="mean speed-up over NumPy")
 for name, row in summary.iterrows():
     axis.annotate(name, (row.rewrite_ms, row.speedup), xytext=(4, 4), textcoords="offset points", fontsize=8)
 summary
@@ -89,4 +90,5 @@ model = pd.read_csv("../results/payoff.model.csv")
 axis = model.plot.scatter("predicted_s", "measured_s", loglog=True, alpha=0.6)
 ends = [model.measured_s.min(), model.measured_s.max()]
 axis.plot(ends, ends, color="grey", linewidth=0.5)
+axis.set(xlabel="predicted time of a call (s)", ylabel="measured time (s)")
 (model.measured_s / model.predicted_s).describe()

@@ -72,6 +72,7 @@ figure, axes = plt.subplots(1, len(formulas), figsize=(4 * len(formulas), 3), sh
 for axis, formula in zip(axes, formulas, strict=True):
     sizes = growth[growth.formula == formula].pivot(index="order", columns="stage", values="operators")
     sizes[["tree", "shared", "pruned", "rewritten"]].plot(ax=axis, logy=True, marker=".", title=formula)
+axes[0].set_ylabel("operators")
 
 # %% [markdown]
 # ## Each technique alone, and each left out

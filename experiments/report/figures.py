@@ -10,7 +10,7 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from experiments.report.data import read, wide
+from experiments.report.data import read, times, wide
 from experiments.report.tables import choice_frame, expression_frame
 
 # Okabe and Ito's colours, which most kinds of colour blindness leave distinct.
@@ -26,18 +26,14 @@ _STYLE = {
 
 def _speedups(canvas: Any) -> None:
     frame = expression_frame()
-    axis, names = (
-        canvas.subplots(),
-        [name for name in ("jax.jit", "PyTensor", "by hand", "rulewright") if name in frame],
-    )
+    axis = canvas.subplots()
+    names = [name for name in ("jax.jit", "PyTensor", "by hand", "rulewright") if name in frame]
     for slot, name in enumerate(names):
         gains = frame.numpy / frame[name]
         spots = [at + (slot - (len(names) - 1) / 2) * 0.21 for at in range(len(frame))]
         bars = axis.bar(spots, gains - 1, 0.2, bottom=1, color=_COLOURS[name], label=name)
         if name == "rulewright":
-            axis.bar_label(
-                bars, [f"{gain:.0f}\u00d7" if gain > 10 else f"{gain:.1f}\u00d7" for gain in gains], padding=4
-            )
+            axis.bar_label(bars, list(map(times, gains)), padding=4)
     axis.axhline(1, color="black", linewidth=0.6)
     axis.set(yscale="log", ylabel=f"speed-up over NumPy at n = {read('expressions.times').n.max()}")
     axis.yaxis.set_major_formatter("{x:g}\u00d7")
@@ -54,7 +50,7 @@ def _payoff(canvas: Any) -> None:
         axis.axhline(1, color="black", linewidth=0.6)
         axis.set(title=f"n = {n}", xlabel="compile time (ms)")
     axes[0].set_ylabel("speed-up over NumPy")
-    axes[0].legend(handletextpad=0)
+    canvas.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
 
 
 def _choices_and_model(canvas: Any) -> None:
@@ -87,7 +83,7 @@ def _growth(canvas: Any) -> None:
 
 FIGURES: dict[str, tuple[Callable[[Any], None], float]] = {
     "speedups": (_speedups, 2.6),
-    "payoff": (_payoff, 2.1),
+    "payoff": (_payoff, 2.3),
     "choices": (_choices_and_model, 2.3),
     "growth": (_growth, 2.2),
 }

@@ -15,7 +15,7 @@ def numbers() -> dict[str, str]:
     """A figure that rests on something that was skipped is left out."""
     found: dict[str, str] = {}
     groups = (_machine, _verifying, _soundness, _imported, _mining, _large, _arrays, _large_arrays)
-    for group in (*groups, _peers_derived, _optimising, _paying, _choosing, _deriving):
+    for group in (*groups, _peers_derived, _optimising, _rewriting, _paying, _choosing, _deriving):
         with suppress(*SKIPPED):
             found |= group()
     return found
@@ -90,7 +90,7 @@ def _large_arrays() -> dict[str, str]:
 
 def _peers_derived() -> dict[str, str]:
     files = read("derivability.files")
-    return {"peers_derived": f"{files.derived.sum()} of {files.rules.sum()}"}
+    return {"peers_derived": f"{files.derived.sum():,} of {files.rules.sum():,}"}
 
 
 def _optimising() -> dict[str, str]:
@@ -112,6 +112,13 @@ def _optimising() -> dict[str, str]:
         "sparse_memory": megabytes(sparse.process_peak_bytes),
         "sparse_time": seconds(read("sparse_loss.times", contender="rulewright").median_s.iloc[0]),
     }
+
+
+def _rewriting() -> dict[str, str]:
+    targets = read("targets", benchmark="rewriting")
+    race = targets[targets.figure.str.contains("onnxscript")].dropna(subset="measured").iloc[0]
+    rate = figure(target("rewriting", "nodes a second"), 2)
+    return {"rewriter_rate": rate, "rewriter_ratio": times(race.measured), "rewriter_aim": times(race.target)}
 
 
 def _paying() -> dict[str, str]:
@@ -166,5 +173,5 @@ def _deriving() -> dict[str, str]:
         "derivative_jax": times(geometric_mean(products["jax.jit"] / products["hand-written"])),
         "hvp_speedup": times(hvp["jax.jit"] / hvp.rulewright),
         **{name.replace(" ", "_"): times(value) for name, value in speedups.items()},
-        **{f"tanh_{stage}": figure(size, 6) for stage, size in sizes.items()},
+        **{f"tanh_{stage}": count(size) for stage, size in sizes.items()},
     }
