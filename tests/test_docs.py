@@ -19,6 +19,14 @@ from experiments.report.documents import pages, write_paper
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PUBLIC = [
+    "rulewright",
+    "rulewright.compile",
+    "rulewright.rewrite",
+    "rulewright.rules.importers",
+    "rulewright_verify",
+    "rulewright_miner",
+]
 
 
 def blocks(page, language):
@@ -61,9 +69,14 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize(
-    "module", ["rulewright", "rulewright.compile", "rulewright.rewrite", "rulewright_verify", "rulewright_miner"]
-)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_manual_imports_only_public_names(page):
+    for module, names in re.findall(r"^from (rulewright\S*) import (.*)", "".join(blocks(page, "python")), re.M):
+        assert module in PUBLIC
+        assert {*names.split(", ")} <= {*import_module(module).__all__}
+
+
+@pytest.mark.parametrize("module", PUBLIC)
 def test_every_public_name_exists_and_is_listed_in_the_manual(module):
     page, loaded = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8"), import_module(module)
     for name in loaded.__all__:

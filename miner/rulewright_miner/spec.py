@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rulewright.errors import Place, RulewrightError, nearest
-from rulewright.files import read_text
+from rulewright.files import read_text, readable
 from rulewright.ir.dtypes import BOOL, REAL, DType, dtype_named
 from rulewright.ir.sizes import axes
 from rulewright.ir.syntax.clauses import read_declarations
@@ -97,8 +97,9 @@ def parse_spec(text: str, source: str = "<spec>") -> Spec:
         remedy = 'list some, as in operators = ["+", "*", "neg"]'
         raise RulewrightError("the spec has no operators", remedy, table.place("operators"))
     constants = table.each("constants", lambda item: _constant(item, domain))
+    from_file = re.sub(r"[^\w\-.]+", "-", readable(Path(source).stem)).strip("-")
     return Spec(
-        name=table.one("name", str, _name, re.sub(r"[^\w\-.]+", "-", Path(source).stem).strip("-") or "mined"),
+        name=table.one("name", str, _name, from_file or "mined"),
         version=table.one("version", str, _version, "0.1.0"),
         domain=domain,
         variables=_variables(table, domain),

@@ -1,5 +1,6 @@
 """The commands read and write UTF-8 in a locale that has only ASCII."""
 
+import json
 import os
 
 from tests.support import command
@@ -23,3 +24,11 @@ def test_arguments_keep_their_accents_and_signs():
 
 def test_a_message_shows_a_path_as_it_was_typed():
     assert rulewright("list", "déjà.rules").stderr.startswith("déjà.rules: there is no such file")
+
+
+def test_a_ruleset_takes_the_accents_of_its_file_name(tmp_path):
+    (tmp_path / "ö.rules").write_text("x * 1 => x")
+    assert rulewright("export", tmp_path / "ö.rules", "--to", "json", "--out", tmp_path / "ö.json").returncode == 0
+    assert json.loads((tmp_path / "ö.json").read_bytes())["ruleset"] == "ö"
+    (tmp_path / "spéc.toml").write_text('domain = "bool"\nvariables = ["a[]"]\noperators = ["&"]\nsize = 1')
+    assert "ruleset spéc" in command("mine-rules", tmp_path / "spéc.toml", env=ASCII, encoding="utf-8").stdout

@@ -69,7 +69,10 @@ def run(args: argparse.Namespace) -> int:
     check_output(out, [locked])
     beside = out.with_name(f"{out.stem}.schema.json")
     result = export(
-        with_evidence(locked, policy) if args.to in APPLYING else locked, args.to, policy, quote(beside.name)
+        with_evidence(locked, policy) if args.to in APPLYING else locked,
+        args.to,
+        policy,
+        quote(os.fsencode(beside.name)),
     )
     write_files({out: result.text.encode()} | ({beside: schema().encode()} if args.to == "json" else {}))
     for entry in result.left_out:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rulewright import __version__
+from rulewright.files import readable
 from rulewright.ir.term import walk
 from rulewright.rules.lock import Direction
 from rulewright.rules.policy import Policy
@@ -67,7 +68,7 @@ def check_evidence(claim: Claim, policy: Policy) -> None:
 
 def name_of(locked: LockedRuleset) -> str:
     ruleset = locked.ruleset
-    return ruleset.name or (ruleset.path.stem if ruleset.path else "")
+    return ruleset.name or (readable(ruleset.path.stem) if ruleset.path else "")
 
 
 def comment(marker: str, *lines: str) -> str:

@@ -31,7 +31,7 @@ def apply(
     keepdims: bool = False,
     dtype: DType | None = None,
 ) -> Term:
-    """`make` for people. A plain int operand is a size."""
+    """The term that applies an operator, named as in `Term.op`, to operands. A plain int operand is a size."""
     axes = None if axis is None else (axis,) if isinstance(axis, int) else tuple(axis)
     return make(op, tuple(map(as_term, operands)), Attrs(dtype=dtype, axis=axes, keepdims=keepdims))
 

@@ -1,8 +1,9 @@
 """Applying rules to programs: matching, facts, cost and the drivers."""
 
+from rulewright.ir.build import apply
 from rulewright.rewrite.facts import Facts, Known
 from rulewright.rewrite.library import PythonRule
 from rulewright.rewrite.result import Declined, Result, Step
 from rulewright.rewrite.rewriter import Phase, Rewriter, simplify
 
-__all__ = ["Declined", "Facts", "Known", "Phase", "PythonRule", "Result", "Rewriter", "Step", "simplify"]
+__all__ = ["Declined", "Facts", "Known", "Phase", "PythonRule", "Result", "Rewriter", "Step", "apply", "simplify"]

@@ -34,7 +34,7 @@ class Engine:
         """The installed version. If a package is missing, the error has the command that installs it."""
         missing = [package for package in self.packages if find_spec(package) is None]
         if missing:
-            problem = f"auditing {self.name} needs {' and '.join(missing)}, which is not installed"
+            problem = f"auditing {self.name} needs what is not installed: {', '.join(missing)}"
             raise RulewrightError(problem, f"run `python -m pip install {' '.join(missing)}`")
         # A build for other hardware has a distribution name of its own, such as onnxruntime-gpu.
         try:
