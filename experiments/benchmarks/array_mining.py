@@ -17,6 +17,7 @@ from rulewright.rules.importers import import_rules
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.rule import Rule
 from rulewright.rules.ruleset import read_rules
+from rulewright.rules.store import load
 from rulewright_miner import mine
 from rulewright_miner.arrays import derives
 from rulewright_miner.mining import Mined
@@ -48,6 +49,8 @@ def run(bench: Bench) -> None:
             mined, seconds = bench.once(partial(mine, specs[-1], most, prior=base))
             record_run(bench, name, most, mined, seconds)
             rules += mined.ruleset.rules
+    made, shipped = ({rule.id for rule in each.ruleset.rules} for each in (linalg, load("linalg")))
+    bench.target("rules by which the shipped linalg differs from what its spec makes", len(made ^ shipped), equals=0)
     _cheap_forms(bench, linalg.ruleset.rules)
     score(bench, specs, rules)
 
