@@ -109,6 +109,13 @@ def _owns_run(names: Names, dim: Term) -> bool:
     return sizes.is_run(dim) and dim in (names.arrays[dim.name].shape or ())
 
 
+def check_runs(names: Names, used: Iterable[str]) -> None:
+    """An array with no declared shape is `x[*x]`, so a run of its name elsewhere would silently tie the two shapes."""
+    runs = {d.name for a in names.arrays.values() for d in a.shape or () if isinstance(d, Term) and sizes.is_run(d)}
+    for name in sorted(runs.intersection(used) - names.arrays.keys()):
+        raise RulewrightError(f"`{name}` is a run of axes, not a value or a size", "rename one of them")
+
+
 def check_name(token: Token) -> str:
     if token.kind != "name" or token.text in RESERVED:
         raise RulewrightError(f"`{token.text}` cannot be a name here", _USAGE, token.place)

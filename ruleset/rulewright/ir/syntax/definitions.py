@@ -9,7 +9,15 @@ from functools import partial
 from rulewright import limits
 from rulewright.errors import Place, RulewrightError
 from rulewright.ir.dtypes import FLOAT64, INTEGER, WEAK, DType, find_dtype
-from rulewright.ir.syntax.clauses import Declaration, Names, check_name, classify, read_declarations, split_clauses
+from rulewright.ir.syntax.clauses import (
+    Declaration,
+    Names,
+    check_name,
+    check_runs,
+    classify,
+    read_declarations,
+    split_clauses,
+)
 from rulewright.ir.syntax.elaborate import Elaborator
 from rulewright.ir.syntax.signatures import SIGNATURES
 from rulewright.ir.syntax.tokens import Line, Token, outermost, split, tokenize
@@ -127,6 +135,7 @@ class Definitions:
                 f"`{name}` takes {len(params)} argument{'s' * (len(params) != 1)}, not {len(given)}", usage
             )
         names: Names = read_declarations(definition.declarations)
+        check_runs(names, params)
         classify(names, [definition.body], domain, params)
         for param, dtype in zip(params, given, strict=True):
             if param in names.sizes:

@@ -14,16 +14,16 @@ from typing import NamedTuple
 from rulewright import limits
 from rulewright.errors import RulewrightError
 from rulewright.ir import shapes
-from rulewright.ir.build import NONE, apply, call, cast
-from rulewright.ir.dtypes import BOOL, INTEGER, WEAK, DType, dtype_named
+from rulewright.ir.build import NONE, apply, call, cast, requirements
+from rulewright.ir.dtypes import BOOL, INTEGER, REAL, WEAK, DType, dtype_named
 from rulewright.ir.ops import OPS
-from rulewright.ir.sizes import as_term
+from rulewright.ir.sizes import Condition, as_term, both
 from rulewright.ir.syntax.clauses import RESERVED, Names
 from rulewright.ir.syntax.magnitude import Magnitudes
 from rulewright.ir.syntax.tokens import number_value
 from rulewright.ir.syntax.tree import Node, arguments
-from rulewright.ir.syntax.weak import as_size, is_complemented, settle, unify, weak_number
-from rulewright.ir.term import Function, Term, literal
+from rulewright.ir.syntax.weak import as_size, is_complemented, mentions_size, settle, unify, weak_number
+from rulewright.ir.term import Function, Term, literal, variables
 
 
 class ShapeOf(NamedTuple):
@@ -108,6 +108,8 @@ class Elaborator:
         if value.array.rank is None and not self.draft:
             raise RulewrightError("this shape has no fixed rank", "declare the variable, as in `x[m, n]`", node.place)
         array = value.array
+        if array.rank == 0 and not self.draft and not _is_always_formed(array):
+            raise RulewrightError("this is the shape of a scalar that may be ill-formed", "write `()`", node.place)
         # The sizes of a computed array are asked of it, so that it still has to be well-formed.
         return [
             apply("dim", array, axis=at) if array.args else as_term(array.shape[at]) for at in range(array.rank or 0)
@@ -116,9 +118,12 @@ class Elaborator:
     def axes(self, node: Node) -> tuple[int, ...] | None:
         if node.kind == "none":
             return None
-        numbers = tuple(shapes.read_size(size) for size in self.sizes(node))
+        # Only the number is kept, so its formula may not fail at any size, as `n // n` and `ndim(x[0])` do.
+        given = self.sizes(node)
+        conditions: list[Condition] = []
+        numbers = tuple(shapes.read_size(size, lambda condition, _: conditions.append(condition)) for size in given)
         whole = tuple(number for number in numbers if isinstance(number, int))
-        if whole != numbers:
+        if whole != numbers or both(*conditions) is not True or not all(map(_is_always_formed, given)):
             raise RulewrightError("an axis must be a whole number", "write it as in `axis=0`", node.place)
         return whole
 
@@ -140,6 +145,9 @@ class Elaborator:
 
     def truth(self, node: Node) -> Term:
         term = self.term(node)
+        if mentions_size(term):
+            # A condition on sizes alone is about unbounded numbers, whatever the domain.
+            term = settle(term, INTEGER, REAL)
         # `~1` is -2, which is true. Only in the domain `bool` does it mean `~True`.
         is_number = self.domain is not BOOL and is_complemented(term)
         choices = (self.domain if self.domain.is_integral else INTEGER,) if is_number else (BOOL, self.domain.counting)
@@ -291,9 +299,12 @@ class Elaborator:
             return self.operation("pow", [self.term(given["x"]), weak_number(Fraction(2))])
         if name == "reciprocal":
             return self.operation("div", [weak_number(Fraction(1)), self.term(given["x"])])
-        if name == "neg" and given["x"].kind == "number" and self.term(given["x"]).value == 0:
+        if name == "neg" and (written := _under_signs(given["x"])).kind == "number" and self.term(written).value == 0:
             # As in Python, -0 is zero and -0.0 is not.
-            return weak_number(-0.0 if re.fullmatch(r"[\d_]*[.eE].*", given["x"].text) else Fraction(0))
+            if not re.fullmatch(r"[\d_]*[.eE].*", written.text):
+                return self.term(written)
+            if written is given["x"]:
+                return weak_number(-0.0)
         if name == "neg" and (operand := self.term(given["x"])).op == "literal" and operand.dtype is WEAK:
             return weak_number(-operand.value) if operand.value and not _is_nan(operand) else apply("neg", operand)
         if name in OPS and (OPS[name].family == "elementwise" or name in ("matmul", "outer", "diag", "trace")):
@@ -370,6 +381,17 @@ def _kept_ranges(items: list[Node], rank: int | None) -> list[Node]:
         return bounded or ([] if any(item.kind not in ("range", "ellipsis") for item in items) else ranges[-1:])
     gap = next((at for at, item in enumerate(items) if item.kind == "ellipsis"), len(items))
     return [*bounded, *items[:gap][-1:], *items[gap + 1 :][:1]]
+
+
+def _is_always_formed(term: Term) -> bool:
+    """Whether a term is plainly well-formed at every size, so that leaving it out drops no condition."""
+    return not term.args or (all(leaf.rank is not None for leaf in variables(term)) and not requirements(term))
+
+
+def _under_signs(node: Node) -> Node:
+    while node.kind == "call" and node.text == "neg":
+        [node] = node.children
+    return node
 
 
 def _is_no_axis(term: Term) -> bool:

@@ -10,7 +10,7 @@ from rulewright import limits
 from rulewright.errors import Place, RulewrightError
 from rulewright.ir import sizes
 from rulewright.ir.dtypes import REAL, WEAK, DType
-from rulewright.ir.syntax.clauses import Declaration, Names, classify, read_declarations, read_dtype
+from rulewright.ir.syntax.clauses import Declaration, Names, check_runs, classify, read_declarations, read_dtype
 from rulewright.ir.syntax.definitions import Definitions
 from rulewright.ir.syntax.elaborate import Elaborator
 from rulewright.ir.syntax.ranks import usual_ranks
@@ -42,9 +42,12 @@ def read_statement(
     trees = [definitions.parse(tokens, place) for tokens, place in sides]
     guard = definitions.parse(clauses["if"], clauses["if"][0].place) if "if" in clauses else None
     every = [*trees, guard] if guard else trees
-    classify(names, every, domain)
     used = {node.text for tree in every for node in tree.walk() if node.kind == "name"}
-    _check_runs(names, used, trees[0].place)
+    try:
+        check_runs(names, used)
+    except RulewrightError as error:
+        raise error.at(trees[0].place) from None
+    classify(names, every, domain)
     if any(name not in names.sizes and names.arrays.get(name, Declaration()).shape is None for name in used):
         draft = _terms(Elaborator(names, domain, partial(definitions.function, domain), draft=True), trees, guard)
         _assume_ranks(names, usual_ranks(draft[0], draft[1:]), used, trees[0].place)
@@ -62,12 +65,6 @@ def _terms(elaborator: Elaborator, trees: list[Node], guard: Node | None) -> lis
         except RulewrightError as error:
             raise error.at(tree.place) from None
     return [*terms, elaborator.guard(guard)] if guard else terms
-
-
-def _check_runs(names: Names, used: set[str], place: Place) -> None:
-    runs = {d.name for a in names.arrays.values() for d in a.shape or () if isinstance(d, Term) and sizes.is_run(d)}
-    for name in sorted(runs & used - names.arrays.keys()):
-        raise RulewrightError(f"`{name}` is a run of axes, not a value or a size", "rename one of them", place)
 
 
 def _assume_ranks(names: Names, ranks: dict[Term, int], used: set[str], place: Place) -> None:
