@@ -85,6 +85,8 @@ def measured(rule):
         ("x - x => zeros_like(x)", ("nnan",)),
         ("x * 0 => zeros_like(x)", ("nnan", "nsz")),
         ("(a + b) + c => a + (b + c)", None),
+        ("x * 1e400 / 1e400 => x", None),
+        ("x + (1e200 * 1e200 - 1e200 * 1e200) => x", None),
         ("x / 3 => x * (1 / 3)", None),
         ("sum(x) => sum(flip(x, axis=0)) for x[n]", None),
     ],

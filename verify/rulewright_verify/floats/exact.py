@@ -18,6 +18,7 @@ from rulewright.rules.policy import in_type
 from rulewright.rules.rule import Rule
 from rulewright_verify.clock import Clock
 from rulewright_verify.decide import guarded_prove
+from rulewright_verify.prove.ladder import assuming
 from rulewright_verify.refute.search import QUICK, Search
 from rulewright_verify.refute.trial import Trial
 from rulewright_verify.sample import Sample
@@ -75,6 +76,8 @@ class _Ladder:
             stands = all(flags & excuse for excuse in excuses)
             if proof.status == "proved" and not stands:
                 raise InternalError(f"`{rule}` was proved under {sorted(flags)}, yet evaluation refutes it")
+            if proof.status == "proved" and not _can_be_met(rule, flags):
+                continue
             if proof.status == "proved":
                 self.share = _LONG_SHARE
                 return flags
@@ -90,6 +93,14 @@ class _Ladder:
                 self.lessons.append(trial.sample)
             if frozenset() in excuses:
                 return
+
+
+def _can_be_met(rule: Rule, flags: frozenset[str]) -> bool:
+    """Whether some input is found to meet the flags. If a literal overflows, none meets `ninf`, and anything holds."""
+    if flags <= {"nsz"}:
+        return True
+    search = Search(assuming(rule, flags), grade=False)
+    return any(search.witnessed for _ in search.trials(4 * QUICK))
 
 
 def _excuses(rule: Rule, trial: Trial) -> frozenset[str]:

@@ -106,7 +106,7 @@ def _scope(rule: Rule, bound: Bound) -> str:
     return ", ".join([*parts, "every value"])
 
 
-def _assuming(rule: Rule, flags: Collection[str]) -> Rule:
+def assuming(rule: Rule, flags: Collection[str]) -> Rule:
     """`nnan` and `ninf` as a guard on the float operands and results on the left.
 
     Nothing is assumed of one that may be undefined, as that would make the guard false where the flags still hold.
@@ -165,7 +165,7 @@ def prove(
     With `undefined`, the variables may hold undefined elements. `flags` are fast-math assumptions: `nnan`, `ninf` and
     `nsz`. With `bounded`, a rule that is not proved is tried at small sizes and ranks.
     """
-    solver, problem = Solver(budget), Problem.of(_assuming(rule, flags) if flags else rule)
+    solver, problem = Solver(budget), Problem.of(assuming(rule, flags) if flags else rule)
     options = undefined, "nsz" in flags and rule.left.dtype.is_float
     failures: list[Failure] = []
     reason, best = "the rule is too large for the provers", None
