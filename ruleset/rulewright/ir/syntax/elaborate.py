@@ -288,7 +288,7 @@ class Elaborator:
             if dtype is WEAK:
                 raise RulewrightError("`cast` lacks its type", "write one such as `float32`")
             # `cast(0.1, float32)` is how a literal or a size is given a type of its own.
-            if operand.dtype is WEAK and operand.op in ("literal", "cast"):
+            if operand.dtype is WEAK and operand.op in ("literal", "cast") and not self._overflows(given["x"], dtype):
                 operand = settle(operand, dtype, self.domain.counting)
                 if operand.dtype is dtype:
                     return operand
@@ -301,7 +301,7 @@ class Elaborator:
             return self.operation("div", [weak_number(Fraction(1)), self.term(given["x"])])
         if name == "neg" and (written := _under_signs(given["x"])).kind == "number" and self.term(written).value == 0:
             # As in Python, -0 is zero and -0.0 is not.
-            if not re.fullmatch(r"[\d_]*[.eE].*", written.text):
+            if not _is_float_text(written):
                 return self.term(written)
             if written is given["x"]:
                 return weak_number(-0.0)
@@ -310,6 +310,12 @@ class Elaborator:
         if name in OPS and (OPS[name].family == "elementwise" or name in ("matmul", "outer", "diag", "trace")):
             return self.operation(name, [self.term(child) for child in given.values()])
         return None
+
+    def _overflows(self, node: Node, dtype: DType) -> bool:
+        """Whether a number such as `300.0` is beyond an integer type. Its cast has no value, whereas `300` wraps."""
+        if not dtype.is_word or not _is_float_text(_under_signs(node)):
+            return False
+        return not dtype.lowest <= self.term(node).value <= dtype.highest
 
     def _constant(self, name: str, given: dict[str, Node]) -> Term | None:
         match name:
@@ -392,6 +398,10 @@ def _under_signs(node: Node) -> Node:
     while node.kind == "call" and node.text == "neg":
         [node] = node.children
     return node
+
+
+def _is_float_text(node: Node) -> bool:
+    return node.kind == "number" and bool(re.fullmatch(r"[\d_]*[.eE].*", node.text))
 
 
 def _is_no_axis(term: Term) -> bool:
