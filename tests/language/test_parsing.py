@@ -204,3 +204,17 @@ def test_a_domain_may_be_given_by_name():
 @pytest.mark.parametrize("body", ["where(x < 200, cast(x, float32), y)", "x + y for x: f32"])
 def test_a_definition_may_be_well_typed_only_in_a_type_that_it_names(body):
     assert parse_rule(f"def f(x, y) = {body}\nf(x, 1) => x in float32").left.dtype.name == "float32"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x => x + (n > 127) for x[n] if n * (n > 0) > 127 or n < 5 in int8",
+        "where(n * (n > 1), x, -x) => x for x[n] in int4",
+        "x => x if ndim(x) * (ndim(x) > 0) > 2048 in float16",
+    ],
+)
+def test_a_condition_on_sizes_is_refused_rather_than_wrapped(text):
+    with pytest.raises(RulewrightError, match="condition on sizes"):
+        parse_rule(text)
+    assert parse_rule(text.rpartition(" in ")[0] + " in integer")

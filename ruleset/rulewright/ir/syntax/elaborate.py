@@ -23,7 +23,7 @@ from rulewright.ir.syntax.magnitude import Magnitudes
 from rulewright.ir.syntax.tokens import number_value
 from rulewright.ir.syntax.tree import Node, arguments
 from rulewright.ir.syntax.weak import as_size, is_complemented, mentions_size, settle, unify, weak_number
-from rulewright.ir.term import Function, Term, literal, variables
+from rulewright.ir.term import Function, Term, literal, variables, walk
 
 
 class ShapeOf(NamedTuple):
@@ -152,7 +152,10 @@ class Elaborator:
         is_number = self.domain is not BOOL and is_complemented(term)
         choices = (self.domain if self.domain.is_integral else INTEGER,) if is_number else (BOOL, self.domain.counting)
         term = settle(term, *choices)
-        return term if term.dtype is BOOL else apply("ne", term, literal(0, term.dtype))
+        if term.dtype is not BOOL:
+            term = apply("ne", term, literal(0, term.dtype))
+            _check_unbounded(term, node)
+        return term
 
     def _value(self, node: Node) -> Term | ShapeOf:
         match node.kind:
@@ -191,7 +194,9 @@ class Elaborator:
     def _comparison(self, op: str, left: Node, right: Node) -> Term:
         values = [self._values.get(left), self._values.get(right)]
         if op not in ("eq", "ne") or not any(isinstance(value, ShapeOf) for value in values):
-            return self.operation(op, [self.term(left), self.term(right)])
+            test = self.operation(op, [self.term(left), self.term(right)])
+            _check_unbounded(test, left, right)
+            return test
         arrays = [
             value.array if isinstance(value, ShapeOf) else self._filled(side, literal(0, self.domain))
             for value, side in zip(values, (left, right), strict=True)
@@ -377,6 +382,20 @@ def _check_precedence(node: Node) -> None:
         if middle.kind == "call" and middle.text in ("and", "or") and any(x.kind == "number" for x in middle.children):
             problem = f"`{OPS[middle.text].symbol}` binds more tightly than a comparison"
             raise RulewrightError(problem, f"write `{middle.text}`, or bracket each comparison", middle.place)
+
+
+def _check_unbounded(test: Term, *written: Node) -> None:
+    """Arithmetic on a bool has the domain's type, and a condition on sizes alone must not wrap or round."""
+    dtype = test.args[0].dtype if test.args else BOOL
+    if not (dtype.is_word or dtype.is_float):
+        return
+    nodes = walk(test, stop=lambda node: node.op in shapes.SIZE_LEAVES)
+    leaves = {node.op for node in nodes if node.op in shapes.SIZE_LEAVES or node.op == "var" or node.shape}
+    is_asked_for = any(node.kind == "call" and node.text == "cast" for root in written for node in root.walk())
+    counts = any(node.op == "cast" and node.args[0].dtype is BOOL for node in nodes)
+    if counts and leaves - {"literal"} and leaves <= {*shapes.SIZE_LEAVES} and not is_asked_for:
+        problem = f"arithmetic on a comparison would make this condition on sizes use {dtype}"
+        raise RulewrightError(problem, "choose with `where`, as in `where(n > 0, n, 0)`", written[0].place)
 
 
 def _kept_ranges(items: list[Node], rank: int | None) -> list[Node]:
