@@ -35,6 +35,8 @@ def variables() -> dict[str, str]:
         "JAX_PLATFORMS": "cpu",
         "JAX_ENABLE_X64": "1",
         "PYTHONHASHSEED": str(SEED),
+        # An installed package has its bytecode. Without it, a checkout would time the compiler at every start.
+        "PYTHONDONTWRITEBYTECODE": "",
     }
 
 
