@@ -36,7 +36,7 @@
   #text(10pt)[*Abstract.* Array compilers carry hundreds of hand-written rewrite rules. Some are wrong, many profitable
   ones are missing, and few have been measured. rulewright mines such rules, proves them for every size and rank under
   NumPy's broadcasting, and applies them to ordinary NumPy code and its derivatives. It proves #n("true_proved") true
-  rules taken from compilers, refutes #n("false_refuted") false ones, and mines scalar rules #n("cvc5_speedup") as fast as
+  rules of a corpus drawn from compilers and bug reports, refutes #n("false_refuted") false ones, and mines scalar rules #n("cvc5_speedup") as fast as
   cvc5. On #n("algorithm_count") textbook algorithms the rules give a mean speed-up of #n("algorithm_gain") for
   #n("compile_time") of compiling. Gradients and Hessian-vector products take #n("derivative_ratio") the time of
   hand-written ones. We also report where rewriting does not pay: on small arrays, and with more rules than the search
@@ -53,7 +53,7 @@ the result loses the shape of `y`. `x[:7] => x` first fails at length 8, and
 `max(concat([a, b])) => maximum(max(a), max(b))` only when one part is empty. Tests at a few sizes miss each of these.
 
 _Numbers._ `x + 0 => x` is true of the reals and false of floats, at $-0$. Dropping the `- max(x)` from a softmax is true
-of the reals and overflows in practice. `x / x => 1` may be read from left to right, and not back.
+of the reals and overflows in practice. `x / x => ones_like(x)` may be read from left to right, and not back.
 
 _Cost._ A true rule can lose. Pushing a sum through a product is a large win on large matrices and a loss on tiny ones,
 where the number of calls matters more than the arithmetic. And looking for rules to apply takes time of its own.
@@ -183,7 +183,7 @@ change where an expression is defined, which those tools do not set out to prese
 
 To look for false proofs we mutated true rules by swapping operands, axes and constants, dropping guards and loosening
 shapes, and ran the provers with the refuter off. Of #n("mutants") mutants that evaluation shows to be false, #n("value_mutants")
-differ in value alone, and #n("false_proofs") were proved.
+differ in value alone, and #n("false_proofs") were proved. Another #n("lost_mutants") mutants outlasted the time limit and were not examined.
 
 == Mining
 
@@ -194,7 +194,7 @@ rules that Ruler and CVC4 published for the same domains, counting for the ratio
 operators and size. At size 4, the #n("large_terms") terms of bv4 give #n("large_rules")
 rules in #n("large_time") and #n("large_memory"). Selection is sequential, so a hundred workers could make that at most
 #n("large_bound") as fast. The array miner, which never reads the corpus, derives #n("corpus_derived") corpus rules within its
-operators and #n("taso_derived") of TASO's core equations. The misses need arithmetic on the bounds of slices. Linear algebra at
+operators and #n("taso_derived") of TASO's core equations. The misses all turn on the bounds of slices. Linear algebra at
 size 4 has #n("linalg_terms") terms, and takes #n("linalg_time") and #n("linalg_memory") when only the rules that lower the order of the cost are kept.
 
 == Rewriting NumPy code
@@ -280,7 +280,7 @@ prove rules and leave the optimising to the rules themselves.
 = Threats to validity
 
 *The prover is not itself verified.* The mutation campaign and the tests of each step are evidence, not proof, and mutants of
-known rules miss faults that only another kind of rule reaches. Rules written against the prover's own steps have exposed false
+known rules miss faults that only another kind of rule reaches. Rules written against the parser and the prover's own steps have exposed false
 proofs that no mutant did. Those are mended and kept as tests, and there may be others.
 
 *We wrote the workloads and the default rules.* The algorithms are written as a textbook would, which leaves algebra on the

@@ -67,7 +67,8 @@ summary = choices.groupby("setting", sort=False).agg(
     speedup=("speedup", lambda each: np.exp(np.log(each).mean())),
 )
 axis = summary.plot.scatter("rewrite_ms", "speedup", logx=True, figsize=(8, 5))
-axis.set(xlabel="mean time to rewrite (ms)", ylabel="mean speed-up over NumPy")
+axis.set(xlabel="mean time to rewrite (ms)", ylabel="mean speed-up over NumPy", xlim=(1, 100))
+axis.margins(y=0.1)
 for name, row in summary.iterrows():
     axis.annotate(name, (row.rewrite_ms, row.speedup), xytext=(4, 4), textcoords="offset points", fontsize=8)
 summary

@@ -55,7 +55,7 @@ print(mine(spec, 2).ruleset)
 # ## Beside cvc5
 #
 # These are the committed results of `python -m experiments mining`: CPU seconds on one core, proofs included. Where
-# cvc5 did not finish, its time is the limit that it was given.
+# cvc5 did not finish, its time is the limit that it was given; where it has no bar, it was not run.
 
 # %%
 tasks = pd.read_csv("../results/mining.tasks.csv")

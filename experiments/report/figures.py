@@ -9,6 +9,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from experiments.report.data import read, times, wide
 from experiments.report.tables import choice_frame, expression_frame
@@ -59,6 +60,9 @@ def _choices_and_model(canvas: Any) -> None:
         marker = "s" if "%" in name else "o"
         left.semilogx(row.rewrite_s * 1e3, row.speedup, marker, markersize=5, label=name)
     left.set(xlabel="mean time to rewrite (ms)", ylabel="mean speed-up over NumPy")
+    left.xaxis.set_major_formatter("{x:g}")
+    left.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    left.xaxis.set_minor_formatter("")
     canvas.legend(loc="outside left center", fontsize=7.5, handletextpad=0)
     model = read("payoff.model")
     right.loglog(model.predicted_s, model.measured_s, "o", markersize=2.5, color=_COLOURS["rulewright"], alpha=0.6)

@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from experiments.harness import geometric_mean
-from experiments.report.data import SKIPPED, count, figure, megabytes, read, seconds, target, times, wide
+from experiments.report.data import SKIPPED, count, figure, megabytes, read, read_optional, seconds, target, times, wide
 from experiments.report.tables import choice_frame, derivative_frame, error_frame, expression_frame, mining_frame
 
 
@@ -39,7 +39,7 @@ def _verifying() -> dict[str, str]:
     return {
         "true_proved": f"{true.proved.sum()} of {true.rules.sum()}",
         "false_refuted": f"{false.refuted.sum()} of {false.rules.sum()}",
-        "xla_proved": f"{xla.proved} of {xla.rules}",
+        "xla_proved": f"{count(xla.proved)} of {count(xla.rules)}",
         "median_proof": seconds(rules[rules.status == "proved"].seconds.median()),
         "repaired": f"{repairs.guard.notna().sum()} of {len(repairs)}",
     }
@@ -50,6 +50,7 @@ def _soundness() -> dict[str, str]:
         "mutants": count(target("soundness", "false mutants", exactly=True)),
         "value_mutants": f"{target('soundness', 'value alone'):.0f}%",
         "false_proofs": count(target("soundness", "false proofs")),
+        "lost_mutants": count(len(read_optional("soundness.lost"))),
         "false_bounds": count(target("soundness", "within their bound")),
     }
 
