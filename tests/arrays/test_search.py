@@ -99,6 +99,12 @@ def test_a_workload_may_name_its_sizes(tmp_path, expression, wanted):
     assert "line 1: estimated work" in result.notes[rule.id]
 
 
+def test_a_reduction_in_a_workload_is_tried_an_axis_at_a_time(tmp_path):
+    (tmp_path / "w.txt").write_text("mean(A @ B) for A[900, 40], B[40, 700]")
+    wanted = "mean(A @ B) => mean(A, axis=0) @ mean(B, axis=1) for A[m, k], B[k, n]"
+    assert has(mine(workload=tmp_path / "w.txt"), wanted)
+
+
 def test_every_bad_line_of_a_workload_is_reported(tmp_path):
     (tmp_path / "w.txt").write_text("sum(x\nx + 1\nx => x\n")
     with pytest.raises(RulewrightError, match=r"(?s)w.txt:1:.*w.txt:3:"):

@@ -15,6 +15,7 @@ import numpy as np
 
 from rulewright.errors import RulewrightError
 from rulewright.ir.build import apply, full, make, substitute, var
+from rulewright.ir.ops import OPS
 from rulewright.ir.syntax.definitions import Definitions
 from rulewright.ir.term import Term, tree_size, variables, walk
 from rulewright.rewrite.graph import arrays
@@ -88,11 +89,13 @@ def _parts(term: Term) -> list[Term]:
 
 
 def _operators(term: Term, sized: Sized) -> list[Operator]:
-    """Those of linear algebra, and every other that the expression uses."""
+    """Those of linear algebra, and every other that the expression uses. A reduction may be taken an axis at a time."""
+    texts = [operator.text for operator in load_spec(PRESETS / "linalg.toml").operators]
+    reductions = sorted({node.op for node in walk(term) if OPS[node.op].family == "reduction"} - {"sum"})
     found = []
-    for operator in load_spec(PRESETS / "linalg.toml").operators:
+    for text in (*texts, *(f"{op}(x, axis={axis})" for op in reductions for axis in (0, 1))):
         with suppress(RulewrightError):
-            found.append(read_operator(operator.text, sized.domain, Definitions()))
+            found.append(read_operator(text, sized.domain, Definitions()))
     for node in _subterms(term):
         operands = arrays(node)[: 1 if node.op == "pow" and node.args[1].op == "literal" else None]
         if 0 < len(operands) <= 3 and node.op not in ("add", "sub", "mul", "neg", "matmul", "outer", "trace", "diag"):
