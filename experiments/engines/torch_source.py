@@ -11,7 +11,8 @@ from torch.nn import functional
 
 from rulewright.export.runtime.torch_table import TORCH_ELEMENTWISE, TORCH_REDUCTIONS
 from rulewright.ir.term import Term
-from rulewright_verify.audit.program import Program, UnsupportedError, array_nodes, operands
+from rulewright.rewrite.graph import arrays
+from rulewright_verify.audit.program import Program, UnsupportedError, array_nodes
 from rulewright_verify.audit.source import axes_of, in_other_words, sizes_of
 
 _INFIX = {op: op for op in ("add", "sub", "mul", "floordiv", "mod", "pow", "lt", "le", "gt", "ge", "eq", "ne")}
@@ -89,7 +90,7 @@ class _Builder:
         return self.values[term]
 
     def _written(self, node: Term) -> Any:
-        args, op = operands(node), node.op
+        args, op = arrays(node), node.op
         if op in ("var", "literal"):
             name = f"_tensor_constant{len(list(self.root.buffers()))}"
             given = node.value if op == "literal" else self.program.constants[node.name]

@@ -9,9 +9,8 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from rulewright.ir.build import apply
-from rulewright.ir.term import walk
 from rulewright.rewrite.derive import Deriver
-from rulewright.rules.rule import Rule, conjuncts
+from rulewright.rules.rule import Rule, conjuncts, disjuncts
 
 # Rounds and nodes. A rule is left out only if it follows well within what `derives` allows, which leaves room for
 # the other steps of a derivation that would have used it.
@@ -34,8 +33,7 @@ def derives(known: Sequence[Rule], goals: Sequence[Rule]) -> list[bool]:
 
 def _cases(goal: Rule) -> list[Rule]:
     """The goal under each alternative that its guard offers, since an e-graph can assume only what is certain."""
-    parts = conjuncts(goal.guard)
-    choices = [[node for node in walk(part, stop=lambda n: n.op != "or") if node.op != "or"] for part in parts]
+    choices = [disjuncts(part) for part in conjuncts(goal.guard)]
     if not 1 < math.prod(map(len, choices)) <= _MOST_CASES:
         return [goal]
     return [replace(goal, guard=reduce(partial(apply, "and"), chosen)) for chosen in itertools.product(*choices)]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -88,12 +88,16 @@ def _parts(term: Term) -> list[Term]:
     return [node for node in found if node.args and variables(node) and len(_subterms(node)) <= _MOST_LEAVES]
 
 
+@cache
+def _linear_algebra() -> tuple[str, ...]:
+    return tuple(operator.text for operator in load_spec(PRESETS / "linalg.toml").operators)
+
+
 def _operators(term: Term, sized: Sized) -> list[Operator]:
     """Those of linear algebra, and every other that the expression uses. A reduction may be taken an axis at a time."""
-    texts = [operator.text for operator in load_spec(PRESETS / "linalg.toml").operators]
     reductions = sorted({node.op for node in walk(term) if OPS[node.op].family == "reduction"} - {"sum"})
     found = []
-    for text in (*texts, *(f"{op}(x, axis={axis})" for op in reductions for axis in (0, 1))):
+    for text in (*_linear_algebra(), *(f"{op}(x, axis={axis})" for op in reductions for axis in (0, 1))):
         with suppress(RulewrightError):
             found.append(read_operator(text, sized.domain, Definitions()))
     for node in _subterms(term):

@@ -22,6 +22,7 @@ from rulewright.ir.syntax.tokens import Line, tokenize
 from rulewright.ir.term import Dim, Term, size_names, variables, walk
 from rulewright.rewrite import gain
 from rulewright.rules.parse import parse_expression
+from rulewright.rules.rule import conjuncts
 from rulewright_miner.arrays.batch import ILL_FORMED, Batch, Program, is_polynomial
 from rulewright_miner.arrays.samples import Assumption, assumption, draw, generator
 from rulewright_miner.operators import Operator
@@ -150,7 +151,8 @@ def _guarded(plain: World, text: str, spec: Spec, indices: list[Term]) -> World:
     if names & {index.name for index in indices} and not variables(guard):
         guard = substitute(guard, {leaf: SIZE for leaf in size_names(guard) if leaf not in indices})
         lengths = [scale[SIZE.name] for scale in plain.scales[:-1]]
-        return replace(base, scales=_scales(lengths, indices, _parts(guard), text), conditions=_parts(guard))
+        conditions = tuple(conjuncts(guard))
+        return replace(base, scales=_scales(lengths, indices, conditions, text), conditions=conditions)
     if len(names) == 1 and not variables(guard):
         met = np.flatnonzero(Program(guard)({}, dict.fromkeys(names, np.arange(8))) == 1).tolist()
         if met in ([0], [1]):
@@ -171,10 +173,6 @@ def _read_guard(text: str, spec: Spec, indices: list[Term]) -> Term:
         raise RulewrightError(f"in the guard `{text}`: {error.problem}", error.remedy) from None
     assert guard is not None
     return guard
-
-
-def _parts(guard: Term) -> tuple[Term, ...]:
-    return tuple(node for node in walk(guard, stop=lambda node: node.op != "and") if node.op != "and")
 
 
 def _with_values(base: World, guard: Term, text: str) -> World:

@@ -25,8 +25,9 @@ from rulewright.ir import sizes
 from rulewright.ir.build import NONE, make, requirements, var
 from rulewright.ir.dtypes import FLOATS
 from rulewright.ir.ops import OPS, Op
-from rulewright.ir.term import Attrs, Shape, Term, variables, walk
+from rulewright.ir.term import Attrs, Shape, Term, variables
 from rulewright.rules.policy import Policy
+from rulewright.rules.rule import conjuncts
 from rulewright.rules.store import LockedRuleset
 
 # An operator that a rule applies at any rank is analysed up to this one.
@@ -166,7 +167,7 @@ def _is_total(guard: Term, left: Term) -> bool:
         is_whole = family == "reduction" and node.attrs.axis is None and node.op not in ("min", "max")
         return family == "leaf" or is_whole or node.op in ("fits", "same_shape", "ndim") or node in matched
 
-    alternatives = [node for node in walk(guard, stop=lambda node: node.op != "and") if node.op == "or"]
+    alternatives = [part for part in conjuncts(guard) if part.op == "or"]
     return all(not OPS[node.op].partial and is_well_formed(node) for node in array_nodes(*alternatives))
 
 

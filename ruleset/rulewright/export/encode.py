@@ -10,12 +10,11 @@ from rulewright.export.runtime.values import MACHINE_TYPES
 from rulewright.export.terms import array_nodes, array_operands, is_about_sizes
 from rulewright.ir.dtypes import INTEGER, DType
 from rulewright.ir.numbers import literal_text
-from rulewright.ir.ops import OPS
+from rulewright.ir.ops import COMPARISONS, OPS
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Term, walk
 from rulewright.rules.rule import Rule
 
-_SIZE_TESTS = ("lt", "le", "gt", "ge", "eq", "ne")
 _IN_GUARDS = {"min", "max", "matmul", "broadcast_to", "transpose", "sum", "sumsq", "nnz", "any", "all", "mean"}
 
 
@@ -89,7 +88,7 @@ class Encoder:
         inner = guard.args[0] if is_whole else guard
         if inner.op in ("and", "or", "not") and inner.shape == ():
             return (inner.op, *map(self.condition, inner.args))
-        if inner.op in _SIZE_TESTS and inner.args[0].dtype is INTEGER and is_about_sizes(inner):
+        if inner.op in COMPARISONS and inner.args[0].dtype is INTEGER and is_about_sizes(inner):
             return (inner.op, *map(self.size, inner.args))
         is_query = inner.op in ("fits", "same_shape")
         for node in array_nodes(*(inner.args if is_query else [inner])):

@@ -12,7 +12,7 @@ from rulewright.ir.build import requirements
 from rulewright.ir.expand import expand
 from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, variables, walk
-from rulewright.rules.rule import Rule
+from rulewright.rules.rule import Rule, conjuncts
 from rulewright.rules.store import LockedRuleset
 
 _DEFINED_BY_OTHERS = {"relu", "clip", "nnz", "outer", "sumsq", "mean", "variance"}
@@ -93,8 +93,7 @@ def _inside(atom: Term) -> Term:
 
 def _at_every_rank(rule: Rule) -> list[str]:
     """Broadcasting treats each axis alone, and elementwise operators each element: one of each stands for all."""
-    atoms = walk(rule.guard, stop=lambda node: node.op != "and") if rule.guard else []
-    tests = [_inside(atom) for atom in atoms if atom.op != "and"]
+    tests = [_inside(atom) for atom in conjuncts(rule.guard)]
     on_shapes = [test for test in tests if test.op in ("fits", "same_shape")]
     on_values = [test for test in tests if test not in on_shapes]
     arrays = [rule.left, rule.right, *on_values, *(arg for test in on_shapes for arg in test.args)]

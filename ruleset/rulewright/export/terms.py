@@ -9,10 +9,10 @@ from rulewright.export.result import InexpressibleError
 from rulewright.ir.build import apply, cast, make, requirements
 from rulewright.ir.dtypes import BOOL, INTEGER
 from rulewright.ir.expand import expand
-from rulewright.ir.ops import OPS
 from rulewright.ir.shapes import SIZE_LEAVES, SIZE_OPS
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Term, literal, size_names, tree_size, variables, walk
+from rulewright.rewrite.graph import arrays
 from rulewright.rules.rule import Rule
 
 # Patterns are written out as nested tuples, and matched by recursion.
@@ -27,18 +27,17 @@ def is_about_sizes(term: Term) -> bool:
 
 def array_operands(node: Term) -> tuple[Term, ...]:
     """The operands that are not sizes."""
-    record = OPS[node.op]
     if node.op == "cast" and node.args[0].dtype is INTEGER and is_about_sizes(node.args[0]):
         return ()
-    return node.args[record.operands] if record.family == "structure" else node.args
+    return arrays(node)
 
 
 def array_nodes(*roots: Term) -> list[Term]:
     """The nodes that stand for arrays, operands first."""
-    order, arrays = walk(*roots), set(roots)
+    order, found = walk(*roots), set(roots)
     for node in reversed(order):
-        arrays.update(array_operands(node) if node in arrays else ())
-    return [node for node in order if node in arrays]
+        found.update(array_operands(node) if node in found else ())
+    return [node for node in order if node in found]
 
 
 def check_extent(*terms: Term) -> None:

@@ -90,9 +90,16 @@ class Expression:
 
 def conjuncts(guard: Term | None) -> list[Term]:
     """The conditions that a guard joins with `and`."""
-    if guard is None:
-        return []
-    return [node for node in walk(guard, stop=lambda n: n.op != "and") if node.op != "and"]
+    return [] if guard is None else _joined_by("and", guard)
+
+
+def disjuncts(condition: Term) -> list[Term]:
+    """The alternatives that a condition joins with `or`."""
+    return _joined_by("or", condition)
+
+
+def _joined_by(op: str, term: Term) -> list[Term]:
+    return [node for node in walk(term, stop=lambda n: n.op != op) if node.op != op]
 
 
 def functions_in(*roots: Term) -> list[Function]:

@@ -11,9 +11,10 @@ from rulewright.ir.build import apply, make, rebuild, substitute, var
 from rulewright.ir.dtypes import BOOL
 from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, literal, variables
+from rulewright.rewrite.graph import arrays
 from rulewright_verify.audit.instances import draw
 from rulewright_verify.audit.near import fresh_name, replaced
-from rulewright_verify.audit.program import Program, array_nodes, operands, shape_of
+from rulewright_verify.audit.program import Program, array_nodes, shape_of
 
 # Operators that a matcher could take for one another.
 _FAMILIES = [
@@ -68,8 +69,8 @@ def redrawn(program: Program, chance: random.Random) -> Program:
 
     done: dict[Term, Term] = {}
     for node in array_nodes(program.outputs[0]):
-        arrays = [done[arg] if arg.args else use(arg) for arg in operands(node)]
-        done[node] = rebuild(node, [*arrays, *node.args[len(arrays) :]])
+        args = [done[arg] if arg.args else use(arg) for arg in arrays(node)]
+        done[node] = rebuild(node, [*args, *node.args[len(args) :]])
     return result.with_outputs(done[program.outputs[0]]) if program.outputs[0].args else program
 
 

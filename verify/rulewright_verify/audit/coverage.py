@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from rulewright.ir.term import Term
+from rulewright.rewrite.graph import arrays
 from rulewright_verify.audit.child import Step
-from rulewright_verify.audit.program import Program, array_nodes, operands
+from rulewright_verify.audit.program import Program, array_nodes
 from rulewright_verify.audit.trials import Trial
 
 
@@ -27,8 +28,8 @@ class Coverage:
                     not node.shape,
                 )
             else:
-                kinds[node] = node.op, tuple(kinds[arg] if program.is_constant(arg) else None for arg in operands(node))
-                patterns.add((program.variation, node.op, *(kinds[arg] for arg in operands(node))))
+                kinds[node] = node.op, tuple(kinds[arg] if program.is_constant(arg) else None for arg in arrays(node))
+                patterns.add((program.variation, node.op, *(kinds[arg] for arg in arrays(node))))
         known = patterns <= self._patterns
         self._patterns |= patterns
         return not known

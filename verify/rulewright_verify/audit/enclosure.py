@@ -20,7 +20,8 @@ from rulewright.ir.ops import OPS
 from rulewright.ir.reference import UNDEFINED, UNSURE, Array, Element, approximate, array_of, evaluate
 from rulewright.ir.reference.reals import PRECISION, Gap, ball
 from rulewright.ir.term import Term
-from rulewright_verify.audit.program import Values, array_nodes, elements, operands
+from rulewright.rewrite.graph import arrays
+from rulewright_verify.audit.program import Values, array_nodes, elements
 
 # How many units in the last place each operation may be off by.
 _ULPS = 8
@@ -47,7 +48,7 @@ def enclose(outputs: tuple[Term, ...], values: Values) -> Enclosure:
                 value = values[node.name] if node.op == "var" else np.array(node.value)
                 found[node] = elements(value, _exact_type(node.dtype))
             else:
-                found[node] = _computed(node, [found[arg] for arg in operands(node)])
+                found[node] = _computed(node, [found[arg] for arg in arrays(node)])
             extreme = extreme or any(_is_extreme(x, node.dtype) for x in found[node].flat)
     return Enclosure([found[root] for root in roots], extreme)
 
@@ -70,7 +71,7 @@ def _is_extreme(x: Element, dtype: DType) -> bool:
 
 
 def _exactly(node: Term, op: str, args: list[Array]) -> Array:
-    leaves = [var(f"x{at}", _exact_type(arg.dtype), arg.shape) for at, arg in enumerate(operands(node))]
+    leaves = [var(f"x{at}", _exact_type(arg.dtype), arg.shape) for at, arg in enumerate(arrays(node))]
     attrs = node.attrs._replace(dtype=_exact_type(node.dtype)) if node.attrs.dtype else node.attrs
     term = make(op, (*leaves, *node.args[len(leaves) :]), attrs)
     return evaluate(term, {leaf.name: arg for leaf, arg in zip(leaves, args, strict=True)})

@@ -20,14 +20,14 @@ from rulewright.ir.reference import UNDEFINED, UNSURE, approximate, evaluate, gu
 from rulewright.ir.shapes import read_size
 from rulewright.ir.sizes import as_term, is_run
 from rulewright.ir.term import Term, literal, variables, walk
-from rulewright.rules.rule import Rule
+from rulewright.rewrite.graph import arrays
+from rulewright.rules.rule import Rule, conjuncts
 from rulewright_verify.audit.program import (
     INT64,
     MACHINE_TYPES,
     Program,
     Values,
     array_nodes,
-    operands,
     reference_inputs,
     shape_of,
 )
@@ -66,7 +66,7 @@ def cases(rule: Rule, dtype: DType | None = None, seed: int = 0) -> Iterator[Cas
         return
     chance = random.Random(f"{rule.id} {seed}")
     constant = frozenset(v.name for v in rule.variables if v.attrs.const) | guarded(rule.guard)
-    on_shapes = [part for part in _conjuncts(rule.guard) if not guarded(part)]
+    on_shapes = [part for part in conjuncts(rule.guard) if not guarded(part)]
     dead_ends = 0
     for attempt in range(_SHAPE_TRIES):
         sizes, shapes = _draw_shapes(rule, chance, attempt)
@@ -104,11 +104,6 @@ def guarded(guard: Term | None) -> frozenset[str]:
 def stand_in(original: DType, domain: DType, dtype: DType) -> DType:
     """The machine type for `original`, in a rule over `domain` that is run in `dtype`."""
     return dtype if original is domain else machine_type(original)
-
-
-def _conjuncts(guard: Term | None) -> list[Term]:
-    nodes = walk(guard, stop=lambda node: node.op != "and") if guard else []
-    return [node for node in nodes if node.op != "and"]
 
 
 def _draw_shapes(rule: Rule, chance: random.Random, attempt: int) -> tuple[dict[str, int], dict[str, tuple[int, ...]]]:
@@ -187,13 +182,13 @@ def _in_machine_types(term: Term, rule: Rule, case: Case) -> Term | None:
     try:
         for node in array_nodes(fixed):
             dtype = stand_in(node.dtype, rule.domain, case.dtype)
-            done[node] = _converted(node, [done[arg] for arg in operands(node)], dtype)
+            done[node] = _converted(node, [done[arg] for arg in arrays(node)], dtype)
     except RulewrightError:
         return None
     return done[fixed]
 
 
-def _converted(node: Term, arrays: list[Term], dtype: DType) -> Term:
+def _converted(node: Term, given: list[Term], dtype: DType) -> Term:
     if node.op == "var":
         return var(node.name, dtype, node.shape)
     if node.op == "literal":
@@ -201,12 +196,12 @@ def _converted(node: Term, arrays: list[Term], dtype: DType) -> Term:
     if OPS[node.op].family == "query":
         blank = {leaf.name: np.zeros(shape_of(leaf), object) for leaf in variables(node)}
         return literal(evaluate(node, blank).item(), dtype)
-    if node.op == "cast" and node.args[0].dtype is INTEGER and arrays[0].op == "literal":
-        return literal(arrays[0].value, dtype)
-    sizes = [arg if arg is NONE else as_term(read_size(arg)) for arg in node.args[len(arrays) :]]
+    if node.op == "cast" and node.args[0].dtype is INTEGER and given[0].op == "literal":
+        return literal(given[0].value, dtype)
+    sizes = [arg if arg is NONE else as_term(read_size(arg)) for arg in node.args[len(given) :]]
     # An engine's one division operator truncates on integers, which a rule about `/` must not be taken to cover.
     op = "tdiv" if node.op == "div" and dtype.is_integral else node.op
-    return make(op, (*arrays, *sizes), node.attrs._replace(dtype=dtype) if node.attrs.dtype else node.attrs)
+    return make(op, (*given, *sizes), node.attrs._replace(dtype=dtype) if node.attrs.dtype else node.attrs)
 
 
 def _find_values(
@@ -218,7 +213,7 @@ def _find_values(
     written = [n.value for n in walk(*rule.terms) if n.op == "literal"]
     landmarks = [0, 0, 1, *(approximate(x) + step for x in [*written, *sizes.values()] for step in (0, 0, 1, -1))]
     for _ in range(_VALUE_TRIES):
-        failing = next((part for part in _conjuncts(rule.guard) if not _holds(part, values, sizes)), None)
+        failing = next((part for part in conjuncts(rule.guard) if not _holds(part, values, sizes)), None)
         if failing is None and _is_defined(rule.left, values, sizes):
             return values
         names = sorted(guarded(failing or rule.left))

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, tree_size
+from rulewright.rewrite.graph import arrays
 from rulewright_verify.audit.judge import Difference
-from rulewright_verify.audit.program import Program, array_nodes, operands
+from rulewright_verify.audit.program import Program, array_nodes
 
 
 @dataclass(eq=False)
@@ -45,13 +46,13 @@ def _places(pattern: Program, program: Program) -> set[Term]:
         elif not part.args:
             matches[part] = set(nodes)
         else:
-            wanted = [matches[arg] for arg in operands(part)]
+            wanted = [matches[arg] for arg in arrays(part)]
             matches[part] = {node for node in nodes if node.op == part.op and _operands_fit(node, wanted)}
     return matches[pattern.outputs[0]]
 
 
 def _operands_fit(node: Term, wanted: list[set[Term]]) -> bool:
-    given = operands(node)
+    given = arrays(node)
     orders = [given, given[::-1]] if OPS[node.op].commutative else [given]
     return len(given) == len(wanted) and any(all(map(set.__contains__, wanted, order)) for order in orders)
 

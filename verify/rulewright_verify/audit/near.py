@@ -16,9 +16,10 @@ from rulewright.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, DType, dtype_n
 from rulewright.ir.ops import OPS
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Term, literal, variables
+from rulewright.rewrite.graph import arrays
 from rulewright.rules.rule import Rule
 from rulewright_verify.audit.instances import Case, cases, declared_sizes, draw, filled, guarded, program_of
-from rulewright_verify.audit.program import INT64, Program, array_nodes, operands, shape_of
+from rulewright_verify.audit.program import INT64, Program, array_nodes, shape_of
 
 _INT32, _UINT8 = dtype_named("int32"), dtype_named("uint8")
 
@@ -71,8 +72,8 @@ def replaced(root: Term, old: Term, new: Term) -> Term:
     done = {old: new}
     for node in array_nodes(root):
         if node not in done:
-            arrays = [done[arg] for arg in operands(node)]
-            done[node] = rebuild(node, [*arrays, *node.args[len(arrays) :]])
+            args = [done[arg] for arg in arrays(node)]
+            done[node] = rebuild(node, [*args, *node.args[len(args) :]])
     return done[root]
 
 
@@ -125,11 +126,11 @@ def _array_literals(rule: Rule, case: Case, base: Program) -> Iterator[Program |
     shape = max((shape_of(node) for node in array_nodes(*base.outputs)), key=len)
     name = fresh_name(base, "c")
     for node in _literals(base):
-        arrays = [np.full(s, node.value, node.dtype.name) for s in ((1,) * (len(shape) + 1), (2, *shape))]
+        constants = [np.full(s, node.value, node.dtype.name) for s in ((1,) * (len(shape) + 1), (2, *shape))]
         if np.prod(shape) > 1:
-            arrays.append(np.full(shape, node.value, node.dtype.name))
-            arrays[-1].flat[-1] = not node.value if node.dtype is BOOL else 3 + (node.value == 3)
-        for array in arrays:
+            constants.append(np.full(shape, node.value, node.dtype.name))
+            constants[-1].flat[-1] = not node.value if node.dtype is BOOL else 3 + (node.value == 3)
+        for array in constants:
             widened = replace(base, constants={**base.constants, name: array})
             yield _edited(widened, node, var(name, node.dtype, array.shape))
 
@@ -224,7 +225,7 @@ def _constants(rule: Rule, case: Case, base: Program) -> Iterator[Program | None
 def _attributes(rule: Rule, case: Case, base: Program) -> Iterator[Program | None]:
     """Another axis, permutation, bound or offset."""
     for node in reversed(array_nodes(*base.outputs)):
-        rank, count = len(node.args[0].shape) if node.args else 0, len(operands(node))
+        rank, count = len(node.args[0].shape) if node.args else 0, len(arrays(node))
         axes: list[tuple[int, ...]] = [(axis,) for axis in range(rank)]
         if node.op == "transpose":
             axes = list(permutations(range(rank))) if rank < 5 else []

@@ -12,13 +12,13 @@ from rulewright.export.runtime.onnx_table import ONNX_ELEMENTWISE, ONNX_INTEGER,
 from rulewright.ir.build import apply, cast, make
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.term import Term, literal
+from rulewright.rewrite.graph import arrays
 from rulewright_verify.audit.program import (
     INT64,
     Program,
     UnsupportedError,
     array_nodes,
     array_source,
-    operands,
     shape_of,
 )
 from rulewright_verify.audit.source import axes_of, in_other_words, load, sizes_of
@@ -64,7 +64,7 @@ class _Graph:
     def value(self, term: Term) -> str:
         for node in array_nodes(term):
             if node not in self.names:
-                self.names[node] = self._write(node, [self.names[arg] for arg in operands(node)])
+                self.names[node] = self._write(node, [self.names[arg] for arg in arrays(node)])
         return self.names[term]
 
     def _write(self, node: Term, xs: list[str]) -> str:

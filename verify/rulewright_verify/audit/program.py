@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from rulewright.export.runtime.values import INTEGER_TYPES
 from rulewright.ir.dtypes import BOOL, REAL, DType, dtype_named
 from rulewright.ir.numbers import literal_text
-from rulewright.ir.ops import OPS
 from rulewright.ir.reference import UNDEFINED, Array, array_of
 from rulewright.ir.syntax.printer import declaration, show
 from rulewright.ir.term import Term, variables, walk
+from rulewright.rewrite.graph import arrays
 
 Values: TypeAlias = dict[str, NDArray[Any]]
 INT64 = dtype_named("int64")
@@ -85,16 +85,10 @@ def shape_of(term: Term) -> tuple[int, ...]:
     return dims
 
 
-def operands(node: Term) -> tuple[Term, ...]:
-    """The operands that are arrays, without those that are sizes."""
-    record = OPS[node.op]
-    return node.args[record.operands] if record.family == "structure" else node.args
-
-
 def array_nodes(*roots: Term) -> list[Term]:
     """Every node that stands for an array, operands first."""
-    arrays = {*roots, *(arg for node in walk(*roots) for arg in operands(node))}
-    return [node for node in walk(*roots) if node in arrays]
+    found = {*roots, *(arg for node in walk(*roots) for arg in arrays(node))}
+    return [node for node in walk(*roots) if node in found]
 
 
 def elements(value: NDArray[Any], dtype: DType) -> Array:

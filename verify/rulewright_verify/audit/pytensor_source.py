@@ -11,7 +11,8 @@ import numpy as np
 from rulewright.export.runtime.pytensor_table import PYTENSOR_ELEMENTWISE, PYTENSOR_OTHERS, PYTENSOR_REDUCTIONS
 from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term
-from rulewright_verify.audit.program import Program, UnsupportedError, array_nodes, array_source, operands, shape_of
+from rulewright.rewrite.graph import arrays
+from rulewright_verify.audit.program import Program, UnsupportedError, array_nodes, array_source, shape_of
 from rulewright_verify.audit.source import axes_of, in_other_words, load, sizes_of
 
 IMPORTS = "import numpy as np\nimport pytensor\nimport pytensor.tensor as pt\n"
@@ -85,7 +86,7 @@ class _Graph:
     def value(self, term: Term) -> str:
         for node in array_nodes(term):
             if node not in self.names:
-                self.names[node] = self._write(node, [self.names[arg] for arg in operands(node)])
+                self.names[node] = self._write(node, [self.names[arg] for arg in arrays(node)])
         return self.names[term]
 
     def _assign(self, text: str, name: str = "") -> str:

@@ -13,10 +13,11 @@ from rulewright.ir.build import rebuild, var
 from rulewright.ir.ops import OPS
 from rulewright.ir.reference import approximate, evaluate
 from rulewright.ir.term import Term, literal, variables
+from rulewright.rewrite.graph import arrays
 from rulewright_verify.audit.instances import draw
 from rulewright_verify.audit.judge import Difference
 from rulewright_verify.audit.near import fresh_name, replaced
-from rulewright_verify.audit.program import Program, array_nodes, operands, reference_inputs, shape_of
+from rulewright_verify.audit.program import Program, array_nodes, reference_inputs, shape_of
 from rulewright_verify.audit.trials import Trials
 
 _MOST_TRIALS = 40
@@ -52,7 +53,7 @@ def _with(program: Program, old: Term, new: Term) -> Program:
 def _simpler(program: Program) -> Iterator[Program]:
     for node in reversed(_inner(program)):
         yield _as_leaf(program, node)
-        for arg in operands(node):
+        for arg in arrays(node):
             if (arg.shape, arg.dtype) == (node.shape, node.dtype):
                 yield _with(program, node, arg)
     for node in array_nodes(*program.outputs):

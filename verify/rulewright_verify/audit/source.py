@@ -8,12 +8,13 @@ from rulewright.export.terms import counted
 from rulewright.ir.build import NONE
 from rulewright.ir.expand import definition
 from rulewright.ir.term import Term
-from rulewright_verify.audit.program import UnsupportedError, operands, shape_of
+from rulewright.rewrite.graph import arrays
+from rulewright_verify.audit.program import UnsupportedError, shape_of
 
 
 def sizes_of(node: Term) -> list[int | None]:
     """The operands that are sizes, with None for a slice bound that was left out."""
-    return [None if arg is NONE else int(arg.value) for arg in node.args[len(operands(node)) :]]
+    return [None if arg is NONE else int(arg.value) for arg in node.args[len(arrays(node)) :]]
 
 
 def axes_of(node: Term) -> tuple[int, ...]:

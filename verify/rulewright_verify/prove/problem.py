@@ -14,7 +14,7 @@ from rulewright.ir.numbers import Number, coerce
 from rulewright.ir.reference import array_of
 from rulewright.ir.sizes import Condition, as_term
 from rulewright.ir.term import Dim, Term, literal, size_names, walk
-from rulewright.rules.rule import Rule, conjuncts
+from rulewright.rules.rule import Rule, conjuncts, disjuncts
 from rulewright_verify.prove.logic import TRUE, TooHardError
 from rulewright_verify.prove.proof import Layout
 from rulewright_verify.sample import Sample
@@ -151,7 +151,7 @@ def size_condition(guard: Term) -> Condition:
 
 def _ways(condition: Term) -> list[dict[Term, Term]]:
     """One substitution for each way in which an equation, or a choice of equations, can hold."""
-    choices = [node for node in walk(condition, stop=lambda n: n.op != "or") if node.op != "or"]
+    choices = disjuncts(condition)
     ways = [_solved(*part.args) or _solved(*part.args[::-1]) if part.op == "eq" else {} for part in choices]
     return ways if all(ways) else []
 
