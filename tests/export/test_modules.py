@@ -149,6 +149,9 @@ def test_rules_that_undo_each_other_end(module_of):
         ("abs(maximum(x, 0)) => maximum(x, 0) in float32", "fx", "which zero"),
         ("x + 0 => x in int4", "pytensor", "no int4"),
         ("x => x * 1", "fx", "no operator"),
+        ("x + 0 => x for x[n] if (n & 1) == 1", "egglog", "bitwise"),
+        ("x + 0 => x for x[n] if ~n == -3", "egglog", "bitwise"),
+        ("x[: n | 1] + 0 => x[: n | 1] for x[n]", "egglog", "bitwise"),
     ],
 )
 def test_a_rule_is_left_out_with_its_reason(export_text, rule, target, reason):

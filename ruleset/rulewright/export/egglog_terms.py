@@ -7,6 +7,7 @@ from functools import reduce
 
 from rulewright.export.result import InexpressibleError
 from rulewright.export.terms import array_operands
+from rulewright.ir.dtypes import INTEGER
 from rulewright.ir.numbers import literal_text
 from rulewright.ir.ops import OPS, Op
 from rulewright.ir.shapes import read_size
@@ -71,6 +72,9 @@ class Query:
         if term.op in ("size", "index"):
             self.bound.update([term] if binding else [])
             return self.name(term)
+        if term.op in ("and", "or", "not") and term.dtype is INTEGER:
+            # Their templates are for conditions, which are 0 or 1.
+            raise InexpressibleError("a size is computed with a bitwise operator")
         if term.op not in _SIZE_TEMPLATES:
             if (plain := as_term(read_size(term))) is term:
                 raise InexpressibleError(f"egglog cannot compute a size with `{term.op}`")
