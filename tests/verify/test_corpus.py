@@ -4,6 +4,7 @@ import pytest
 
 from rulewright_verify.refute.search import DEEP, Search
 from rulewright_verify.verifier import Request, verify_all
+from tests.frozen.verdicts import weakened
 from tests.support import corpus
 
 # Generous, so that a busy machine changes no verdict. The benchmark holds them to the default.
@@ -14,6 +15,7 @@ REQUEST = Request(timeout=40)
 def test_every_false_rule_is_refuted_by_an_example_small_enough_to_read(name):
     verdicts = list(verify_all(corpus(name), REQUEST))
     assert [verdict.rule.name for verdict in verdicts if verdict.status != "refuted"] == []
+    assert weakened(name, verdicts) == {}
     assert max(len(x.values) for verdict in verdicts for x in verdict.counterexample.inputs.values()) <= 9
 
 
@@ -21,7 +23,9 @@ def test_every_false_rule_is_refuted_by_an_example_small_enough_to_read(name):
     ("name", "least"), [("engines-hold", 257), ("xla-hold", 68), ("traps-hold", 20), ("reports-hold", 46)]
 )
 def test_true_rules_are_proved_and_none_is_refuted(name, least):
-    statuses = {verdict.rule.name: verdict.status for verdict in verify_all(corpus(name), REQUEST)}
+    verdicts = list(verify_all(corpus(name), REQUEST))
+    assert weakened(name, verdicts) == {}
+    statuses = {verdict.rule.name: verdict.status for verdict in verdicts}
     rest = {rule: status for rule, status in statuses.items() if status != "proved"}
     assert set(rest.values()) <= {"bounded", "tested"} and len(statuses) - len(rest) >= least, rest
 
