@@ -12,10 +12,10 @@ from rulewright.ir.build import requirements
 from rulewright.ir.dtypes import BOOL, INTEGER
 from rulewright.ir.term import Term, literal, walk
 from rulewright_verify.prove import logic
+from rulewright_verify.prove.contradiction import ContradictionSearch
 from rulewright_verify.prove.logic import FALSE, TRUE, ZERO, TooHardError, and_, eq, lt, not_, or_, within
 from rulewright_verify.prove.lowering import Index, Lowering, has_folds
 from rulewright_verify.prove.problem import Problem
-from rulewright_verify.prove.search import Search
 from rulewright_verify.prove.solver import Answer
 
 _SMALL_AXIS, _ANY_FOLD, _MAX_RESULT = 8, 4_096, 512
@@ -37,7 +37,7 @@ class Goals:
     With `partial`, variables may hold undefined elements. With `any_zero`, the sign of a zero result does not count.
     """
 
-    search: Search
+    search: ContradictionSearch
     partial: bool = False
     any_zero: bool = False
     _proved: set[tuple[str, Problem]] = field(default_factory=set)

@@ -18,12 +18,12 @@ from rulewright.ir.term import Term, literal, walk
 from rulewright.rules.rule import Rule
 from rulewright_verify.prove.batches import runs_of
 from rulewright_verify.prove.bounded import holds_up_to, is_within, values_up_to
+from rulewright_verify.prove.contradiction import ContradictionSearch
 from rulewright_verify.prove.goals import Failure, Goals
 from rulewright_verify.prove.logic import TooHardError
 from rulewright_verify.prove.problem import Problem
 from rulewright_verify.prove.proof import Admission, Bound, Budget, Layout, Proof
 from rulewright_verify.prove.ranks import RankCase, is_elementwise, one_element, rank_cases, simplified, with_runs
-from rulewright_verify.prove.search import Search
 from rulewright_verify.prove.solver import Answer, OutOfTimeError, Solver
 from rulewright_verify.sample import Sample, flexible
 
@@ -39,7 +39,7 @@ class _Attempt:
 
     def __init__(self, solver: Solver, effort: float, partial: bool = False, any_zero: bool = False) -> None:
         solver.obligations, solver.gave_up = [], False
-        self.search = Search(solver, effort)
+        self.search = ContradictionSearch(solver, effort)
         self.goals = Goals(self.search, partial, any_zero)
         self.covers_all_ranks = True
 

@@ -20,10 +20,10 @@ from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Shape, Term, walk
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.batches import Batch, Batches, NeedsAxisError, RankTooHighError, runs_of
+from rulewright_verify.prove.contradiction import ContradictionSearch
 from rulewright_verify.prove.logic import FALSE, ONE, TRUE, ZERO, TooHardError, and_, eq, le, lt, ne, not_, or_, where
 from rulewright_verify.prove.lowering import Lowering
 from rulewright_verify.prove.problem import Problem, is_about_sizes
-from rulewright_verify.prove.search import Search
 
 _SHAPE_TESTS = ("same_shape", "fits")
 _MAX_RUNS, _MAX_CASES = 5, 1_000
@@ -147,13 +147,13 @@ class RankCase:
         absent = [or_(lt(position, _length(run)), eq(_dim(run), ONE)) for run in self.runs]
         return [*absent, self._compatible(self.given), self._on_axis(self.problem.guard)]
 
-    def leading_axes_agree(self, search: Search) -> bool:
+    def leading_axes_agree(self, search: ContradictionSearch) -> bool:
         known = [batch.sizes for batch in self.given]
         new = [batch for batch in self.wanted if not any(batch.sizes <= group for group in known)]
         goal = and_(self._compatible(new), self._same(self.problem.left, self.problem.right)) if self.runs else TRUE
         return goal is TRUE or search.contradict([*self.hypotheses(), not_(goal)], _LEADING).status == "unsat"
 
-    def patterns(self, search: Search) -> list[tuple[Term, ...]]:
+    def patterns(self, search: ContradictionSearch) -> list[tuple[Term, ...]]:
         """The sets of runs that can share a size other than 1 along some axis, while the other runs do not."""
         if len(self.runs) > _MAX_RUNS:
             raise TooHardError
@@ -237,7 +237,9 @@ def _rank_conditions(guard: Term, sign: bool = True) -> Term:
     return rank_condition(_inner(guard)) or as_term(sign)
 
 
-def rank_cases(problem: Problem, search: Search, depth: int, left_only: bool = False) -> Iterator[RankCase | None]:
+def rank_cases(
+    problem: Problem, search: ContradictionSearch, depth: int, left_only: bool = False
+) -> Iterator[RankCase | None]:
     """Cases that together cover every rank. None stands for those in which a run is longer than `depth`."""
     pending: list[tuple[Problem, dict[Term, int]]] = [(problem, {})]
     for _ in range(_MAX_CASES):

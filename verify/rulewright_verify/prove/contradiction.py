@@ -22,7 +22,7 @@ _NEEDS_NORMAL_FORM = frozenset({"fold", "exp", "log", "sin", "cos", "erf", "pow"
 _DIVISIONS = frozenset({"floordiv", "mod", "tdiv", "tmod"})
 
 
-class Search:
+class ContradictionSearch:
     """`effort` is the most solver time, in seconds, for one query. `steps` tells how each goal fell."""
 
     def __init__(self, solver: Solver, effort: float) -> None:
