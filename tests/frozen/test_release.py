@@ -1,5 +1,8 @@
 """What the first release promised still holds. Additions and stronger evidence are allowed."""
 
+import shutil
+import sqlite3
+from contextlib import closing
 from functools import cache
 from importlib import import_module
 
@@ -7,8 +10,10 @@ import numpy as np
 import pytest
 
 import rulewright as rw
+from rulewright_miner import mine
+from rulewright_miner.jobs.codec import decode
 from tests.frozen import record
-from tests.frozen.corrections import RESTATED_RULES, WITHDRAWN_CLAIMS
+from tests.frozen.corrections import MISREAD_TEXTS, RESTATED_RULES, WITHDRAWN_CLAIMS
 from tests.support import ROOT
 
 PROGRAMS = record.programs()
@@ -32,6 +37,22 @@ def find(key):
 def test_every_rule_keeps_its_name_and_its_id():
     changed = {key for key, released in record.frozen("ids").items() if find(key)[0].id != released}
     assert changed == set(RESTATED_RULES)
+
+
+def test_a_rule_given_as_text_keeps_its_id():
+    rules = {rw.parse_rule(text): released for text, released in record.frozen("texts").items()}
+    assert {rule.name for rule, released in rules.items() if rule.id != released} <= set(MISREAD_TEXTS)
+
+
+@pytest.mark.parametrize("name", ["elements", "arrays"])
+def test_a_job_file_opens_whole_and_its_spec_gives_the_same_rules(tmp_path, name):
+    spec = record.HERE / "jobs" / f"{name}.toml"
+    job = shutil.copy(spec.with_suffix(".job"), tmp_path)
+    with closing(sqlite3.connect(job)) as database:
+        results = [decode(value) for (value,) in database.execute("SELECT value FROM results")]
+    assert len(results) > 3
+    mine(spec, out=tmp_path / f"{name}.rules")
+    assert rw.load(tmp_path / f"{name}.rules").ruleset == rw.load(spec.with_suffix(".rules")).ruleset
 
 
 def implies(claim, released):
