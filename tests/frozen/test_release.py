@@ -47,12 +47,13 @@ def test_a_rule_given_as_text_keeps_its_id():
 @pytest.mark.parametrize("name", ["elements", "arrays"])
 def test_a_job_file_opens_whole_and_its_spec_gives_the_same_rules(tmp_path, name):
     spec = record.HERE / "jobs" / f"{name}.toml"
-    job = shutil.copy(spec.with_suffix(".job"), tmp_path)
-    with closing(sqlite3.connect(job)) as database:
-        results = [decode(value) for (value,) in database.execute("SELECT value FROM results")]
-    assert len(results) > 3
+    shutil.copy(spec.with_suffix(".job"), tmp_path)
     mine(spec, out=tmp_path / f"{name}.rules")
     assert rw.load(tmp_path / f"{name}.rules").ruleset == rw.load(spec.with_suffix(".rules")).ruleset
+    # Another version starts afresh, so every result is read here, once the search has loaded their classes.
+    with closing(sqlite3.connect(shutil.copy(spec.with_suffix(".job"), tmp_path))) as database:
+        results = [decode(value) for (value,) in database.execute("SELECT value FROM results")]
+    assert len(results) > 3
 
 
 def implies(claim, released):
