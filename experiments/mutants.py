@@ -11,11 +11,11 @@ from pathlib import Path
 from random import Random
 
 from rulewright.errors import RulewrightError
-from rulewright.ir.build import apply, make, substitute, var
 from rulewright.ir.dtypes import BOOL, dtype_named
-from rulewright.ir.ops import OPS
 from rulewright.ir.sizes import is_run, size
 from rulewright.ir.term import Term, literal, variables, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import apply, make, substitute, var
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.policy import in_type
 from rulewright.rules.rule import Rule

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from experiments.harness import Bench, call_in_child, interleave_fresh
-from rulewright.ir.build import apply, var
 from rulewright.ir.dtypes import FLOAT32
 from rulewright.ir.term import Term, literal, walk
+from rulewright.ops.build import apply, var
 from rulewright.rewrite import Facts, Known, Rewriter
 
 Maker = Callable[[], Callable[[], Any]]

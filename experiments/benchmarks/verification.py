@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from experiments.harness import CORPUS, Bench, call_in_child, run_child
-from rulewright.ir.syntax.printer import show_guard
 from rulewright.rules.ruleset import read_rules
+from rulewright.syntax.printer import show_guard
 from rulewright_verify.verdict import Verdict
 from rulewright_verify.verifier import Request, verify_all
 

@@ -16,8 +16,8 @@ from rulewright.export.result import Claim, Export
 from rulewright.export.targets import export
 from rulewright.export.terms import array_nodes
 from rulewright.ir.dtypes import DType, dtype_named
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, variables
+from rulewright.ops import OPS
 from rulewright.rules.policy import Policy, mentions_domain
 from rulewright.rules.rule import Rule
 from rulewright.rules.store import load

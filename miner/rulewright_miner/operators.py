@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from rulewright.errors import RulewrightError, nearest
-from rulewright.ir.build import inline, substitute
 from rulewright.ir.dtypes import DType
-from rulewright.ir.ops import OPS
-from rulewright.ir.syntax.definitions import Definitions
-from rulewright.ir.syntax.signatures import SIGNATURES, SPELLINGS
 from rulewright.ir.term import Term, variables, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import inline, substitute
 from rulewright.rules.parse import parse_expression
+from rulewright.syntax.definitions import Definitions
+from rulewright.syntax.signatures import SIGNATURES, SPELLINGS
 
 MOST_OPERANDS = 4
 _SYMBOLS = {

@@ -13,12 +13,12 @@ from rulewright.errors import Place, RulewrightError, nearest
 from rulewright.files import read_text, readable
 from rulewright.ir.dtypes import BOOL, REAL, DType, dtype_named
 from rulewright.ir.sizes import axes
-from rulewright.ir.syntax.clauses import read_declarations
-from rulewright.ir.syntax.definitions import Definitions
-from rulewright.ir.syntax.tokens import Line, statements, tokenize
 from rulewright.ir.term import Term, literal
 from rulewright.rules.parse import NAME, parse_expression
 from rulewright.rules.ruleset import VERSION
+from rulewright.syntax.clauses import read_declarations
+from rulewright.syntax.definitions import Definitions
+from rulewright.syntax.tokens import Line, statements, tokenize
 from rulewright_miner.operators import Operator, is_elementwise, read_operator
 
 PRESETS = Path(__file__).parent / "presets"

@@ -5,11 +5,11 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from rulewright.ir.ops import OPS
-from rulewright.ir.reference import array_of, evaluate
 from rulewright.ir.term import variables
+from rulewright.ops import OPS
 from rulewright.rules.parse import parse_expression
 from rulewright_miner.arrays.batch import SUPPORTED, Program
+from rulewright_verify.reference import array_of, evaluate
 
 
 def test_every_operator_has_a_meaning():

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from rulewright.ir.reference import evaluate
 from rulewright.ir.term import variables
 from rulewright.rules.parse import parse_rule
 from rulewright_verify.audit.child import Failure, Run
@@ -11,6 +10,7 @@ from rulewright_verify.audit.feeds import feeds
 from rulewright_verify.audit.instances import instances
 from rulewright_verify.audit.judge import judge
 from rulewright_verify.audit.program import reference_inputs
+from rulewright_verify.reference import evaluate
 from tests.support import corpus
 
 

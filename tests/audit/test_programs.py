@@ -7,11 +7,10 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from rulewright.ir.build import apply, var
 from rulewright.ir.dtypes import BOOL, FLOAT32, dtype_named
-from rulewright.ir.ops import ACCUMULATING, OPS
-from rulewright.ir.reference import approximate, evaluate
 from rulewright.ir.term import variables
+from rulewright.ops import ACCUMULATING, OPS
+from rulewright.ops.build import apply, var
 from rulewright.rules.parse import parse_expression, parse_rule
 from rulewright_verify.audit import drivers, onnx_source, pytensor_source
 from rulewright_verify.audit.enclosure import enclose, radius
@@ -23,6 +22,7 @@ from rulewright_verify.audit.near import VARIATIONS, near_misses
 from rulewright_verify.audit.program import Program, UnsupportedError, array_source, reference_inputs
 from rulewright_verify.audit.script import script
 from rulewright_verify.audit.source import load
+from rulewright_verify.reference import approximate, evaluate
 from tests.support import corpus
 
 OTHER_OPERATORS = {

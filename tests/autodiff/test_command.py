@@ -4,7 +4,7 @@ import pytest
 
 import rulewright as rw
 from rulewright.cli.main import main
-from rulewright.ir.syntax.printer import show
+from rulewright.syntax.printer import show
 from tests.support import command
 
 

@@ -10,14 +10,14 @@ from rulewright.autodiff import arrays, forward, matrices, scalars, transposes
 from rulewright.autodiff.algebra import Algebra
 from rulewright.autodiff.shifts import idle_shifts
 from rulewright.autodiff.terms import gradient, jacobian, pull_back
-from rulewright.ir.build import apply, substitute, var
-from rulewright.ir.ops import FRACTIONAL, OPS
-from rulewright.ir.reference import approximate, array_of, evaluate
-from rulewright.ir.reference.reals import div, sub
 from rulewright.ir.sizes import as_term
-from rulewright.ir.syntax.printer import show
 from rulewright.ir.term import size_names, variables, walk
+from rulewright.ops import FRACTIONAL, OPS
+from rulewright.ops.build import apply, substitute, var
 from rulewright.rules.parse import parse_expression
+from rulewright.syntax.printer import show
+from rulewright_verify.reference import approximate, array_of, evaluate
+from rulewright_verify.reference.reals import div, sub
 
 STEP = Fraction(1, 10**40)
 SIZES = {"m": 2, "n": 3, "k": 4}

@@ -13,8 +13,8 @@ from rulewright.compile.generate.dense import PLANS
 from rulewright.compile.generate.program import evaluate
 from rulewright.compile.kernels.registry import REGISTRY, built_in
 from rulewright.compile.seam import Options, Staged
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import variables
+from rulewright.ops import OPS
 from tests.compile.checking import assert_same, check, optimized
 
 RNG = np.random.default_rng(0)

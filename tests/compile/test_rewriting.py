@@ -5,8 +5,8 @@ import pytest
 
 import rulewright as rw
 from experiments.workloads.textbook import ALGORITHMS, expressions
-from rulewright.ir.build import apply
 from rulewright.ir.term import walk
+from rulewright.ops.build import apply
 from tests.compile.checking import assert_same, check, optimized
 
 A, B = np.random.default_rng(0).normal(size=(2, 300, 300))

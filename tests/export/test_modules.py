@@ -16,7 +16,7 @@ from experiments.engines.hosts import OnnxHost
 from rulewright.export.engines import ENGINES
 from rulewright.export.runtime import expr
 from rulewright.export.runtime.dims import Size
-from rulewright.ir.ops import OPS
+from rulewright.ops import OPS
 
 
 def model(body, inputs="float[N, 3] x", weights=""):

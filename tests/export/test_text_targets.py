@@ -15,7 +15,7 @@ from rulewright.cli.main import main
 from rulewright.export.as_json import schema
 from rulewright.export.engines import ENGINES
 from rulewright.export.targets import APPLYING, TARGETS, export
-from rulewright.ir.ops import OPS
+from rulewright.ops import OPS
 from rulewright.rules.policy import Policy
 from rulewright.rules.ruleset import parse_rules
 from rulewright.rules.store import LockedRuleset, load, shipped_names

@@ -5,10 +5,10 @@ from itertools import product
 
 import pytest
 
-from rulewright.ir.reference import array_of, evaluate
 from rulewright.rules.importers import import_text
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.ruleset import parse_rules
+from rulewright_verify.reference import array_of, evaluate
 
 
 def ids(text, **options):

@@ -5,14 +5,14 @@ from fractions import Fraction
 
 from rulewright.errors import RulewrightError
 from rulewright.ir import sizes
-from rulewright.ir.build import NONE, apply, cast, var
 from rulewright.ir.dtypes import BOOL, REAL, dtype_named
 from rulewright.ir.numbers import coerce
-from rulewright.ir.ops import OPS
-from rulewright.ir.reference import array_of
 from rulewright.ir.term import literal, size_names, variables
+from rulewright.ops import OPS
+from rulewright.ops.build import NONE, apply, cast, var
 from rulewright.rules.parse import unbound
 from rulewright.rules.rule import Rule
+from rulewright_verify.reference import array_of
 
 DOMAINS = [dtype_named(name) for name in ("real", "integer", "int8", "uint4", "float16", "bfloat16", "float64", "bool")]
 OPERATORS = [name for name, op in OPS.items() if op.family not in ("leaf", "query", "call")]

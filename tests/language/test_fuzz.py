@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rulewright.errors import RulewrightError
-from rulewright.ir.syntax.signatures import SIGNATURES
 from rulewright.rules.lock import decode_lock, lock_path
 from rulewright.rules.ruleset import parse_rules, read_rules, scan_rules
+from rulewright.syntax.signatures import SIGNATURES
 from tests.support import ROOT, corpus
 
 FIXTURE = ROOT / "tests" / "fixtures" / "format1.rules"

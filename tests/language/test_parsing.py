@@ -8,9 +8,9 @@ import pytest
 
 from rulewright import limits
 from rulewright.errors import RulewrightError
-from rulewright.ir.syntax.signatures import SIGNATURES, SPELLINGS
 from rulewright.rules.parse import parse_expression, parse_rule
 from rulewright.rules.ruleset import parse_rules, read_rules, scan_rules
+from rulewright.syntax.signatures import SIGNATURES, SPELLINGS
 from tests.support import ROOT
 
 CLEAN = """\

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from rulewright.ir.build import substitute, var
 from rulewright.ir.term import variables
+from rulewright.ops.build import substitute, var
 from rulewright.rules.parse import parse_expression, parse_rule
 from rulewright.rules.rule import Expression, Rule
 from rulewright.rules.ruleset import parse_rules, read_rules

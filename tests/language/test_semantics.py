@@ -11,15 +11,24 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rulewright.errors import IllFormedError
-from rulewright.ir.build import apply, requirements, var
 from rulewright.ir.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INTEGER, REAL, dtype_named
-from rulewright.ir.expand import EXACT, MATHEMATICAL, expand
 from rulewright.ir.numbers import literal_text, round_float, wrap
-from rulewright.ir.ops import ACCUMULATING, KEEPING_ZERO, OPS
-from rulewright.ir.reference import UNDEFINED, UNSURE, agree, approximate, array_of, element_text, evaluate, guard_holds
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import literal, walk
+from rulewright.ops import ACCUMULATING, KEEPING_ZERO, OPS
+from rulewright.ops.build import apply, requirements, var
+from rulewright.ops.expand import EXACT, MATHEMATICAL, expand
 from rulewright.rules.parse import parse_expression
+from rulewright_verify.reference import (
+    UNDEFINED,
+    UNSURE,
+    agree,
+    approximate,
+    array_of,
+    element_text,
+    evaluate,
+    guard_holds,
+)
 from tests.language import generate
 
 MACHINE = [dtype_named(name) for name in ("float16", "float32", "float64", "int8", "uint8", "int64", "bool")]

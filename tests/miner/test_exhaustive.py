@@ -7,17 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rulewright.ir.build import apply, var
 from rulewright.ir.dtypes import BOOL, REAL, dtype_named
 from rulewright.ir.numbers import coerce
-from rulewright.ir.ops import OPS
-from rulewright.ir.reference import UNDEFINED, UNSURE, agree, approximate, array_of, evaluate
 from rulewright.ir.term import variables
+from rulewright.ops import OPS
+from rulewright.ops.build import apply, var
 from rulewright.rules.parse import parse_rule
 from rulewright_miner.scalar.language import is_total
 from rulewright_miner.scalar.values import column, step
 from rulewright_verify.exhaustive import Lanes, evaluate_lanes, prove_exhaustively, word_step
 from rulewright_verify.prove import Budget, prove
+from rulewright_verify.reference import UNDEFINED, UNSURE, agree, approximate, array_of, evaluate
 
 WORDS = ["bool", "int1", "uint1", "int3", "uint4", "int8", "uint8", "int13", "uint32", "int32", "int64", "uint64"]
 OTHERS = ["real", "integer", "float16", "bfloat16", "float32", "float64"]

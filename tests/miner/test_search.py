@@ -9,7 +9,6 @@ import pytest
 
 from rulewright.cli.main import main
 from rulewright.errors import RulewrightError
-from rulewright.ir.reference import UNDEFINED, array_of, evaluate
 from rulewright.ir.term import tree_size, variables
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.rule import Rule
@@ -23,6 +22,7 @@ from rulewright_miner.spec import parse_spec
 from rulewright_verify.decide import decide
 from rulewright_verify.evidence import lock_entry
 from rulewright_verify.prove import Budget
+from rulewright_verify.reference import UNDEFINED, array_of, evaluate
 from tests.support import ROOT
 
 

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rulewright.errors import RulewrightError
-from rulewright.ir.build import var
-from rulewright.ir.syntax.printer import show
+from rulewright.ops.build import var
+from rulewright.syntax.printer import show
 from rulewright_miner.spec import PRESETS, load_spec, parse_spec, preset_names
 from tests.support import ROOT
 

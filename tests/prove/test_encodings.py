@@ -11,16 +11,16 @@ import z3
 
 from rulewright.ir.dtypes import BOOL, dtype_named
 from rulewright.ir.numbers import coerce
-from rulewright.ir.ops import OPS
-from rulewright.ir.reference import UNDEFINED
-from rulewright.ir.reference.scalars import convert, operations
 from rulewright.ir.term import literal
+from rulewright.ops import OPS
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.elements import MEANINGS, Element, combine
 from rulewright_verify.prove.laws import Laws
 from rulewright_verify.prove.normal import Normalizer
 from rulewright_verify.prove.smtlib import write_script
 from rulewright_verify.prove.words import Unbounded
+from rulewright_verify.reference import UNDEFINED
+from rulewright_verify.reference.scalars import convert, operations
 
 TYPES = [dtype_named(n) for n in "real integer bool int1 int4 uint3 int64 uint64 float16 bfloat16 float32".split()]  # noqa: SIM905
 

@@ -9,11 +9,10 @@ import pytest
 
 from rulewright.errors import IllFormedError
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL
-from rulewright.ir.expand import EXACT, MATHEMATICAL
 from rulewright.ir.numbers import coerce
-from rulewright.ir.ops import OPS
-from rulewright.ir.reference import UNDEFINED, UNSURE, approximate, array_of, evaluate
 from rulewright.ir.term import literal, walk
+from rulewright.ops import OPS
+from rulewright.ops.expand import EXACT, MATHEMATICAL
 from rulewright.rules.parse import parse_expression
 from rulewright.rules.ruleset import read_rules
 from rulewright_verify.prove import logic
@@ -21,6 +20,7 @@ from rulewright_verify.prove.elements import MEANINGS
 from rulewright_verify.prove.laws import Laws
 from rulewright_verify.prove.lowering import _MONOIDS, Lowering
 from rulewright_verify.prove.normal import Normalizer
+from rulewright_verify.reference import UNDEFINED, UNSURE, approximate, array_of, evaluate
 from tests.prove.interpreter import Interpreter, OutOfReachError, close
 
 RULES = [rule for name in ("true", "false") for rule in read_rules(Path(__file__).with_name(f"{name}.rules")).rules]

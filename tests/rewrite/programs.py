@@ -3,14 +3,14 @@
 from fractions import Fraction
 
 from rulewright.ir.numbers import coerce
-from rulewright.ir.reference import array_of
-from rulewright.ir.syntax.printer import show
 from rulewright.ir.term import variables
 from rulewright.rewrite import Facts, Known, Rewriter
 from rulewright.rules.lock import Direction, Entry, Lock
 from rulewright.rules.parse import parse_expression
 from rulewright.rules.ruleset import parse_rules
 from rulewright.rules.store import LockedRuleset
+from rulewright.syntax.printer import show
+from rulewright_verify.reference import array_of
 
 
 def proved(text, **evidence):

@@ -8,10 +8,10 @@ import pytest
 
 import rulewright as rw
 from rulewright.errors import RulewrightError
-from rulewright.ir.build import apply, var
 from rulewright.ir.dtypes import FLOAT64, REAL
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import literal, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import apply, var
 from rulewright.rewrite import Facts, Phase, PythonRule, Rewriter, ranges
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.cost import CostModel

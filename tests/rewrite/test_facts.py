@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 
 from rulewright.errors import IllFormedError, RulewrightError
-from rulewright.ir.build import apply
 from rulewright.ir.dtypes import dtype_named
-from rulewright.ir.reference import UNDEFINED, UNSURE, agree, evaluate, guard_holds
-from rulewright.ir.syntax.printer import show, show_guard
 from rulewright.ir.term import literal, variables, walk
+from rulewright.ops.build import apply
 from rulewright.rewrite import Facts, Known, Rewriter
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rules.parse import parse_expression
+from rulewright.syntax.printer import show, show_guard
+from rulewright_verify.reference import UNDEFINED, UNSURE, agree, evaluate, guard_holds
 from tests.language import generate
 
 DOMAINS = [*generate.DOMAINS, dtype_named("int2")]

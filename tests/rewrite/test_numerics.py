@@ -2,8 +2,8 @@
 
 import pytest
 
-from rulewright.ir.build import apply, opaque
 from rulewright.ir.dtypes import FLOAT32, FLOAT64, REAL, dtype_named
+from rulewright.ops.build import apply, opaque
 from rulewright.rewrite import Phase, Rewriter
 from rulewright.rules.lock import Direction, FloatReport
 from rulewright.rules.parse import parse_expression, parse_rule

@@ -12,13 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rulewright.errors import RulewrightError
-from rulewright.ir.build import apply
-from rulewright.ir.reference import UNDEFINED, UNSURE, agree, approximate, evaluate
 from rulewright.ir.term import walk
+from rulewright.ops.build import apply
 from rulewright.rewrite import Facts, Phase, Rewriter
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rules.parse import parse_expression
 from rulewright.rules.ruleset import Ruleset
+from rulewright_verify.reference import UNDEFINED, UNSURE, agree, approximate, evaluate
 from tests.rewrite.programs import SIZES, Writer, inputs_for
 from tests.support import corpus
 

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from rulewright.ir.dtypes import FLOAT32, FLOAT64
-from rulewright.ir.expand import expand
-from rulewright.ir.ops import ACCUMULATING
-from rulewright.ir.reference import evaluate
 from rulewright.ir.term import walk
+from rulewright.ops import ACCUMULATING
+from rulewright.ops.expand import expand
 from rulewright.rules.behaviour import behaviour, describe_floats
 from rulewright.rules.parse import parse_rule
 from rulewright_verify import verify
@@ -16,6 +15,7 @@ from rulewright_verify.floats.bounds import WRITTEN_OUT, as_floats, error_bound
 from rulewright_verify.floats.exact import in_floats
 from rulewright_verify.floats.risk import _HardInputs
 from rulewright_verify.prove import Budget
+from rulewright_verify.reference import evaluate
 from tests.support import corpus
 
 BUDGET = Budget(10, by_clock=False)

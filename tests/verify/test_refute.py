@@ -2,8 +2,8 @@ from fractions import Fraction
 
 import pytest
 
-from rulewright.ir.reference import UNSURE, array_of
 from rulewright.rules.parse import parse_rule
+from rulewright_verify.reference import UNSURE, array_of
 from rulewright_verify.refute.search import DEEP, QUICK, Search
 from rulewright_verify.refute.shrink import shrink
 from rulewright_verify.refute.trial import run_trial

@@ -1,7 +1,7 @@
 import pytest
 
-from rulewright.ir.syntax.printer import show_guard
 from rulewright.rules.parse import parse_rule
+from rulewright.syntax.printer import show_guard
 from rulewright_verify import verify
 from rulewright_verify.prove import Budget
 from rulewright_verify.repair import repairs, suggest

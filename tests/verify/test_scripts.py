@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from experiments.mutants import mutants, true_rules
-from rulewright.ir.ops import OPS
-from rulewright.ir.reference import approximate
 from rulewright.ir.term import walk
+from rulewright.ops import OPS
 from rulewright.rules.parse import parse_rule
+from rulewright_verify.reference import approximate
 from rulewright_verify.refute.script import numpy_script
 from rulewright_verify.refute.search import DEEP, QUICK, Search
 from rulewright_verify.refute.shrink import shrink

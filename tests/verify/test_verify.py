@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from rulewright import RulewrightError, parse_rule
-from rulewright.ir.reference import array_of
 from rulewright_verify import InternalError, decide, verify
 from rulewright_verify.prove import Budget
 from rulewright_verify.prove.proof import Admission, Proof
+from rulewright_verify.reference import array_of
 from rulewright_verify.sample import Sample
 from rulewright_verify.verdict import Verdict
 from rulewright_verify.verifier import _settled

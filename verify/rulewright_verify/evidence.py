@@ -9,11 +9,11 @@ from typing import Any
 
 import msgspec
 
-from rulewright.ir.build import inline
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL, dtype_named
-from rulewright.ir.ops import OPS
 from rulewright.ir.shapes import SIZE_OPS
 from rulewright.ir.term import Term, size_names, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import inline
 from rulewright.rewrite.gain import gain
 from rulewright.rules.lock import Direction, Entry
 from rulewright.rules.policy import in_type, mentions_domain

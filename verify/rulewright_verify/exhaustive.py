@@ -11,13 +11,13 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.ir.build import inline
 from rulewright.ir.dtypes import BOOL, DType
-from rulewright.ir.ops import COMPARISONS, OPS
-from rulewright.ir.reference import array_of
 from rulewright.ir.term import Term, literal, walk
+from rulewright.ops import COMPARISONS, OPS
+from rulewright.ops.build import inline
 from rulewright.rules.rule import Rule
 from rulewright_verify.prove.proof import Proof
+from rulewright_verify.reference import array_of
 from rulewright_verify.sample import Sample
 
 METHOD = "exhaustive evaluation"

@@ -7,9 +7,9 @@ from textwrap import indent
 
 from rulewright.ir.dtypes import dtype_named
 from rulewright.ir.numbers import literal_text
-from rulewright.ir.syntax.printer import show_guard
 from rulewright.rules.behaviour import describe_floats
 from rulewright.rules.rule import Rule
+from rulewright.syntax.printer import show_guard
 from rulewright_verify.verdict import DIRECTIONS, Counterexample, Value, Verdict
 
 _SHOWN = 64

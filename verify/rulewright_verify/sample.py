@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from rulewright.ir.reference import Array
 from rulewright.ir.term import Term
+from rulewright_verify.reference import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from rulewright.ir.syntax.printer import show_guard
 from rulewright.rules.lock import FloatReport, Status
 from rulewright.rules.rule import Rule
+from rulewright.syntax.printer import show_guard
 
 DIRECTIONS: tuple[Literal["forward"], Literal["backward"]] = ("forward", "backward")
 

@@ -16,9 +16,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import NDArray
 
 from rulewright.ir.dtypes import BOOL
-from rulewright.ir.expand import expand
-from rulewright.ir.ops import COMPARISONS, OPS
 from rulewright.ir.term import Term, walk
+from rulewright.ops import COMPARISONS, OPS
+from rulewright.ops.expand import expand
 
 Batch: TypeAlias = NDArray[Any]
 Step: TypeAlias = Callable[..., Batch]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
 
-from rulewright.ir.build import apply
+from rulewright.ops.build import apply
 from rulewright.rewrite.derive import Deriver
 from rulewright.rules.rule import Rule, conjuncts, disjuncts
 

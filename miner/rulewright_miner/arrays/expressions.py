@@ -10,16 +10,16 @@ from typing import NamedTuple
 from rulewright.errors import Place, RulewrightError
 from rulewright.files import read_text
 from rulewright.ir import sizes
-from rulewright.ir.build import rebuild, requirements, retype, substitute, var
 from rulewright.ir.dtypes import FLOATS, REAL, DType
 from rulewright.ir.shapes import read_size
-from rulewright.ir.syntax.definitions import Definitions
-from rulewright.ir.syntax.tokens import statements
 from rulewright.ir.term import Dim, Term, size_names, variables, walk
+from rulewright.ops.build import rebuild, requirements, retype, substitute, var
 from rulewright.rewrite.cost import NOMINAL_SIZE
 from rulewright.rules.parse import is_definition, read_expression
 from rulewright.rules.rule import Expression
 from rulewright.rules.ruleset import joined
+from rulewright.syntax.definitions import Definitions
+from rulewright.syntax.tokens import statements
 from rulewright_miner.arrays.batch import SUPPORTED
 from rulewright_miner.arrays.worlds import at_scale
 

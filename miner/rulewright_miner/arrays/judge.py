@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from rulewright.ir.build import apply, substitute, var
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.term import Term, size_names, variables, walk
+from rulewright.ops.build import apply, substitute, var
 from rulewright.rewrite.gain import gain
 from rulewright.rules.parse import unbound
 from rulewright.rules.rule import Rule

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rulewright.ir.ops import ACCUMULATING
 from rulewright.ir.term import walk
+from rulewright.ops import ACCUMULATING
 from rulewright.rules.lock import Entry
 from rulewright.rules.rule import Rule
 from rulewright.rules.store import LockedRuleset

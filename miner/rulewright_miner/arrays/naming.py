@@ -6,8 +6,8 @@ import itertools
 from dataclasses import replace
 
 from rulewright.ir import sizes
-from rulewright.ir.build import substitute, var
 from rulewright.ir.term import Term, size_names
+from rulewright.ops.build import substitute, var
 from rulewright.rules.rule import Rule
 
 _BY_RANK = {None: "xyzw", 0: "abc", 1: "uvt"}

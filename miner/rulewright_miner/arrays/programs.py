@@ -14,14 +14,14 @@ from pathlib import Path
 import numpy as np
 
 from rulewright.errors import RulewrightError
-from rulewright.ir.build import apply, full, make, substitute, var
-from rulewright.ir.ops import OPS
-from rulewright.ir.syntax.definitions import Definitions
 from rulewright.ir.term import Term, tree_size, variables, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import apply, full, make, substitute, var
 from rulewright.rewrite.graph import arrays
 from rulewright.rules.parse import unbound
 from rulewright.rules.rule import Expression, Rule
 from rulewright.rules.store import LockedRuleset
+from rulewright.syntax.definitions import Definitions
 from rulewright_miner.arrays.batch import is_polynomial
 from rulewright_miner.arrays.derivation import Known
 from rulewright_miner.arrays.expressions import Sized, read_workload

@@ -12,10 +12,10 @@ from functools import partial, reduce
 from typing import TypeAlias
 
 from rulewright.ir import sizes
-from rulewright.ir.build import apply, full, substitute, var
 from rulewright.ir.dtypes import DType
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Dim, Term, literal, size_names, variables, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import apply, full, substitute, var
 from rulewright.rules.rule import Rule
 from rulewright_miner.arrays.naming import named
 from rulewright_miner.arrays.samples import Assumption

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rulewright.errors import RulewrightError
-from rulewright.ir.build import var
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term, walk
+from rulewright.ops.build import var
 from rulewright_miner.arrays.batch import Program
 from rulewright_miner.arrays.worlds import World, at_scale, work
 from rulewright_miner.operators import Operator

@@ -14,15 +14,15 @@ import numpy as np
 
 from rulewright.errors import Place, RulewrightError
 from rulewright.ir import sizes
-from rulewright.ir.build import substitute, var
-from rulewright.ir.ops import OPS
 from rulewright.ir.shapes import read_size
-from rulewright.ir.syntax.definitions import Definitions
-from rulewright.ir.syntax.tokens import Line, tokenize
 from rulewright.ir.term import Dim, Term, size_names, variables, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import substitute, var
 from rulewright.rewrite import gain
 from rulewright.rules.parse import parse_expression
 from rulewright.rules.rule import conjuncts
+from rulewright.syntax.definitions import Definitions
+from rulewright.syntax.tokens import Line, tokenize
 from rulewright_miner.arrays.batch import ILL_FORMED, Batch, Program, is_polynomial
 from rulewright_miner.arrays.samples import Assumption, assumption, draw, generator
 from rulewright_miner.operators import Operator

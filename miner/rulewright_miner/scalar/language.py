@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-from rulewright.ir.build import inline, rebuild, substitute, var
 from rulewright.ir.dtypes import DType
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, variables, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import inline, rebuild, substitute, var
 
 # A variable's number, or an operator's number followed by its operands.
 Pattern: TypeAlias = "int | tuple[Any, ...]"

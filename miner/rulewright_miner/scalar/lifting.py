@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 
-from rulewright.ir.build import apply, cast, rebuild, var
 from rulewright.ir.dtypes import BOOL
 from rulewright.ir.term import Term, variables
+from rulewright.ops.build import apply, cast, rebuild, var
 from rulewright.rules.rule import Rule
 from rulewright_miner.scalar.language import price
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from fractions import Fraction
 
-from rulewright.ir.build import apply, inline, rebuild, var
 from rulewright.ir.dtypes import BOOL
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, literal, tree_size, variables, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import apply, inline, rebuild, var
 from rulewright.rules.rule import Rule
 from rulewright_miner.operators import is_elementwise
 from rulewright_miner.scalar.language import Equation, Language, is_total

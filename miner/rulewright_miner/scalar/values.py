@@ -17,10 +17,10 @@ import numpy as np
 
 from rulewright.ir.dtypes import BFLOAT16, BOOL, INTEGER, REAL, DType, dtype_named
 from rulewright.ir.numbers import Number
-from rulewright.ir.ops import COMPARISONS, FUNCTIONS, OPS
-from rulewright.ir.reference import approximate
 from rulewright.ir.term import Term
+from rulewright.ops import COMPARISONS, FUNCTIONS, OPS
 from rulewright_verify.exhaustive import SELECTING, Lanes, Values, storage, word_operation, wrapped
+from rulewright_verify.reference import approximate
 
 _INT64 = dtype_named("int64")
 # Reals that differ by less than this fraction are taken to be equal.

@@ -15,12 +15,11 @@ from fractions import Fraction
 from functools import reduce
 from typing import Any, NamedTuple
 
-from rulewright.ir import build
-from rulewright.ir.build import apply
 from rulewright.ir.dtypes import BOOL, DType
-from rulewright.ir.ops import OPS
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Dim, Shape, Term, literal
+from rulewright.ops import OPS, build
+from rulewright.ops.build import apply
 
 _FOLDED = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "eq": operator.eq, "ne": operator.ne}
 # Linear operators that keep a uniform array uniform.

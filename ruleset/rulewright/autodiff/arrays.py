@@ -10,8 +10,8 @@ from collections.abc import Callable
 from rulewright.autodiff.algebra import Algebra, broadcast, is_zero, zeros_like
 from rulewright.autodiff.gathering import along, gather, numbered, position_type
 from rulewright.ir import sizes
-from rulewright.ir.build import apply, cast, make
 from rulewright.ir.term import Term, literal
+from rulewright.ops.build import apply, cast, make
 
 
 def reduced_axes(node: Term) -> tuple[int, ...]:

@@ -12,11 +12,11 @@ from collections.abc import Collection, Iterator, Sequence
 
 from rulewright.errors import RulewrightError
 from rulewright.ir import sizes
-from rulewright.ir.build import requirements, substitute, var
-from rulewright.ir.ops import OPS
-from rulewright.ir.syntax.tokens import statements
 from rulewright.ir.term import Dim, Term, size_names, variables, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import requirements, substitute, var
 from rulewright.rules.parse import parse_expression
+from rulewright.syntax.tokens import statements
 
 _MOST_READINGS = 200
 _INVENTED = "size_of_"

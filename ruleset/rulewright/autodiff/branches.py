@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 
 from rulewright.autodiff.algebra import Algebra, constant
 from rulewright.autodiff.indexed import Indexed, combine, reduced
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, literal, walk
+from rulewright.ops import OPS
 
 _UNDEFINED: WeakKeyDictionary[Term, bool] = WeakKeyDictionary()
 

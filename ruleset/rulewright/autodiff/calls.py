@@ -16,9 +16,9 @@ from rulewright.compile.replay import Method, Replay
 from rulewright.compile.seam import flatten, term_of, wrap
 from rulewright.compile.trace.opaque import Call
 from rulewright.errors import RulewrightError
-from rulewright.ir.build import apply, cast
 from rulewright.ir.dtypes import BOOL
 from rulewright.ir.term import Term, literal
+from rulewright.ops.build import apply, cast
 
 _FLAT = frozenset({"trunc", "fix", "round", "around", "rint", "floor", "ceil", "floordiv", "heaviside"})
 # Other names, in `math`, `operator` and NumPy, of functions in the tables.

@@ -15,8 +15,8 @@ from rulewright.compile.replay import Replay
 from rulewright.compile.seam import term_of, wrap
 from rulewright.compile.trace.state import current
 from rulewright.errors import RulewrightError
-from rulewright.ir.build import cast
 from rulewright.ir.term import Term
+from rulewright.ops.build import cast
 
 
 def _nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:

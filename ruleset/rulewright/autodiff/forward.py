@@ -10,10 +10,10 @@ from rulewright.autodiff.definitions import definition
 from rulewright.autodiff.shifts import idle_shifts
 from rulewright.autodiff.transposes import LINEAR
 from rulewright.errors import RulewrightError
-from rulewright.ir.build import rebuild
-from rulewright.ir.expand import EXACT, expand
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import rebuild
+from rulewright.ops.expand import EXACT, expand
 
 # Operators whose derivative is zero wherever they have one.
 FLAT = frozenset({"floor", "ceil", "round", "sign", "floordiv", "tdiv", "zeros_like", "ones_like", "nnz", "argsort"})

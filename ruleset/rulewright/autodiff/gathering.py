@@ -13,9 +13,9 @@ import numpy as np
 from rulewright.autodiff.algebra import Algebra, is_zero, uniform
 from rulewright.autodiff.indexed import Indexed, contract, indexed, spread
 from rulewright.ir import sizes
-from rulewright.ir.build import apply, cast
 from rulewright.ir.dtypes import INTEGER, DType, dtype_named
 from rulewright.ir.term import Dim, Shape, Term
+from rulewright.ops.build import apply, cast
 
 
 def position_type(algebra: Algebra) -> DType:

@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeAlias
 
 from rulewright.autodiff.algebra import Algebra, broadcast
 from rulewright.ir import sizes
-from rulewright.ir.build import apply
 from rulewright.ir.term import Dim, Shape, Term
+from rulewright.ops.build import apply
 
 Label: TypeAlias = Hashable
 Extents: TypeAlias = Mapping[Label, Dim]

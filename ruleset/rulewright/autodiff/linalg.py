@@ -8,9 +8,9 @@ import numpy as np
 
 from rulewright.autodiff.algebra import Algebra, is_zero, joint_shape, uniform
 from rulewright.compile.seam import term_of, wrap
-from rulewright.ir.build import apply, cast
 from rulewright.ir.dtypes import BOOL
 from rulewright.ir.term import Term, literal
+from rulewright.ops.build import apply, cast
 
 
 def turned(algebra: Algebra, a: Term) -> Term:

@@ -15,8 +15,8 @@ from rulewright.autodiff.pieces import Piece, Pieces, elements
 from rulewright.autodiff.reverse import linear_nodes
 from rulewright.autodiff.transposes import block_offsets, branch_mask, kind, trace_mask
 from rulewright.ir import sizes
-from rulewright.ir.build import apply, cast, make, rebuild
 from rulewright.ir.term import Dim, Term, literal
+from rulewright.ops.build import apply, cast, make, rebuild
 
 # What one piece of an operand's derivative adds to the node's.
 Action = Callable[[Pieces, Term, int, Piece], Piece]

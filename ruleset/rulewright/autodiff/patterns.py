@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from rulewright.autodiff.algebra import Algebra, broadcast, is_zero
-from rulewright.ir.build import rebuild
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, literal, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import rebuild
 
 
 def merge_patterns(algebra: Algebra, roots: Sequence[Term]) -> list[Term]:

@@ -20,9 +20,9 @@ from rulewright.autodiff.algebra import Algebra, uniform
 from rulewright.autodiff.gathering import numbered, one_hot, scatter
 from rulewright.autodiff.indexed import Extents, Indexed, Label, combine, contract, indexed, spread, summed
 from rulewright.ir import sizes
-from rulewright.ir.build import apply
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Dim, Shape, Term, literal
+from rulewright.ops.build import apply
 
 # What a size name counts as when two orders of multiplication are compared.
 _NOMINAL_SIZE = 100

@@ -22,8 +22,8 @@ from rulewright.autodiff.transposes import (
     matmul_transpose,
     unbroadcast,
 )
-from rulewright.ir.build import apply, cast, var
 from rulewright.ir.term import Term, literal, walk
+from rulewright.ops.build import apply, cast, var
 
 Masks = tuple[Term, ...]
 # Operators that leave some elements of their operand unused.

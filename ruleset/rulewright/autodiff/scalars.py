@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from functools import cache
 
 from rulewright.autodiff.algebra import Algebra, broadcast, constant, is_zero
-from rulewright.ir.build import cast
 from rulewright.ir.term import Term, literal, walk
+from rulewright.ops.build import cast
 from rulewright.rules.parse import parse_expression
 
 _LOG_2 = "0.6931471805599453094172321214581765680755"

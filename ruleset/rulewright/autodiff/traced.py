@@ -20,9 +20,9 @@ from rulewright.compile.trace.state import current
 from rulewright.compile.trace.tracer import Tracer
 from rulewright.compile.trees import DICTS, Tree
 from rulewright.errors import RulewrightError
-from rulewright.ir.build import cast
 from rulewright.ir.dtypes import FLOAT64, REAL
 from rulewright.ir.term import Shape, Term, walk
+from rulewright.ops.build import cast
 from rulewright.rewrite import Facts, Known
 from rulewright.rewrite.sparse import Storage
 

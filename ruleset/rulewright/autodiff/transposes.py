@@ -12,9 +12,9 @@ from rulewright.autodiff.indexed import Indexed, Label, contract, indexed, matmu
 from rulewright.autodiff.linalg import solve, turned
 from rulewright.errors import RulewrightError
 from rulewright.ir import sizes
-from rulewright.ir.build import NONE, apply, cast, make
 from rulewright.ir.shapes import read_size, slice_parts
 from rulewright.ir.term import Dim, Term
+from rulewright.ops.build import NONE, apply, cast, make
 
 Transpose = Callable[[Algebra, Term, int, Term], Term]
 

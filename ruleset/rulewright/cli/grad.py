@@ -10,14 +10,14 @@ from rulewright.autodiff.forward import is_continuous
 from rulewright.autodiff.terms import jacobian
 from rulewright.cli.run import OK, positive
 from rulewright.errors import RulewrightError, nearest
-from rulewright.ir.build import substitute
-from rulewright.ir.syntax.printer import declaration, show
-from rulewright.ir.syntax.tokens import plain
 from rulewright.ir.term import Term, tree_size, variables, walk
 from rulewright.limits import RANK
+from rulewright.ops.build import substitute
 from rulewright.rewrite import Rewriter
 from rulewright.rewrite.facts import Facts
 from rulewright.rules.parse import parse_expression
+from rulewright.syntax.printer import declaration, show
+from rulewright.syntax.tokens import plain
 
 # A derivative may grow exponentially with its order.
 _MOST_ORDER = 16

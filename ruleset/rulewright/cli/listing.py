@@ -12,14 +12,14 @@ from rulewright.cli.run import OK
 from rulewright.errors import RulewrightError, nearest
 from rulewright.files import readable
 from rulewright.ir.dtypes import REAL
-from rulewright.ir.ops import OPS
-from rulewright.ir.syntax.tokens import SIGNS, plain
 from rulewright.ir.term import walk
+from rulewright.ops import OPS
 from rulewright.rewrite.gain import Gain, gain
 from rulewright.rules.behaviour import BEHAVIOURS, behaviour
 from rulewright.rules.lock import Direction, evidence_for
 from rulewright.rules.rule import Rule
 from rulewright.rules.store import load, shipped_names
+from rulewright.syntax.tokens import SIGNS, plain
 
 GAINS = ("asymptotic", "wins", "depends", "ties", "loses")
 _FLOATS = (*BEHAVIOURS, "unknown")

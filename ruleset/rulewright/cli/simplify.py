@@ -6,13 +6,13 @@ import argparse
 
 from rulewright.cli.run import OK
 from rulewright.errors import RulewrightError, nearest
-from rulewright.ir.syntax.printer import show
-from rulewright.ir.syntax.tokens import plain
 from rulewright.ir.term import Term, tree_size, variables
 from rulewright.rewrite import Facts, Known, Phase, Rewriter
 from rulewright.rewrite.rewriter import STRATEGIES
 from rulewright.rules.parse import parse_expression
 from rulewright.rules.rule import Expression
+from rulewright.syntax.printer import show
+from rulewright.syntax.tokens import plain
 
 _LARGEST_PRINTED = 100_000
 

@@ -18,8 +18,8 @@ from rulewright.compile.generate.sparsity import Sparsity
 from rulewright.compile.kernels.checks import is_identity, is_uniform
 from rulewright.compile.kernels.registry import REGISTRY
 from rulewright.compile.recording import Recording
-from rulewright.ir import build
 from rulewright.ir.term import Term, walk
+from rulewright.ops import build
 from rulewright.rewrite import Facts, Known, Result, Rewriter
 
 # What checking a fact about an argument's values costs in each call, in nanoseconds.

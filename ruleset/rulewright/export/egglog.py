@@ -22,10 +22,10 @@ from rulewright.export.result import (
 )
 from rulewright.export.terms import array_nodes, array_operands, check_extent, inlined, is_about_sizes
 from rulewright.ir import sizes
-from rulewright.ir.build import NONE, make, requirements, var
 from rulewright.ir.dtypes import FLOATS
-from rulewright.ir.ops import OPS, Op
 from rulewright.ir.term import Attrs, Shape, Term, variables
+from rulewright.ops import OPS, Op
+from rulewright.ops.build import NONE, make, requirements, var
 from rulewright.rules.policy import Policy
 from rulewright.rules.rule import conjuncts
 from rulewright.rules.store import LockedRuleset

@@ -9,10 +9,10 @@ from rulewright.export.result import InexpressibleError
 from rulewright.export.terms import array_operands
 from rulewright.ir.dtypes import INTEGER
 from rulewright.ir.numbers import literal_text
-from rulewright.ir.ops import OPS, Op
 from rulewright.ir.shapes import read_size
 from rulewright.ir.sizes import as_term, is_run
 from rulewright.ir.term import Attrs, Dim, Term
+from rulewright.ops import OPS, Op
 
 MOST_PARTS = 8
 # A condition is 1 or 0. i64's `/` and `%` truncate.

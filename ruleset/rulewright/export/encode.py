@@ -10,9 +10,9 @@ from rulewright.export.runtime.values import MACHINE_TYPES
 from rulewright.export.terms import array_nodes, array_operands, is_about_sizes
 from rulewright.ir.dtypes import INTEGER, DType
 from rulewright.ir.numbers import literal_text
-from rulewright.ir.ops import COMPARISONS, OPS
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Term, walk
+from rulewright.ops import COMPARISONS, OPS
 from rulewright.rules.rule import Rule
 
 _IN_GUARDS = {"min", "max", "matmul", "broadcast_to", "transpose", "sum", "sumsq", "nnz", "any", "all", "mean"}

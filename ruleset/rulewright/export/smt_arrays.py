@@ -12,8 +12,8 @@ from rulewright.export import smt_scalars as scalars
 from rulewright.export.result import InexpressibleError
 from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import INTEGER, REAL
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Dim, Shape, Term, walk
+from rulewright.ops import OPS
 
 _MOST_SUMMANDS = 512
 _FOLDS = {"sum": "add", "prod": "mul", "min": "minimum", "max": "maximum", "any": "or", "all": "and"}

@@ -8,10 +8,10 @@ from rulewright.export.result import Export, InexpressibleError, LeftOut, banner
 from rulewright.export.smt_arrays import Script, all_of, symbol
 from rulewright.export.terms import inlined
 from rulewright.ir import shapes
-from rulewright.ir.build import requirements
-from rulewright.ir.expand import expand
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, variables, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import requirements
+from rulewright.ops.expand import expand
 from rulewright.rules.rule import Rule, conjuncts
 from rulewright.rules.store import LockedRuleset
 

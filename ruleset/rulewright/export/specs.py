@@ -11,11 +11,11 @@ from rulewright.export.probe import trials
 from rulewright.export.result import Claim, Export, InexpressibleError, LeftOut, check_evidence, claims_of
 from rulewright.export.runtime.patterns import RuleSpec
 from rulewright.export.terms import array_nodes, check_extent, counted, inlined
-from rulewright.ir.build import transform
 from rulewright.ir.dtypes import BOOL, REAL, DType, dtype_named
-from rulewright.ir.expand import expand
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, variables, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import transform
+from rulewright.ops.expand import expand
 from rulewright.rules.policy import Policy, in_type, mentions_domain
 from rulewright.rules.rule import Rule, functions_in
 from rulewright.rules.store import LockedRuleset

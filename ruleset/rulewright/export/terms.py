@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import reduce
 
 from rulewright.export.result import InexpressibleError
-from rulewright.ir.build import apply, cast, make, requirements
 from rulewright.ir.dtypes import BOOL, INTEGER
-from rulewright.ir.expand import expand
 from rulewright.ir.shapes import SIZE_LEAVES, SIZE_OPS
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Term, literal, size_names, tree_size, variables, walk
+from rulewright.ops.build import apply, cast, make, requirements
+from rulewright.ops.expand import expand
 from rulewright.rewrite.graph import arrays
 from rulewright.rules.rule import Rule
 

@@ -1,1 +1,1 @@
-"""Types, terms, the operator table, syntax and the reference evaluator."""
+"""Types, terms, sizes, shapes and index formulas."""

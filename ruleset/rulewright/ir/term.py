@@ -1,7 +1,7 @@
 """The one node type of rules and programs.
 
 Terms are immutable and interned: equal terms are the same object, so sharing is free and `is` compares them. Leaves
-carry their type and shape, so every node knows its own. Build terms with `rulewright.ir.build`.
+carry their type and shape, so every node knows its own. Build terms with `rulewright.ops.build`.
 """
 
 from __future__ import annotations

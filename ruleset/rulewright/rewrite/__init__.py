@@ -1,6 +1,6 @@
 """Applying rules to programs: matching, facts, cost and the drivers."""
 
-from rulewright.ir.build import apply
+from rulewright.ops.build import apply
 from rulewright.rewrite.facts import Facts, Known
 from rulewright.rewrite.library import PythonRule
 from rulewright.rewrite.result import Declined, Result, Step

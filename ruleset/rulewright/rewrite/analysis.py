@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from rulewright.ir import shapes
-from rulewright.ir.build import inline, make
 from rulewright.ir.dtypes import BOOL, INTEGER
-from rulewright.ir.ops import COMPARISONS, OPS
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Dim, Shape, Term
+from rulewright.ops import COMPARISONS, OPS
+from rulewright.ops.build import inline, make
 from rulewright.rewrite.facts import Facts, Known
 from rulewright.rewrite.graph import arrays
 from rulewright.rewrite.ranges import INF, Range, exactly, intersect, of_number, of_truth, transfer, widest

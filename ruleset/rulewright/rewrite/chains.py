@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rulewright.ir.build import make
 from rulewright.ir.term import Term
+from rulewright.ops.build import make
 from rulewright.rewrite.graph import count_uses
 from rulewright.rewrite.index import Index
 from rulewright.rewrite.result import Step

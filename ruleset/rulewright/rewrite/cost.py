@@ -9,11 +9,11 @@ import math
 from collections.abc import Iterable, Sequence
 
 from rulewright.ir import shapes
-from rulewright.ir.build import inline, substitute
 from rulewright.ir.dtypes import BOOL
-from rulewright.ir.ops import FUNCTIONS, OPS
 from rulewright.ir.sizes import as_term, is_run
 from rulewright.ir.term import Dim, Term, walk
+from rulewright.ops import FUNCTIONS, OPS
+from rulewright.ops.build import inline, substitute
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.facts import Facts
 from rulewright.rewrite.graph import ELEMENTWISE, VIEWS, arrays, count_uses, uniform, with_args

@@ -7,8 +7,8 @@ from dataclasses import replace
 from itertools import islice
 
 from rulewright.ir import shapes
-from rulewright.ir.build import apply
 from rulewright.ir.term import Term, literal, walk
+from rulewright.ops.build import apply
 from rulewright.rewrite.egraph import EGraph
 from rulewright.rewrite.facts import Facts
 from rulewright.rewrite.graph import ELEMENTWISE, uniform

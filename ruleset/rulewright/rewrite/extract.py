@@ -7,8 +7,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from rulewright.ir.build import make
 from rulewright.ir.term import Term
+from rulewright.ops.build import make
 from rulewright.rewrite.cost import CostModel
 from rulewright.rewrite.egraph import EGraph
 

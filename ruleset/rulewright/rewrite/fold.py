@@ -8,12 +8,12 @@ from fractions import Fraction
 
 from rulewright import limits
 from rulewright.ir import shapes
-from rulewright.ir.build import apply
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.numbers import Number, coerce
-from rulewright.ir.ops import COMPARISONS, OPS
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Term, literal, variables
+from rulewright.ops import COMPARISONS, OPS
+from rulewright.ops.build import apply
 from rulewright.rewrite.graph import ELEMENTWISE, VIEWS, arrays, uniform
 
 UNIFORM_OPS = frozenset({"literal", "broadcast_to", "zeros_like", "ones_like"})
@@ -100,7 +100,7 @@ def _by_reference(op: str, values: list[Number], source: DType, target: DType) -
     # The evaluator takes longer to import than a typical program takes to rewrite.
     import numpy as np
 
-    from rulewright.ir.reference.scalars import convert, operations
+    from rulewright_verify.reference.scalars import convert, operations
 
     with np.errstate(all="ignore"):
         return convert(values[0], source, target) if op == "cast" else operations(source)[op](*values)

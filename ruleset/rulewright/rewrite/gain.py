@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-from rulewright.ir.expand import expand
-from rulewright.ir.ops import OPS
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Dim, Term, size_names, walk
+from rulewright.ops import OPS
+from rulewright.ops.expand import expand
 from rulewright.rewrite.graph import VIEWS, arrays, count_uses, uniform
 from rulewright.rules.rule import Rule
 

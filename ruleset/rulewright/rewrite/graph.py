@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from rulewright.ir.build import make
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, intern, literal
+from rulewright.ops import OPS
+from rulewright.ops.build import make
 
 ELEMENTWISE = frozenset(name for name, op in OPS.items() if op.family == "elementwise")
 VIEWS = frozenset({"transpose", "reshape", "broadcast_to", "flip", "slice", "take"})

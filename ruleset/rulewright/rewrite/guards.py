@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from rulewright.errors import IllFormedError
 from rulewright.ir import shapes, sizes
-from rulewright.ir.build import inline, requirements
 from rulewright.ir.dtypes import INTEGER
-from rulewright.ir.ops import COMPARISONS, OPS
 from rulewright.ir.term import Term, walk
+from rulewright.ops import COMPARISONS, OPS
+from rulewright.ops.build import inline, requirements
 from rulewright.rewrite.analysis import MIRROR, Analysis
 from rulewright.rewrite.graph import ELEMENTWISE, arrays
 from rulewright.rewrite.match import Binding, build_node

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from rulewright.ir.dtypes import DType
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term
+from rulewright.ops import OPS
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.graph import arrays
 from rulewright.rewrite.library import DEFAULTS, Offer, PythonRule

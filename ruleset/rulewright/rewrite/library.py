@@ -12,10 +12,8 @@ from typing import NamedTuple, TypeAlias
 from rulewright.errors import Place, RulewrightError, nearest
 from rulewright.files import read_text
 from rulewright.ir.dtypes import DType
-from rulewright.ir.ops import OPS
-from rulewright.ir.syntax.definitions import Definitions
-from rulewright.ir.syntax.tokens import Line, statements
 from rulewright.ir.term import Term
+from rulewright.ops import OPS
 from rulewright.rewrite.sketch import Sketch, sketch_rule, sketch_text
 from rulewright.rewrite.use import Use
 from rulewright.rules.lock import Direction, Entry, evidence_for, lock_path, read_lock
@@ -24,6 +22,8 @@ from rulewright.rules.policy import in_type
 from rulewright.rules.rule import Rule
 from rulewright.rules.ruleset import Ruleset
 from rulewright.rules.store import SHIPPED, LockedRuleset, load, locate
+from rulewright.syntax.definitions import Definitions
+from rulewright.syntax.tokens import Line, statements
 
 DEFAULTS = ("algebra",)
 

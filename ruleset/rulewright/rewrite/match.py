@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from rulewright.ir import shapes, sizes
-from rulewright.ir.build import NONE, make
-from rulewright.ir.ops import OPS
 from rulewright.ir.sizes import as_term, is_run
 from rulewright.ir.term import Dim, Shape, Term, size_names, variables, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import NONE, make
 from rulewright.rewrite.fold import UNIFORM_OPS, fold, is_out_of_range
 from rulewright.rewrite.graph import ARRAY_COUNT, arrays, uniform
 from rulewright.rules.rule import Rule

@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeAlias
 
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.numbers import Number
-from rulewright.ir.ops import COMPARISONS, OPS
 from rulewright.ir.term import Term
+from rulewright.ops import COMPARISONS, OPS
 
 # Exact numbers. The only floats are the two infinities.
 Bound: TypeAlias = int | Fraction | float

@@ -14,9 +14,9 @@ from collections.abc import Iterator
 from itertools import count
 from typing import TypeAlias
 
-from rulewright.ir.expand import expand
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, tree_size, variables, walk
+from rulewright.ops import OPS
+from rulewright.ops.expand import expand
 from rulewright.rewrite.graph import ELEMENTWISE
 
 Labels: TypeAlias = tuple[int | None, ...]

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from rulewright.ir.build import substitute, var
-from rulewright.ir.syntax.printer import show
 from rulewright.ir.term import Term, walk
+from rulewright.ops.build import substitute, var
 from rulewright.rewrite.graph import arrays
+from rulewright.syntax.printer import show
 
 _SHOWN_NODES = 24
 

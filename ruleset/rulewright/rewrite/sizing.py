@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from rulewright.errors import IllFormedError
 from rulewright.ir import shapes
-from rulewright.ir.build import rebuild, var
-from rulewright.ir.ops import OPS
 from rulewright.ir.sizes import Condition, is_run
 from rulewright.ir.term import Term, variables, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import rebuild, var
 from rulewright.rewrite.facts import Facts
 from rulewright.rules.rule import conjuncts
 

@@ -8,13 +8,13 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, TypeVar
 
-from rulewright.ir.ops import OPS
-from rulewright.ir.syntax.tree import OPERATORS
 from rulewright.ir.term import Term, variables
+from rulewright.ops import OPS
 from rulewright.rewrite.graph import ELEMENTWISE, arrays, uniform
 from rulewright.rewrite.guards import Guard
 from rulewright.rewrite.ranges import Bound
 from rulewright.rules.rule import Rule
+from rulewright.syntax.tree import OPERATORS
 
 # The pin of a uniform array that is neither 0 nor 1.
 OTHER_VALUE = 2

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rulewright.ir.build import inline
-from rulewright.ir.ops import KEEPING_ZERO
 from rulewright.ir.term import Term, walk
+from rulewright.ops import KEEPING_ZERO
+from rulewright.ops.build import inline
 from rulewright.rewrite.facts import Facts
 from rulewright.rewrite.graph import ELEMENTWISE, arrays, uniform
 

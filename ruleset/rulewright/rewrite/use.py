@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from rulewright.ir.build import substitute, var
 from rulewright.ir.dtypes import DType
-from rulewright.ir.expand import expand
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, variables, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import substitute, var
+from rulewright.ops.expand import expand
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.graph import ELEMENTWISE
 from rulewright.rewrite.guards import CERTAIN, UNKNOWN, Guard

@@ -6,9 +6,9 @@ import math
 import re
 from collections.abc import Callable, Collection
 
-from rulewright.ir.build import inline
-from rulewright.ir.ops import ACCUMULATING, COMPARISONS
 from rulewright.ir.term import Term, walk
+from rulewright.ops import ACCUMULATING, COMPARISONS
+from rulewright.ops.build import inline
 from rulewright.rewrite.graph import VIEWS, uniform
 from rulewright.rules.policy import is_test
 

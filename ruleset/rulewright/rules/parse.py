@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from rulewright import limits
 from rulewright.errors import Place, RulewrightError
 from rulewright.ir.dtypes import REAL, DType, dtype_named
-from rulewright.ir.syntax.clauses import split_clauses
-from rulewright.ir.syntax.definitions import Definitions
-from rulewright.ir.syntax.statement import read_statement
-from rulewright.ir.syntax.tokens import MARKS, Line, Token, outermost, statements, tokenize
 from rulewright.ir.term import Term, size_names, variables, walk
 from rulewright.rules.rule import Expression, Rule
+from rulewright.syntax.clauses import split_clauses
+from rulewright.syntax.definitions import Definitions
+from rulewright.syntax.statement import read_statement
+from rulewright.syntax.tokens import MARKS, Line, Token, outermost, statements, tokenize
 
 NAME = rf"[\w{MARKS}\-/.]+"
 _NAMED = re.compile(rf"\s*({NAME})\s*:")

@@ -10,16 +10,16 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from rulewright.errors import RulewrightError
-from rulewright.ir.build import retype
 from rulewright.ir.dtypes import BOOL, FLOAT16, INTEGER, REAL, DType
-from rulewright.ir.expand import expand
 from rulewright.ir.numbers import literal_text, round_float
-from rulewright.ir.ops import COMPARISONS
-from rulewright.ir.syntax.definitions import Definitions
 from rulewright.ir.term import Term, variables, walk
+from rulewright.ops import COMPARISONS
+from rulewright.ops.build import retype
+from rulewright.ops.expand import expand
 from rulewright.rules.lock import Direction
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.rule import Rule
+from rulewright.syntax.definitions import Definitions
 
 _TESTS = COMPARISONS | {"isnan", "isfinite", "nnz"}
 _GROWING = frozenset({"add", "sub", "mul", "div", "pow", "exp", "matmul", "outer", "sum", "sumsq", "prod", "trace"})

@@ -10,8 +10,8 @@ from functools import cached_property
 from rulewright.errors import Place
 from rulewright.ir.dtypes import REAL, DType
 from rulewright.ir.numbers import exact_text
-from rulewright.ir.syntax.printer import declaration, show, show_clauses, show_sides
 from rulewright.ir.term import Function, Term, size_names, variables, walk
+from rulewright.syntax.printer import declaration, show, show_clauses, show_sides
 
 
 @dataclass(frozen=True)

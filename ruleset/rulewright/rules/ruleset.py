@@ -11,10 +11,10 @@ from rulewright import limits
 from rulewright.errors import Place, RulewrightError
 from rulewright.files import read_text
 from rulewright.ir.dtypes import REAL, DType
-from rulewright.ir.syntax.definitions import Definitions
-from rulewright.ir.syntax.tokens import Line, statements
 from rulewright.rules.parse import NAME, is_definition, read_rule
 from rulewright.rules.rule import Rule, functions_in
+from rulewright.syntax.definitions import Definitions
+from rulewright.syntax.tokens import Line, statements
 
 VERSION = r"\d{1,9}\.\d{1,9}\.\d{1,9}"
 _HEADER = re.compile(rf"\s*ruleset\s+({NAME})\s+v?({VERSION})\s*")

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rulewright.errors import RulewrightError
-from rulewright.ir.build import apply, make, rebuild, substitute, var
 from rulewright.ir.dtypes import BOOL
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, literal, variables
+from rulewright.ops import OPS
+from rulewright.ops.build import apply, make, rebuild, substitute, var
 from rulewright.rewrite.graph import arrays
 from rulewright_verify.audit.instances import draw
 from rulewright_verify.audit.near import fresh_name, replaced

@@ -13,15 +13,15 @@ from typing import NamedTuple
 import numpy as np
 from flint import arb, ctx
 
-from rulewright.ir.build import make, var
 from rulewright.ir.dtypes import REAL, DType
-from rulewright.ir.expand import expand
-from rulewright.ir.ops import OPS
-from rulewright.ir.reference import UNDEFINED, UNSURE, Array, Element, approximate, array_of, evaluate
-from rulewright.ir.reference.reals import PRECISION, Gap, ball
 from rulewright.ir.term import Term
+from rulewright.ops import OPS
+from rulewright.ops.build import make, var
+from rulewright.ops.expand import expand
 from rulewright.rewrite.graph import arrays
 from rulewright_verify.audit.program import Values, array_nodes, elements
+from rulewright_verify.reference import UNDEFINED, UNSURE, Array, Element, approximate, array_of, evaluate
+from rulewright_verify.reference.reals import PRECISION, Gap, ball
 
 # How many units in the last place each operation may be off by.
 _ULPS = 8

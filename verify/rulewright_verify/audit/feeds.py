@@ -9,11 +9,11 @@ import numpy as np
 
 from rulewright.errors import RulewrightError
 from rulewright.export.runtime.values import DIVISIONS
-from rulewright.ir.reference import UNDEFINED, Array, evaluate
 from rulewright.ir.term import Term, variables
 from rulewright_verify.audit.instances import draw, filled
 from rulewright_verify.audit.near import special_values
 from rulewright_verify.audit.program import Program, Values, array_nodes, reference_inputs, shape_of
+from rulewright_verify.reference import UNDEFINED, Array, evaluate
 
 _ORDINARY_SPECIALS, _MIXTURES = 3, 3
 

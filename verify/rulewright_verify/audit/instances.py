@@ -12,14 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.errors import RulewrightError
-from rulewright.ir.build import NONE, make, substitute, var
 from rulewright.ir.dtypes import BOOL, FLOAT32, INTEGER, REAL, DType
-from rulewright.ir.expand import expand
-from rulewright.ir.ops import OPS
-from rulewright.ir.reference import UNDEFINED, UNSURE, approximate, evaluate, guard_holds
 from rulewright.ir.shapes import read_size
 from rulewright.ir.sizes import as_term, is_run
 from rulewright.ir.term import Term, literal, variables, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import NONE, make, substitute, var
+from rulewright.ops.expand import expand
 from rulewright.rewrite.graph import arrays
 from rulewright.rules.rule import Rule, conjuncts
 from rulewright_verify.audit.program import (
@@ -31,6 +30,7 @@ from rulewright_verify.audit.program import (
     reference_inputs,
     shape_of,
 )
+from rulewright_verify.reference import UNDEFINED, UNSURE, approximate, evaluate, guard_holds
 
 _SHAPE_TRIES, _VALUE_TRIES, _DEAD_ENDS = 300, 60, 4
 _MOST_ELEMENTS = 4096

@@ -10,10 +10,10 @@ from typing import Any, Literal
 import numpy as np
 
 from rulewright.errors import RulewrightError
-from rulewright.ir.reference import UNDEFINED, UNSURE, Element
 from rulewright_verify.audit.child import Failure, Outputs, Run
 from rulewright_verify.audit.enclosure import Enclosure, enclose, radius
 from rulewright_verify.audit.program import Program, Values
+from rulewright_verify.reference import UNDEFINED, UNSURE, Element
 
 Kind = Literal["wrong", "crash", "fast-math", "rounding", "missed"]
 # The gravest first.

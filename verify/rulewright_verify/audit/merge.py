@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, tree_size
+from rulewright.ops import OPS
 from rulewright.rewrite.graph import arrays
 from rulewright_verify.audit.judge import Difference
 from rulewright_verify.audit.program import Program, array_nodes

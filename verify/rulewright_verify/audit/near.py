@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.ir.build import make, rebuild, substitute, var
 from rulewright.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, DType, dtype_named
-from rulewright.ir.ops import OPS
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Term, literal, variables
+from rulewright.ops import OPS
+from rulewright.ops.build import make, rebuild, substitute, var
 from rulewright.rewrite.graph import arrays
 from rulewright.rules.rule import Rule
 from rulewright_verify.audit.instances import Case, cases, declared_sizes, draw, filled, guarded, program_of

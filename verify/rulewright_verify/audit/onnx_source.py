@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.export.runtime.onnx_table import ONNX_ELEMENTWISE, ONNX_INTEGER, ONNX_REDUCTIONS, onnx_spelling
-from rulewright.ir.build import apply, cast, make
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.term import Term, literal
+from rulewright.ops.build import apply, cast, make
 from rulewright.rewrite.graph import arrays
 from rulewright_verify.audit.program import (
     INT64,

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from rulewright.export.runtime.values import INTEGER_TYPES
 from rulewright.ir.dtypes import BOOL, REAL, DType, dtype_named
 from rulewright.ir.numbers import literal_text
-from rulewright.ir.reference import UNDEFINED, Array, array_of
-from rulewright.ir.syntax.printer import declaration, show
 from rulewright.ir.term import Term, variables, walk
 from rulewright.rewrite.graph import arrays
+from rulewright.syntax.printer import declaration, show
+from rulewright_verify.reference import UNDEFINED, Array, array_of
 
 Values: TypeAlias = dict[str, NDArray[Any]]
 INT64 = dtype_named("int64")

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from rulewright.export.runtime.pytensor_table import PYTENSOR_ELEMENTWISE, PYTENSOR_OTHERS, PYTENSOR_REDUCTIONS
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term
+from rulewright.ops import OPS
 from rulewright.rewrite.graph import arrays
 from rulewright_verify.audit.program import Program, UnsupportedError, array_nodes, array_source, shape_of
 from rulewright_verify.audit.source import axes_of, in_other_words, load, sizes_of

@@ -9,16 +9,16 @@ from dataclasses import replace
 import numpy as np
 
 from rulewright.errors import RulewrightError
-from rulewright.ir.build import rebuild, var
-from rulewright.ir.ops import OPS
-from rulewright.ir.reference import approximate, evaluate
 from rulewright.ir.term import Term, literal, variables
+from rulewright.ops import OPS
+from rulewright.ops.build import rebuild, var
 from rulewright.rewrite.graph import arrays
 from rulewright_verify.audit.instances import draw
 from rulewright_verify.audit.judge import Difference
 from rulewright_verify.audit.near import fresh_name, replaced
 from rulewright_verify.audit.program import Program, array_nodes, reference_inputs, shape_of
 from rulewright_verify.audit.trials import Trials
+from rulewright_verify.reference import approximate, evaluate
 
 _MOST_TRIALS = 40
 

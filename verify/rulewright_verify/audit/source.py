@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from rulewright.export.terms import counted
-from rulewright.ir.build import NONE
-from rulewright.ir.expand import definition
 from rulewright.ir.term import Term
+from rulewright.ops.build import NONE
+from rulewright.ops.expand import definition
 from rulewright.rewrite.graph import arrays
 from rulewright_verify.audit.program import UnsupportedError, shape_of
 

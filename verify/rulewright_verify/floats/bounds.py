@@ -15,10 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.ir.dtypes import FLOAT64
-from rulewright.ir.ops import OPS
-from rulewright.ir.reference import Array, approximate, evaluate
-from rulewright.ir.reference.scalars import operations
 from rulewright.ir.term import Term, walk
+from rulewright.ops import OPS
+from rulewright_verify.reference import Array, approximate, evaluate
+from rulewright_verify.reference.scalars import operations
 
 Floats = NDArray[np.float64]
 UNIT = 2.0**-24

@@ -10,15 +10,15 @@ from collections.abc import Iterable
 from itertools import chain, combinations
 
 from rulewright.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS, DType
-from rulewright.ir.expand import expand
-from rulewright.ir.ops import OPS
-from rulewright.ir.reference import evaluate
 from rulewright.ir.term import walk
+from rulewright.ops import OPS
+from rulewright.ops.expand import expand
 from rulewright.rules.policy import in_type
 from rulewright.rules.rule import Rule
 from rulewright_verify.clock import Clock
 from rulewright_verify.decide import guarded_prove
 from rulewright_verify.prove.ladder import assuming
+from rulewright_verify.reference import evaluate
 from rulewright_verify.refute.search import QUICK, Search
 from rulewright_verify.refute.trial import Trial
 from rulewright_verify.sample import Sample

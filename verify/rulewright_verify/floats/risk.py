@@ -11,15 +11,15 @@ from random import Random
 import numpy as np
 
 from rulewright.errors import RulewrightError
-from rulewright.ir.build import apply
 from rulewright.ir.dtypes import FLOAT32, FLOAT64, DType
-from rulewright.ir.expand import expand
-from rulewright.ir.ops import COMPARISONS
-from rulewright.ir.reference import array_of, evaluate, guard_holds
 from rulewright.ir.term import Term, variables, walk
+from rulewright.ops import COMPARISONS
+from rulewright.ops.build import apply
+from rulewright.ops.expand import expand
 from rulewright.rules.rule import Rule
 from rulewright_verify.floats.bounds import UNDERFLOW, UNIT, WRITTEN_OUT, as_floats, error_bound
 from rulewright_verify.floats.exact import in_floats
+from rulewright_verify.reference import array_of, evaluate, guard_holds
 from rulewright_verify.refute.search import Search
 from rulewright_verify.refute.steer import Steering
 from rulewright_verify.refute.trial import Trial, flat, run_trial

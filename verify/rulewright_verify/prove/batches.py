@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
-from rulewright.ir.build import inline, rebuild, var
-from rulewright.ir.ops import OPS
 from rulewright.ir.sizes import is_run, size
 from rulewright.ir.term import Term, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import inline, rebuild, var
 
 
 class Batch(NamedTuple):

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from math import prod
 
-from rulewright.ir.build import requirements
 from rulewright.ir.dtypes import INTEGER
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Term, literal
+from rulewright.ops.build import requirements
 from rulewright_verify.prove.goals import Failure, Goals
 from rulewright_verify.prove.logic import TooHardError, and_, le, not_
 from rulewright_verify.prove.lowering import Lowering

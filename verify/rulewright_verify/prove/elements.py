@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL, DType
 from rulewright.ir.numbers import round_float
-from rulewright.ir.ops import FUNCTIONS
 from rulewright.ir.term import Term, literal
+from rulewright.ops import FUNCTIONS
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.logic import TRUE, add, and_, call, eq, le, lt, mul, ne, neg, not_, number, or_, sub, where
 

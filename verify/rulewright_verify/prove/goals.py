@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from itertools import product
 from math import prod
 
-from rulewright.ir.build import requirements
 from rulewright.ir.dtypes import BOOL, INTEGER
 from rulewright.ir.term import Term, literal, walk
+from rulewright.ops.build import requirements
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.contradiction import ContradictionSearch
 from rulewright_verify.prove.logic import FALSE, TRUE, ZERO, TooHardError, and_, eq, lt, not_, or_, within

@@ -10,11 +10,11 @@ from functools import reduce
 from itertools import product
 
 from rulewright.ir import sizes
-from rulewright.ir.build import apply
 from rulewright.ir.dtypes import BOOL
-from rulewright.ir.expand import expand
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, literal, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import apply
+from rulewright.ops.expand import expand
 from rulewright.rules.rule import Rule
 from rulewright_verify.prove.batches import runs_of
 from rulewright_verify.prove.bounded import holds_up_to, is_within, values_up_to

@@ -14,8 +14,8 @@ from math import gcd, lcm
 from flint import arb, fmpq
 
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL
-from rulewright.ir.ops import FUNCTIONS
 from rulewright.ir.term import Term, literal
+from rulewright.ops import FUNCTIONS
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.elements import absolute, is_finite, is_nan, is_whole
 from rulewright_verify.prove.logic import add, and_, call, eq, implies, le, lt, mul, ne, neg, not_, number, or_, where

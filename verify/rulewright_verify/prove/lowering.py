@@ -12,9 +12,9 @@ from math import prod
 
 from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import BOOL, INTEGER
-from rulewright.ir.expand import definition
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Attrs, Dim, Term, literal, walk
+from rulewright.ops import OPS
+from rulewright.ops.expand import definition
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.elements import Element, combine, convert
 from rulewright_verify.prove.logic import (

@@ -8,15 +8,15 @@ from itertools import product
 from math import prod
 
 from rulewright.ir import shapes, sizes
-from rulewright.ir.build import requirements, substitute
 from rulewright.ir.dtypes import BOOL, INTEGER
 from rulewright.ir.numbers import Number, coerce
-from rulewright.ir.reference import array_of
 from rulewright.ir.sizes import Condition, as_term
 from rulewright.ir.term import Dim, Term, literal, size_names, walk
+from rulewright.ops.build import requirements, substitute
 from rulewright.rules.rule import Rule, conjuncts, disjuncts
 from rulewright_verify.prove.logic import TRUE, TooHardError
 from rulewright_verify.prove.proof import Layout
+from rulewright_verify.reference import array_of
 from rulewright_verify.sample import Sample
 
 Model = Mapping[Term, Number]

@@ -13,11 +13,11 @@ from functools import reduce
 from itertools import combinations
 
 from rulewright.ir import shapes, sizes
-from rulewright.ir.build import apply, inline, substitute, transform, var
-from rulewright.ir.expand import expand
-from rulewright.ir.ops import OPS
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Shape, Term, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import apply, inline, substitute, transform, var
+from rulewright.ops.expand import expand
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.batches import Batch, Batches, NeedsAxisError, RankTooHighError, runs_of
 from rulewright_verify.prove.contradiction import ContradictionSearch

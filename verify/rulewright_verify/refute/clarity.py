@@ -6,13 +6,13 @@ import math
 from functools import lru_cache
 
 from rulewright.errors import RulewrightError
-from rulewright.ir.build import retype
 from rulewright.ir.dtypes import FLOAT64, REAL
 from rulewright.ir.numbers import round_float
-from rulewright.ir.ops import OPS
-from rulewright.ir.reference import UNDEFINED, Element, approximate, array_of, evaluate
 from rulewright.ir.term import Term, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import retype
 from rulewright.rules.rule import Rule
+from rulewright_verify.reference import UNDEFINED, Element, approximate, array_of, evaluate
 from rulewright_verify.refute.trial import Trial, flat
 from rulewright_verify.sample import flexible
 

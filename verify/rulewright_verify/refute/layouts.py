@@ -9,11 +9,11 @@ from random import Random
 from rulewright import limits
 from rulewright.errors import RulewrightError
 from rulewright.ir import shapes
-from rulewright.ir.build import apply, requirements
 from rulewright.ir.dtypes import BOOL, INTEGER
-from rulewright.ir.ops import COMPARISONS
 from rulewright.ir.sizes import as_term, is_run
 from rulewright.ir.term import Term, size_names, variables, walk
+from rulewright.ops import COMPARISONS
+from rulewright.ops.build import apply, requirements
 from rulewright.rules.rule import Rule, conjuncts
 
 Shape = tuple[int, ...]

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from rulewright.ir.dtypes import DType
-from rulewright.ir.reference import Array, element_text
 from rulewright.rules.rule import Rule
+from rulewright_verify.reference import Array, element_text
 from rulewright_verify.refute.script import numpy_script
 from rulewright_verify.refute.trial import Trial
 from rulewright_verify.verdict import Counterexample, Value

@@ -10,11 +10,11 @@ from collections import Counter
 import numpy as np
 
 from rulewright.ir.dtypes import INTEGER, REAL
-from rulewright.ir.ops import OPS
-from rulewright.ir.reference import Array
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Function, Term, walk
+from rulewright.ops import OPS
 from rulewright.rules.rule import Rule, functions_in
+from rulewright_verify.reference import Array
 from rulewright_verify.refute.clarity import shows_in_float64
 from rulewright_verify.refute.spelling import HELPERS, Spelling
 from rulewright_verify.refute.trial import Trial, flat

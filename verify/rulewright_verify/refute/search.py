@@ -7,13 +7,13 @@ import time
 from collections.abc import Iterable, Iterator
 from random import Random
 
-from rulewright.ir.build import apply
 from rulewright.ir.dtypes import BOOL
 from rulewright.ir.numbers import Number
-from rulewright.ir.ops import COMPARISONS
-from rulewright.ir.reference import UNDEFINED, Element, array_of
 from rulewright.ir.term import Term, literal, variables, walk
+from rulewright.ops import COMPARISONS
+from rulewright.ops.build import apply
 from rulewright.rules.rule import Rule
+from rulewright_verify.reference import UNDEFINED, Element, array_of
 from rulewright_verify.refute.clarity import CLEAR, clarity
 from rulewright_verify.refute.layouts import Layouts, Shape
 from rulewright_verify.refute.steer import Steering

@@ -15,10 +15,10 @@ import numpy as np
 
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.numbers import Number
-from rulewright.ir.reference import array_of
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Term
 from rulewright.rules.rule import Rule
+from rulewright_verify.reference import array_of
 from rulewright_verify.refute.clarity import clarity
 from rulewright_verify.refute.trial import Trial, bind_shapes, flat, run_trial, split_shape
 from rulewright_verify.refute.values import as_element

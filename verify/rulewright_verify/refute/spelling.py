@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 from rulewright.ir.dtypes import BFLOAT16, BOOL, INTEGER, REAL, DType
-from rulewright.ir.expand import expand
 from rulewright.ir.numbers import Number, literal_text
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Function, Term, walk
+from rulewright.ops import OPS
+from rulewright.ops.expand import expand
 
 Namer = Callable[[Term | Function], str]
 

@@ -17,9 +17,9 @@ import numpy as np
 from rulewright.errors import IllFormedError
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.numbers import Number
-from rulewright.ir.ops import OPS
-from rulewright.ir.reference import Array, Element, TooLargeError, approximate, array_of, evaluate
 from rulewright.ir.term import Term, variables, walk
+from rulewright.ops import OPS
+from rulewright_verify.reference import Array, Element, TooLargeError, approximate, array_of, evaluate
 from rulewright_verify.refute.values import Draw, as_element, spacing
 from rulewright_verify.sample import Sample
 

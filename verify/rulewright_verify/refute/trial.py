@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from rulewright.errors import IllFormedError
-from rulewright.ir.reference import UNDEFINED, UNSURE, Array, Element, TooLargeError, agree, evaluate, guard_holds
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Dim, Term
 from rulewright.rules.rule import Rule
+from rulewright_verify.reference import UNDEFINED, UNSURE, Array, Element, TooLargeError, agree, evaluate, guard_holds
 from rulewright_verify.sample import Sample, flexible
 
 Result = Literal["outside", "blank", "pass", "value", "shape", "dtype", "undefined"]

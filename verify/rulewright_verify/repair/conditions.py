@@ -9,12 +9,12 @@ from functools import partial
 from itertools import combinations, permutations
 
 from rulewright.ir import shapes
-from rulewright.ir.build import apply
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.numbers import Number
-from rulewright.ir.ops import COMPARISONS
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Term, literal, size_names, tree_size, variables, walk
+from rulewright.ops import COMPARISONS
+from rulewright.ops.build import apply
 from rulewright.rules.rule import Rule
 from rulewright_verify.refute.layouts import mentioned_sizes
 from rulewright_verify.refute.values import as_element, literals

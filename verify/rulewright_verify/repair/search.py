@@ -13,12 +13,12 @@ from functools import reduce
 from itertools import islice
 from typing import Literal
 
-from rulewright.ir.build import apply
-from rulewright.ir.reference import guard_holds
+from rulewright.ops.build import apply
 from rulewright.rules.rule import Rule
 from rulewright_verify.clock import Clock
 from rulewright_verify.decide import follow_up, guarded_prove
 from rulewright_verify.prove import Budget
+from rulewright_verify.reference import guard_holds
 from rulewright_verify.refute.search import QUICK, Search
 from rulewright_verify.refute.trial import Trial, flat, is_witness, run_trial
 from rulewright_verify.repair.conditions import KINDS, Condition, conditions

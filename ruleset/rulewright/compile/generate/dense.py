@@ -13,11 +13,11 @@ from rulewright.compile.generate.plan import Namespace, Plan, number_text, scala
 from rulewright.compile.generate.simplify import inserts_axes
 from rulewright.compile.kernels import dense
 from rulewright.compile.kernels.registry import built_in
-from rulewright.ir.build import apply
 from rulewright.ir.dtypes import BOOL, FLOAT32
-from rulewright.ir.ops import COMPARISONS, OPS
 from rulewright.ir.shapes import read_size, slice_parts
 from rulewright.ir.term import Term
+from rulewright.ops import COMPARISONS, OPS
+from rulewright.ops.build import apply
 
 # The binary operators that Python has an augmented assignment for.
 _AUGMENTED = {

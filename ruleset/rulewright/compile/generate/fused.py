@@ -13,10 +13,10 @@ from rulewright.compile.generate.plan import Namespace, Plan
 from rulewright.compile.generate.simplify import scaled_identity, spread
 from rulewright.compile.kernels import dense
 from rulewright.compile.kernels.registry import built_in
-from rulewright.ir.build import apply
 from rulewright.ir.dtypes import FLOAT16, FLOAT32, FLOAT64
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, literal
+from rulewright.ops import OPS
+from rulewright.ops.build import apply
 
 # Below these sizes the plain NumPy calls are as quick.
 _SMALLEST_EINSUM = 256

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from rulewright.compile.replay import Replay
-from rulewright.ir.ops import OPS
 from rulewright.ir.shapes import slice_parts
 from rulewright.ir.term import Term, walk
+from rulewright.ops import OPS
 
 VIEWS = frozenset({"transpose", "reshape", "flip", "slice", "take"})
 _C_ORDER = 0

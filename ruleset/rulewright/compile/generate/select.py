@@ -18,9 +18,8 @@ from rulewright.compile.kernels.checks import from_kernel
 from rulewright.compile.kernels.registry import REGISTRY, Kernel, built_in
 from rulewright.compile.replay import Replay
 from rulewright.errors import RulewrightError
-from rulewright.ir import build
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, literal, walk
+from rulewright.ops import OPS, build
 
 _DENSIFY = "toarray"
 

@@ -10,10 +10,9 @@ import numpy as np
 from rulewright.compile.forms import count_of, sizes_of, term_type
 from rulewright.compile.generate.layout import VIEWS, arrays_of
 from rulewright.compile.kernels.checks import is_identity, is_uniform
-from rulewright.ir import build
 from rulewright.ir.dtypes import INTEGER, REAL
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Dim, Term, literal, walk
+from rulewright.ops import OPS, build
 
 # A folded constant lives as long as the compiled function, so larger ones are computed in each call.
 LARGEST_FOLDED = 1 << 22

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from rulewright.compile.forms import sizes_of
 from rulewright.compile.replay import Replay
-from rulewright.ir import build
 from rulewright.ir.dtypes import REAL
-from rulewright.ir.ops import KEEPING_ZERO, OPS
 from rulewright.ir.term import Term, walk
+from rulewright.ops import KEEPING_ZERO, OPS, build
 
 _CHEAP = {"ne", "gt", "lt", "cast"}
 

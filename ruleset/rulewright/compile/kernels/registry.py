@@ -10,7 +10,7 @@ import numpy as np
 from rulewright.compile.forms import is_sparse_class
 from rulewright.compile.kernels import dense, sparse
 from rulewright.errors import RulewrightError, nearest
-from rulewright.ir.ops import OPS
+from rulewright.ops import OPS
 
 Kernel = Callable[..., Any]
 _OPERATORS = {

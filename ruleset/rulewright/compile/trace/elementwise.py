@@ -11,10 +11,10 @@ from rulewright.compile.forms import Form, numpy_type, term_type
 from rulewright.compile.replay import name_of
 from rulewright.compile.trace.state import current
 from rulewright.compile.trace.tracer import Tracer, as_tracer
-from rulewright.ir.build import apply, cast
 from rulewright.ir.dtypes import BOOL, REAL, DType
-from rulewright.ir.ops import OPS
 from rulewright.ir.term import Term, literal
+from rulewright.ops import OPS
+from rulewright.ops.build import apply, cast
 
 OPERATORS: dict[Any, np.ufunc] = {
     **{operator.add: np.add, operator.sub: np.subtract, operator.mul: np.multiply, operator.truediv: np.divide},

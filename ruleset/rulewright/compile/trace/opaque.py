@@ -15,9 +15,9 @@ from rulewright.compile.replay import Attribute, Fixed, Replay, item, name_of
 from rulewright.compile.trace.state import current, refuse
 from rulewright.compile.trace.tracer import Tracer, traced
 from rulewright.compile.trees import DICTS, Tree, flatten
-from rulewright.ir import build
 from rulewright.ir.dtypes import REAL
 from rulewright.ir.term import Term
+from rulewright.ops import build
 
 IMMUTABLE = (type(None), type(...), bool, int, float, complex, str, bytes, range, np.generic, np.dtype, type, Enum)
 # The shape and type of these results follow from those of the operands, and the results are new arrays.

@@ -16,9 +16,9 @@ from rulewright.compile.forms import sizes_of
 from rulewright.compile.trace.elementwise import typed
 from rulewright.compile.trace.state import current
 from rulewright.compile.trace.tracer import Tracer
-from rulewright.ir.build import apply
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term
+from rulewright.ops.build import apply
 
 
 def reshaped(x: Term, shape: Sequence[int]) -> Term:

@@ -13,9 +13,9 @@ from rulewright.compile.forms import sizes_of
 from rulewright.compile.trace.elementwise import converted, truth, typed
 from rulewright.compile.trace.state import current
 from rulewright.compile.trace.tracer import Tracer
-from rulewright.ir.build import apply
 from rulewright.ir.dtypes import BOOL, FLOAT16, DType
 from rulewright.ir.term import Term, literal
+from rulewright.ops.build import apply
 
 Handler = Callable[..., Term]
 _ON_BOOLS = {"sum": "any", "prod": "all", "cumsum": "cummax", "cumprod": "cummin"}

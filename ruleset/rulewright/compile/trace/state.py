@@ -21,8 +21,8 @@ from rulewright.compile.generate.plan import RESERVED
 from rulewright.compile.generate.program import evaluate
 from rulewright.compile.generate.simplify import recognise, substituted
 from rulewright.errors import Place, RulewrightError
-from rulewright.ir import build
 from rulewright.ir.term import Term, walk
+from rulewright.ops import build
 
 # A loop is unrolled as it is traced. Past this many calls, compiling costs more than it can win back.
 MOST_CALLS = 20_000

@@ -14,9 +14,9 @@ from rulewright.compile.trace.elementwise import converted, typed
 from rulewright.compile.trace.opaque import Call
 from rulewright.compile.trace.products import reshaped
 from rulewright.compile.trace.tracer import ArrayTracer, Tracer, as_tracer, traced
-from rulewright.ir.build import NONE, apply
 from rulewright.ir.dtypes import REAL, DType
 from rulewright.ir.term import Term
+from rulewright.ops.build import NONE, apply
 
 
 def as_sizes(shape: Any) -> list[int]:

@@ -19,8 +19,8 @@ from rulewright.compile.trace.products import permuted, reshaped
 from rulewright.compile.trace.state import current
 from rulewright.compile.trace.structure import as_sizes, new_array
 from rulewright.compile.trace.tracer import ArrayTracer, Tracer, known, traced, wrap
-from rulewright.ir.build import NONE, apply
 from rulewright.ir.term import Term
+from rulewright.ops.build import NONE, apply
 
 
 def _viewed(x: Tracer, view: View) -> Tracer:

@@ -6,17 +6,17 @@ import re
 from dataclasses import replace
 
 from rulewright.errors import RulewrightError
-from rulewright.ir.build import substitute
 from rulewright.ir.dtypes import DType
-from rulewright.ir.ops import OPS
-from rulewright.ir.syntax.clauses import split_clauses
-from rulewright.ir.syntax.definitions import Definitions
-from rulewright.ir.syntax.statement import read_statement
-from rulewright.ir.syntax.tokens import outermost, statements, tokenize
 from rulewright.ir.term import Term, literal, variables, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import substitute
 from rulewright.rules.importers.tree import Draft, InexpressibleError, Statement
 from rulewright.rules.parse import parse_rule, unbound
 from rulewright.rules.rule import Rule
+from rulewright.syntax.clauses import split_clauses
+from rulewright.syntax.definitions import Definitions
+from rulewright.syntax.statement import read_statement
+from rulewright.syntax.tokens import outermost, statements, tokenize
 
 
 def claim_of(statement: Statement, draft: Draft, domain: DType) -> Rule:

@@ -10,13 +10,13 @@ from pathlib import Path
 from rulewright.errors import Place, RulewrightError, nearest
 from rulewright.files import read_text
 from rulewright.ir.dtypes import DType, dtype_named
-from rulewright.ir.syntax.tokens import SIGNS, plain
 from rulewright.rules.importers import infix, prefix, scalars, tensors
 from rulewright.rules.importers.directions import claim_of, rules_for
 from rulewright.rules.importers.tree import InexpressibleError, Source, Statement
 from rulewright.rules.importers.vocabulary import HALIDE_ONLY, usual_domain, vocabulary
 from rulewright.rules.rule import Rule
 from rulewright.rules.ruleset import Ruleset, joined
+from rulewright.syntax.tokens import SIGNS, plain
 
 _READERS: dict[str, Callable[[Source], Iterator[prefix.Pending]]] = {
     "ruler": prefix.ruler,

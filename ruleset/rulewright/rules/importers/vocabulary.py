@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rulewright.errors import Place, RulewrightError
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL, DType, dtype_named
-from rulewright.ir.ops import FUNCTIONS
+from rulewright.ops import FUNCTIONS
 from rulewright.rules.importers.tree import Node, Statement
 
 

@@ -9,12 +9,12 @@ from itertools import pairwise
 from rulewright import limits
 from rulewright.errors import Place, RulewrightError
 from rulewright.ir import sizes
-from rulewright.ir.build import var
 from rulewright.ir.dtypes import BOOL, DType, dtype_named
-from rulewright.ir.syntax.signatures import INDEX_PARAMETERS, SIZE_PARAMETERS
-from rulewright.ir.syntax.tokens import Token, number_value, outermost, split
-from rulewright.ir.syntax.tree import Node, arguments
 from rulewright.ir.term import Dim, Shape, Term
+from rulewright.ops.build import var
+from rulewright.syntax.signatures import INDEX_PARAMETERS, SIZE_PARAMETERS
+from rulewright.syntax.tokens import Token, number_value, outermost, split
+from rulewright.syntax.tree import Node, arguments
 
 CONSTANTS = ("True", "False", "nan", "inf")
 RESERVED = frozenset({*CONSTANTS, "None", "for", "if", "in", "and", "or", "not", "def", "np", "numpy"})

@@ -7,14 +7,14 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from rulewright import limits
-from rulewright.ir.build import NONE
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL, DType
 from rulewright.ir.numbers import literal_text
-from rulewright.ir.ops import COMPARISONS, OPS
 from rulewright.ir.shapes import SIZE_LEAVES
 from rulewright.ir.sizes import as_term, axes, is_run
-from rulewright.ir.syntax.ranks import usual_ranks
 from rulewright.ir.term import Dim, Shape, Term, size_names, variables, walk
+from rulewright.ops import COMPARISONS, OPS
+from rulewright.ops.build import NONE
+from rulewright.syntax.ranks import usual_ranks
 
 _COMPARISON, _PRODUCT, _UNARY, _POWER, _ATOM = 1, 7, 8, 9, 10
 _PLAIN_ZEROS = 15

@@ -10,14 +10,14 @@ from rulewright import limits
 from rulewright.errors import Place, RulewrightError
 from rulewright.ir import sizes
 from rulewright.ir.dtypes import REAL, WEAK, DType
-from rulewright.ir.syntax.clauses import Declaration, Names, check_runs, classify, read_declarations, read_dtype
-from rulewright.ir.syntax.definitions import Definitions
-from rulewright.ir.syntax.elaborate import Elaborator
-from rulewright.ir.syntax.ranks import usual_ranks
-from rulewright.ir.syntax.tokens import Token
-from rulewright.ir.syntax.tree import Node
-from rulewright.ir.syntax.weak import settle
 from rulewright.ir.term import Term
+from rulewright.syntax.clauses import Declaration, Names, check_runs, classify, read_declarations, read_dtype
+from rulewright.syntax.definitions import Definitions
+from rulewright.syntax.elaborate import Elaborator
+from rulewright.syntax.ranks import usual_ranks
+from rulewright.syntax.tokens import Token
+from rulewright.syntax.tree import Node
+from rulewright.syntax.weak import settle
 
 
 @dataclass(frozen=True)

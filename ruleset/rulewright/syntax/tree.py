@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 from rulewright.errors import Place, RulewrightError, nearest
-from rulewright.ir.syntax.signatures import KEYWORD_SPELLINGS, SIGNATURES, SPELLINGS
-from rulewright.ir.syntax.tokens import Token, outermost
+from rulewright.syntax.signatures import KEYWORD_SPELLINGS, SIGNATURES, SPELLINGS
+from rulewright.syntax.tokens import Token, outermost
 
 
 @dataclass(frozen=True, eq=False)

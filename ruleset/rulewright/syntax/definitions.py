@@ -9,7 +9,8 @@ from functools import partial
 from rulewright import limits
 from rulewright.errors import Place, RulewrightError
 from rulewright.ir.dtypes import FLOAT64, INTEGER, WEAK, DType, find_dtype
-from rulewright.ir.syntax.clauses import (
+from rulewright.ir.term import Function, size_names, variables
+from rulewright.syntax.clauses import (
     Declaration,
     Names,
     check_name,
@@ -18,12 +19,11 @@ from rulewright.ir.syntax.clauses import (
     read_declarations,
     split_clauses,
 )
-from rulewright.ir.syntax.elaborate import Elaborator
-from rulewright.ir.syntax.signatures import SIGNATURES
-from rulewright.ir.syntax.tokens import Line, Token, outermost, split, tokenize
-from rulewright.ir.syntax.tree import Node, parse_tree
-from rulewright.ir.syntax.weak import settle
-from rulewright.ir.term import Function, size_names, variables
+from rulewright.syntax.elaborate import Elaborator
+from rulewright.syntax.signatures import SIGNATURES
+from rulewright.syntax.tokens import Line, Token, outermost, split, tokenize
+from rulewright.syntax.tree import Node, parse_tree
+from rulewright.syntax.weak import settle
 
 _USAGE = "write `def name(a, b) = EXPRESSION`"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rulewright.ir.ops import OPS
+from rulewright.ops import OPS
 
 _REDUCTIONS = [name for name, op in OPS.items() if op.family == "reduction" and name != "variance"]
 

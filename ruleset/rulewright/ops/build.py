@@ -10,9 +10,9 @@ from rulewright.errors import IllFormedError, RulewrightError
 from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL, WEAK, DType
 from rulewright.ir.numbers import Number, decimal_places
-from rulewright.ir.ops import OPS, Op
 from rulewright.ir.sizes import Condition, as_term, is_run
 from rulewright.ir.term import NO_ATTRS, Attrs, Dim, Function, Shape, Term, find, intern, literal, walk
+from rulewright.ops import OPS, Op
 
 # A slice bound that was left out.
 NONE = intern("none", (), NO_ATTRS, INTEGER)

@@ -9,8 +9,8 @@ from itertools import accumulate
 from rulewright.errors import IllFormedError
 from rulewright.ir.dtypes import BOOL, INTEGER, DType
 from rulewright.ir.numbers import coerce
-from rulewright.ir.reference.reals import UNDEFINED, UNSURE, Element, Gap
-from rulewright.ir.reference.scalars import convert, operations
+from rulewright_verify.reference.reals import UNDEFINED, UNSURE, Element, Gap
+from rulewright_verify.reference.scalars import convert, operations
 
 Lane = list[Element]
 

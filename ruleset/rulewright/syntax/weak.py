@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rulewright.errors import RulewrightError
-from rulewright.ir.build import cast, retype
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL, WEAK, DType
 from rulewright.ir.numbers import Number
-from rulewright.ir.ops import Op
 from rulewright.ir.shapes import SIZE_LEAVES, SIZE_OPS
-from rulewright.ir.syntax.magnitude import check_size
 from rulewright.ir.term import Attrs, Term, intern, walk
+from rulewright.ops import Op
+from rulewright.ops.build import cast, retype
+from rulewright.syntax.magnitude import check_size
 
 
 def weak_number(value: Number) -> Term:

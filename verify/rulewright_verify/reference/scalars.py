@@ -13,9 +13,9 @@ import numpy as np
 
 from rulewright.ir.dtypes import BFLOAT16, BOOL, REAL, DType
 from rulewright.ir.numbers import coerce, round_float, wrap
-from rulewright.ir.ops import FUNCTIONS, OPS
-from rulewright.ir.reference import reals
-from rulewright.ir.reference.reals import UNDEFINED, UNSURE, Element, Gap
+from rulewright.ops import FUNCTIONS, OPS
+from rulewright_verify.reference import reals
+from rulewright_verify.reference.reals import UNDEFINED, UNSURE, Element, Gap
 
 Operation = Callable[..., Element]
 _COMPARISONS: dict[str, Operation] = {name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")}

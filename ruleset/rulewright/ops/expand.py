@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 
-from rulewright.ir.build import apply, cast, inline, make, transform
 from rulewright.ir.dtypes import INTEGER
 from rulewright.ir.term import Term, literal
+from rulewright.ops.build import apply, cast, inline, make, transform
 
 
 def _number(value: int, like: Term) -> Term:

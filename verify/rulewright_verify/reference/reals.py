@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 from flint import arb, fmpq, fmpz
 
-from rulewright.ir.ops import FUNCTIONS, OPS
+from rulewright.ops import FUNCTIONS, OPS
 
 PRECISION = 512
 # Exact powers beyond this many bits are left to a ball.

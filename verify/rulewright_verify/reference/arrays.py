@@ -17,12 +17,12 @@ from numpy.typing import NDArray
 from rulewright.errors import IllFormedError, RulewrightError
 from rulewright.ir.dtypes import INTEGER, DType
 from rulewright.ir.numbers import coerce
-from rulewright.ir.ops import OPS
-from rulewright.ir.reference import lanes
-from rulewright.ir.reference.reals import PRECISION, UNSURE, Element, Gap
-from rulewright.ir.reference.scalars import convert, operations
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Term, walk
+from rulewright.ops import OPS
+from rulewright_verify.reference import lanes
+from rulewright_verify.reference.reals import PRECISION, UNSURE, Element, Gap
+from rulewright_verify.reference.scalars import convert, operations
 
 Array: TypeAlias = NDArray[np.object_]
 Sizes: TypeAlias = Mapping[str, int]

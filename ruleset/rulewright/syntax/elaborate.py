@@ -14,16 +14,16 @@ from typing import NamedTuple
 from rulewright import limits
 from rulewright.errors import RulewrightError
 from rulewright.ir import shapes
-from rulewright.ir.build import NONE, apply, call, cast, requirements
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL, WEAK, DType, dtype_named
-from rulewright.ir.ops import OPS
 from rulewright.ir.sizes import Condition, as_term, both
-from rulewright.ir.syntax.clauses import RESERVED, Names
-from rulewright.ir.syntax.magnitude import Magnitudes
-from rulewright.ir.syntax.tokens import number_value
-from rulewright.ir.syntax.tree import Node, arguments
-from rulewright.ir.syntax.weak import as_size, is_complemented, mentions_size, settle, unify, weak_number
 from rulewright.ir.term import Function, Term, literal, variables, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import NONE, apply, call, cast, requirements
+from rulewright.syntax.clauses import RESERVED, Names
+from rulewright.syntax.magnitude import Magnitudes
+from rulewright.syntax.tokens import number_value
+from rulewright.syntax.tree import Node, arguments
+from rulewright.syntax.weak import as_size, is_complemented, mentions_size, settle, unify, weak_number
 
 
 class ShapeOf(NamedTuple):

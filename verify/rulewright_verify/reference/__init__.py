@@ -1,8 +1,8 @@
 """The reference evaluator: the judge of every verdict. It shares nothing with the provers or the code generator."""
 
-from rulewright.ir.reference.arrays import Array, TooLargeError, array_of, evaluate, guard_holds
-from rulewright.ir.reference.reals import UNDEFINED, UNSURE, Element, approximate, element_text
-from rulewright.ir.reference.scalars import agree
+from rulewright_verify.reference.arrays import Array, TooLargeError, array_of, evaluate, guard_holds
+from rulewright_verify.reference.reals import UNDEFINED, UNSURE, Element, approximate, element_text
+from rulewright_verify.reference.scalars import agree
 
 __all__ = [
     "UNDEFINED",

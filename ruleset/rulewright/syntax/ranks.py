@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rulewright.ir.build import inline
-from rulewright.ir.ops import OPS
 from rulewright.ir.sizes import axes
 from rulewright.ir.term import Term, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import inline
 
 _MATRIX = 2
 
