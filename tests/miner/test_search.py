@@ -19,9 +19,11 @@ from rulewright_miner.derivation import derives
 from rulewright_miner.scalar import proving
 from rulewright_miner.scalar.values import hash_rows
 from rulewright_miner.spec import parse_spec
+from rulewright_verify import InternalError
 from rulewright_verify.decide import decide
 from rulewright_verify.evidence import lock_entry
 from rulewright_verify.prove import Budget
+from rulewright_verify.prove.proof import Proof
 from rulewright_verify.reference import UNDEFINED, array_of, evaluate
 from tests.support import ROOT
 
@@ -136,6 +138,37 @@ def test_a_counterexample_from_the_solver_corrects_the_samples():
     spec = """domain = "uint32"\nvariables = ["a[]"]\noperators = ["needle"]
               definitions = ["needle(a) = where(a == 123456789, 0, a)"]"""
     assert heads(mined(spec, 2)) == {"needle(needle(a)) <=> needle(a)"}
+
+
+@pytest.fixture
+def provers_that_agree_to_anything(monkeypatch):
+    monkeypatch.setattr(proving, "prove_exhaustively", lambda rule: Proof("proved", "every value"))
+
+
+def test_a_false_proof_stops_the_job(provers_that_agree_to_anything):
+    spec = """domain = "uint32"\nvariables = ["a[]"]\noperators = ["needle"]
+              definitions = ["needle(a) = where(a == 123456789, 0, a)"]"""
+    with pytest.raises(InternalError, match=r"needle.* was proved, yet evaluation refutes it"):
+        mine(parse_spec(spec), 1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a | b => a ^ b for a[], b[] in bool",
+        "(a << b) >> b => a for a[], b[] in uint4",
+        "abs(a) >= 0 => True for a[] in int32",
+        "a + 0 => a for a[] in float32",
+        "a * b => a * b * b / b for a[], b[]",
+        "a * b / b <=> a * b * b / (b * b) + 0 * log(a) for a[], b[]",
+        "a / a * a <=> a for a[]",
+        "sqrt(-abs(a - 1 / 4 - 1 / 8)) => 1 for a[]",
+        "1 + 1 => 3",
+    ],
+)
+def test_the_evaluator_runs_on_every_scalar_rule(provers_that_agree_to_anything, text):
+    with pytest.raises(InternalError):
+        proving.settle(parse_rule(text))
 
 
 def test_an_undecided_candidate_is_reported_and_not_written(tmp_path):

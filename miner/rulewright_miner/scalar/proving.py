@@ -13,6 +13,7 @@ from rulewright.rules.lock import Direction, Entry
 from rulewright.rules.rule import Rule
 from rulewright_miner.findings import Proved
 from rulewright_miner.scalar.language import is_strict, is_total
+from rulewright_miner.scalar.recheck import recheck
 from rulewright_verify.evidence import lock_entry
 from rulewright_verify.exhaustive import METHOD, prove_exhaustively
 from rulewright_verify.floats import UNMEASURED
@@ -67,7 +68,8 @@ def _array_entry(rule: Rule) -> Entry:
 
 
 def _scalar_entry(rule: Rule, proof: Proof) -> Entry:
-    """The proof alone. `rulewright lock` can add the other types and the float behaviour."""
+    """The proof alone, once evaluation has borne it out. `rulewright lock` adds other types and float behaviour."""
+    recheck(rule)
     floats = UNMEASURED if rule.domain is REAL else None
     # Where a strict left side is defined, so are its variables.
     directions = tuple(Direction(is_strict(each.left), floats) for each in rule.directions())
