@@ -12,8 +12,8 @@ from unittest.mock import patch
 import rulewright as rw
 from experiments.harness import Bench
 from experiments.workloads.suite import SUITE
-from rulewright.rewrite.library import DEFAULTS, Offer
-from rulewright.rewrite.match import Pattern
+from rulewright.rewrite.match import RuleMatcher
+from rulewright.rewrite.offers import DEFAULTS, Offer
 
 
 @contextmanager
@@ -21,20 +21,20 @@ def _stopwatch() -> Iterator[dict[str, float]]:
     """Seconds spent in each rule's pattern. The rewriter does not time itself, so its matcher is wrapped."""
     owners: dict[int, str] = {}
     spent: dict[str, float] = defaultdict(float)
-    make_use, find_matches = Offer.use, Pattern.matches
+    make_use, find_matches = Offer.use, RuleMatcher.matches
 
     def use(offer: Offer, *args: Any) -> Any:
         if found := make_use(offer, *args):
             owners[id(found.pattern)] = offer.name
         return found
 
-    def matches(pattern: Pattern, *args: Any) -> Any:
+    def matches(pattern: RuleMatcher, *args: Any) -> Any:
         start = time.perf_counter()
         found = find_matches(pattern, *args)
         spent[owners[id(pattern)]] += time.perf_counter() - start
         return found
 
-    with patch.object(Offer, "use", use), patch.object(Pattern, "matches", matches):
+    with patch.object(Offer, "use", use), patch.object(RuleMatcher, "matches", matches):
         yield spent
 
 

@@ -15,8 +15,8 @@ from rulewright.ops.build import apply, var
 from rulewright.rewrite import Facts, Phase, PythonRule, Rewriter, ranges
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.cost import CostModel
-from rulewright.rewrite.library import DEFAULTS
-from rulewright.rewrite.rewriter import STRATEGIES
+from rulewright.rewrite.driver import STRATEGIES
+from rulewright.rewrite.offers import DEFAULTS
 from rulewright.rules.parse import parse_expression
 from rulewright.rules.ruleset import parse_rules
 from tests.rewrite.programs import after, proved, rewrite, unchanged

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import count
 
 from rulewright.rewrite.index import COMMUTATIVE
-from rulewright.rewrite.match import Pattern
+from rulewright.rewrite.match import RuleMatcher
 from rulewright.rules.rule import Rule
 from rulewright.rules.store import LockedRuleset
 from rulewright_miner.findings import Findings, Proved, Undecided
@@ -91,13 +91,13 @@ class _Search:
         """Rules such as `-(-x) => x`. The others derive them, but by steps that a rewriter would not take."""
         language, name = self.bank.language, f"size {layer.size}, short cuts"
         smaller = [each for each in proved if size_of(each.right) < size_of(each.left)]
-        patterns = [Pattern(self._rule(each), COMMUTATIVE) for each in smaller]
+        patterns = [RuleMatcher(self._rule(each), COMMUTATIVE) for each in smaller]
         found = []
         for equation in shrinking(layer):
             rule = self._rule(equation)
             if rule.left is not rule.right and not any(pattern.matches(rule.left) for pattern in patterns):
                 found.append(equation)
-                patterns.append(Pattern(rule, COMMUTATIVE))
+                patterns.append(RuleMatcher(rule, COMMUTATIVE))
         if self.prior:
             old_news = implied(found, self.prior, language, self._constants(), self.job, name)
             found = [equation for equation in found if equation not in old_news]

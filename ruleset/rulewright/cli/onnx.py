@@ -18,7 +18,7 @@ from rulewright.errors import Place, RulewrightError
 from rulewright.export.engines import ONNX
 from rulewright.export.runtime.patterns import RuleSpec
 from rulewright.export.specs import specs_for
-from rulewright.rewrite.library import DEFAULTS
+from rulewright.rewrite.offers import DEFAULTS
 from rulewright.rules.store import SHIPPED, LockedRuleset, load
 
 if TYPE_CHECKING:

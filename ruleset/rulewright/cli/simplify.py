@@ -8,7 +8,7 @@ from rulewright.cli.run import OK
 from rulewright.errors import RulewrightError, nearest
 from rulewright.ir.term import Term, tree_size, variables
 from rulewright.rewrite import Facts, Known, Phase, Rewriter
-from rulewright.rewrite.rewriter import STRATEGIES
+from rulewright.rewrite.driver import STRATEGIES
 from rulewright.rules.parse import parse_expression
 from rulewright.rules.rule import Expression
 from rulewright.syntax.printer import show

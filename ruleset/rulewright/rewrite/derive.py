@@ -14,7 +14,7 @@ from rulewright.rewrite.facts import Facts
 from rulewright.rewrite.graph import ELEMENTWISE, uniform
 from rulewright.rewrite.guards import is_well_formed
 from rulewright.rewrite.index import Candidate, Index
-from rulewright.rewrite.library import Directed, Offer
+from rulewright.rewrite.offers import Directed, Offer
 from rulewright.rewrite.run import Run
 from rulewright.rewrite.saturate import Saturation
 from rulewright.rewrite.sizing import unify

@@ -9,7 +9,7 @@ from rulewright.ir.term import Term
 from rulewright.rewrite.fold import UNIFORM_OPS, fold
 from rulewright.rewrite.graph import ELEMENTWISE, with_args
 from rulewright.rewrite.index import Candidate, Index
-from rulewright.rewrite.library import PythonRule
+from rulewright.rewrite.offers import PythonRule
 from rulewright.rewrite.ranges import Range
 from rulewright.rewrite.result import Step, duration
 from rulewright.rewrite.run import FOLDING, Run

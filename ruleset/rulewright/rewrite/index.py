@@ -10,7 +10,7 @@ from rulewright.ir.term import Term
 from rulewright.ops import OPS
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.graph import arrays
-from rulewright.rewrite.library import DEFAULTS, Offer, PythonRule
+from rulewright.rewrite.offers import DEFAULTS, Offer, PythonRule
 from rulewright.rewrite.sketch import OTHER_VALUE, Slot, has_twins, pin_of
 from rulewright.rewrite.use import Use
 from rulewright.rules.policy import Policy, mentions_domain

@@ -2,90 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import KW_ONLY, dataclass
-from functools import cache, cached_property, partial
+from collections.abc import Iterator
+from functools import cache, partial
 from pathlib import Path
 from threading import RLock
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
-from rulewright.errors import Place, RulewrightError, nearest
+from rulewright.errors import Place, RulewrightError
 from rulewright.files import read_text
-from rulewright.ir.dtypes import DType
-from rulewright.ir.term import Term
-from rulewright.ops import OPS
-from rulewright.rewrite.sketch import Sketch, sketch_rule, sketch_text
-from rulewright.rewrite.use import Use
-from rulewright.rules.lock import Direction, Entry, evidence_for, lock_path, read_lock
+from rulewright.rewrite.offers import DEFAULTS, Directed, Offer, PythonRule
+from rulewright.rewrite.sketch import sketch_rule, sketch_text
+from rulewright.rules.lock import Entry, evidence_for, lock_path, read_lock
 from rulewright.rules.parse import is_definition, read_rule
-from rulewright.rules.policy import in_type
 from rulewright.rules.rule import Rule
 from rulewright.rules.ruleset import Ruleset
 from rulewright.rules.store import SHIPPED, LockedRuleset, load, locate
 from rulewright.syntax.definitions import Definitions
 from rulewright.syntax.tokens import Line, statements
 
-DEFAULTS = ("algebra",)
-
-
-@dataclass(frozen=True)
-class PythonRule:
-    """A rule written in Python. Nothing proves it, so it runs only with `unproved=True`.
-
-    It is tried on nodes whose operator is in `ops` (on all, if that is empty) and that pass `condition`. `body`
-    returns a replacement of the same shape and type, or None. Each step that it makes reports `effect`.
-    """
-
-    name: str
-    ops: Collection[str]
-    body: Callable[[Term], Term | None]
-    _: KW_ONLY
-    condition: Callable[[Term], bool] | None = None
-    effect: str = "updated"
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "ops", (self.ops,) if isinstance(self.ops, str) else tuple(self.ops))
-        for op in self.ops:
-            if op not in OPS:
-                problem = f"the rule `{self.name}` targets `{op}`, which is not an operator"
-                raise RulewrightError(problem, nearest(op, OPS, "use a name such as `add` or `matmul`"))
-
-
 Source: TypeAlias = "str | Path | Ruleset | LockedRuleset | Rule | PythonRule"
-
-
-class Directed(NamedTuple):
-    rule: Rule
-    evidence: Direction | None
-    reversible: bool
-
-
-class Offer:
-    """One direction of a rule, parsed and typed only when a node calls for it.
-
-    A `keen` rule is applied even where it neither gains nor loses: the caller picked it, and it has a direction.
-    """
-
-    def __init__(self, name: str, ruleset: str, sketch: Sketch, read: Callable[[], Directed], keen: bool) -> None:
-        self.name, self.ruleset, self.sketch, self.keen = name, ruleset, sketch, keen
-        self._read = read
-        self._uses: dict[tuple[DType, frozenset[str]], Use | None] = {}
-
-    @cached_property
-    def directed(self) -> Directed:
-        return self._read()
-
-    def use(self, dtype: DType, commuted: frozenset[str]) -> Use | None:
-        if (dtype, commuted) not in self._uses:
-            rule, evidence, reversible = self.directed
-            typed = in_type(rule, dtype)
-            usable = typed is not None and not typed.left.flaw and typed.left.dtype is typed.right.dtype
-            self._uses[dtype, commuted] = (
-                Use(rule, evidence, typed, dtype, reversible=reversible, commuted=commuted)
-                if typed and usable
-                else None
-            )
-        return self._uses[dtype, commuted]
 
 
 def offers(source: Source, unproved: bool) -> list[Offer | PythonRule]:

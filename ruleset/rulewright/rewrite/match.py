@@ -38,7 +38,7 @@ class _Check(NamedTuple):
     detail: int = 0
 
 
-class Pattern:
+class RuleMatcher:
     """A left side as a list of checks on registers. Matching an operator appends the node and its operands.
 
     `commuted` names the operators whose operands may match in either order.

@@ -13,7 +13,7 @@ from rulewright.ops.expand import expand
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.graph import ELEMENTWISE
 from rulewright.rewrite.guards import CERTAIN, UNKNOWN, Guard
-from rulewright.rewrite.match import Binding, Pattern
+from rulewright.rewrite.match import Binding, RuleMatcher
 from rulewright.rewrite.reads import is_elementwise, surplus
 from rulewright.rewrite.watch import BITS, LAYOUT, NANS, OPERAND
 from rulewright.rules.lock import Direction
@@ -44,7 +44,7 @@ class Use:
         self.rule = rule
         self.evidence = evidence
         self.reversible = reversible
-        self.pattern = Pattern(rule, commuted)
+        self.pattern = RuleMatcher(rule, commuted)
         self.guard = Guard(rule) if rule.guard is not None else None
         self.stands_in = dtype.is_float and source.domain.kind == "real" and rule is not source
         self._bit_exact = holds_in(source, evidence, dtype)

@@ -1,0 +1,145 @@
+"""The phases of a run, and the loop that takes a program through them."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal, get_args
+
+from rulewright.errors import RulewrightError, nearest
+from rulewright.ir.dtypes import DType
+from rulewright.ir.term import Term
+from rulewright.rewrite.facts import Facts
+from rulewright.rewrite.greedy import Sweep
+from rulewright.rewrite.index import COMMUTATIVE, Index
+from rulewright.rewrite.offers import Offer, PythonRule
+from rulewright.rewrite.run import Run
+from rulewright.rewrite.search import search
+from rulewright.rules.policy import Policy
+
+Strategy = Literal["top-down", "bottom-up", "first-match", "fixed-point", "saturate"]
+STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
+_STEPS_A_NODE, _SPARE_STEPS = 20, 1000
+_MOST_SWEEPS = 20
+
+
+@dataclass(frozen=True)
+class Phase:
+    """One pass of the rewriter.
+
+    `rules` narrows it to some rules or rulesets, by name, with `*` as a wildcard. `budget` is the most rewrites that it
+    may make, or for `saturate`, try.
+    """
+
+    strategy: Strategy = "fixed-point"
+    _: KW_ONLY
+    rules: Sequence[str] | None = None
+    budget: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.strategy not in STRATEGIES:
+            remedy = nearest(str(self.strategy), STRATEGIES, f"choose one of {', '.join(STRATEGIES)}")
+            raise RulewrightError(f"there is no strategy `{self.strategy}`", remedy)
+        if self.budget is not None and (not isinstance(self.budget, int) or self.budget < 0):
+            raise RulewrightError(f"the budget {self.budget!r} is not a count", "give a whole number from 0 up")
+        if self.rules is not None:
+            object.__setattr__(self, "rules", as_names(self.rules))
+
+
+class Driver:
+    """Takes a program through some phases. It is all of the rewriter but the loading of rules.
+
+    `narrowed` gives the rules of each phase that names its own. By default, sweeps come before and after a search.
+    """
+
+    def __init__(
+        self,
+        rules: Sequence[Offer | PythonRule],
+        policy: Policy,
+        *,
+        phases: Sequence[Phase] | None = None,
+        narrowed: Mapping[Sequence[str], Sequence[Offer | PythonRule]] | None = None,
+        priced: bool = True,
+        folding: bool = True,
+    ) -> None:
+        self._rules, self._narrowed, self._policy = rules, narrowed or {}, policy
+        self._priced, self._folding = priced, folding
+        self._by_default = phases is None
+        if phases is None:
+            phases = [Phase(), Phase("saturate"), Phase()] if priced else [Phase()]
+        self._phases = phases
+        self._indexes: dict[object, Index] = {}
+
+    def start(self, facts: Facts) -> Run:
+        return Run(facts, exact=self._policy.exact, priced=self._priced, folding=self._folding)
+
+    def drive(self, run: Run, roots: list[Term], nodes: Collection[Term]) -> list[Term]:
+        """The roots after every phase. `nodes` are those of the program."""
+        dtypes = frozenset({node.dtype for node in nodes})
+        before = None
+        for phase in self._phases:
+            if self._by_default and phase.strategy == "fixed-point" and roots == before:
+                break
+            before = roots
+            roots = _run_phase(phase, run, self.index(dtypes, run.cost.storage.any, phase.rules), roots, len(nodes))
+        return roots
+
+    def index(self, dtypes: frozenset[DType], sparse: bool = False, names: Sequence[str] | None = None) -> Index:
+        """The index for programs in these types, of all the rules or of those that a phase names."""
+        key = (names, dtypes, sparse)
+        if key not in self._indexes:
+            # Which of two equal zeros comes out of these depends on their order.
+            commuted = COMMUTATIVE - {"minimum", "maximum"} if self._policy.exact else COMMUTATIVE
+            rules = self._rules if names is None else self._narrowed[names]
+            self._indexes[key] = Index(rules, [*dtypes], self._policy, commuted, wrapping=sparse or not self._priced)
+        return self._indexes[key]
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Terms form no cycles, yet the collector would scan all of a large program again and again as it grows."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def _run_phase(phase: Phase, run: Run, index: Index, roots: list[Term], size: int) -> list[Term]:
+    if phase.strategy == "saturate":
+        return search(run, index, roots, size, phase.budget)
+    allowed = _STEPS_A_NODE * size + _SPARE_STEPS if phase.budget is None else phase.budget
+    sweep = Sweep(run, index, roots, allowed)
+    result = sweep.top_down() if phase.strategy == "top-down" else sweep.bottom_up(phase.strategy)
+    # A sweep leaves no rule that applies, unless what it declined for sharing's sake has since become free.
+    for _ in range(_MOST_SWEEPS if phase.strategy == "fixed-point" else 0):
+        if sweep.budget <= 0:
+            break
+        if not sweep.freed():
+            hoped = _hoped(run, index, result, sweep.budget) if sweep.contested else result
+            if hoped == result:
+                break
+            result = hoped
+        sweep = Sweep(run, index, result, sweep.budget)
+        result = sweep.bottom_up(phase.strategy)
+    if sweep.budget <= 0:
+        run.limits_met.append(f"the {phase.strategy} phase spent its budget of {allowed} steps")
+    return result
+
+
+def _hoped(run: Run, index: Index, roots: list[Term], budget: int) -> list[Term]:
+    """Rewrite as if nothing were shared, and keep the outcome only if the whole program gains."""
+    steps = len(run.steps)
+    result = Sweep(run, index, roots, budget, hopeful=True).bottom_up("fixed-point")
+    if run.cost.total(result) < 0.999 * run.cost.total(roots):
+        return result
+    del run.steps[steps:]
+    return roots
+
+
+def as_names(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
