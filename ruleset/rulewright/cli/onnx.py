@@ -60,8 +60,7 @@ def run(args: argparse.Namespace) -> int:
             raise RulewrightError(
                 f"onnxruntime cannot run the model: {refusal}", "check the inputs", Place(str(args.inputs))
             ) from None
-        if problem := files.type_problem(source.model):
-            raise source.damaged(problem) from None
+        source.refuse_for(files.type_problem(source.model))
         print(
             f"warning: the outputs were NOT compared, since onnxruntime cannot run the input: {refusal}",
             file=sys.stderr,

@@ -51,7 +51,7 @@ ONNX = Engine(
     MACHINE_TYPES,
     frozenset({"outer", "variance", "log1p", "expm1"}),
     frozenset({"sign", "mod", "tmod"}),
-    (*_CORE, "onnx_table", "onnx_read", "onnx_write", "onnx_proto", "onnxscript_rules"),
+    (*_CORE, "onnx_table", "onnx_support", "onnx_read", "onnx_write", "onnx_proto", "onnxscript_rules"),
     "onnxscript_rules",
     "rewrite_onnx",
     "an onnx.ModelProto or an ir.Model",

@@ -1,22 +1,19 @@
-"""Reading and writing a model, with the files that hold its external data."""
+"""Reading a model's file, telling whether it is damaged, and writing one."""
 
 from __future__ import annotations
 
-import filecmp
 import math
-import os
-import shutil
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from rulewright.errors import Place, RulewrightError
-from rulewright.export.runtime.onnx_proto import STANDARD_DOMAINS, in_order, subgraphs
+from rulewright.export.models import external
+from rulewright.export.models.running import loads
+from rulewright.export.runtime.onnx_proto import STANDARD_DOMAINS, in_order
 from rulewright.export.runtime.onnx_read import onnx_type_name
 from rulewright.export.runtime.values import FOLD_LIMIT, MACHINE_TYPES
 from rulewright.files import write_files
@@ -34,31 +31,14 @@ class ModelFile:
 
     def small_external(self, tensor: Any) -> Any:
         """The value of an external tensor, unless it is too large to be worth reading."""
-        count = math.prod(tensor.dims)
-        if count > FOLD_LIMIT or onnx_type_name(tensor.data_type) not in MACHINE_TYPES:
+        if math.prod(tensor.dims) > FOLD_LIMIT or onnx_type_name(tensor.data_type) not in MACHINE_TYPES:
             return None
-        entries, dtype = _entries(tensor), helper.tensor_dtype_to_np_dtype(tensor.data_type)
-        flat = np.fromfile(self.path.parent / entries["location"], dtype, count, offset=int(entries.get("offset", 0)))
-        return flat.reshape(tensor.dims)
+        return external.read_external(tensor, self.path.parent)
 
-
-def _entries(tensor: Any) -> dict[str, str]:
-    return {entry.key: entry.value for entry in tensor.external_data}
-
-
-def _tensors(model: Any) -> Iterator[Any]:
-    top = [*model.graph.node, *(node for function in model.functions for node in function.node)]
-    inner = [graph for node in top for graph in subgraphs(node)]
-    for graph in (model.graph, *inner):
-        yield from graph.initializer
-        yield from (part for sparse in graph.sparse_initializer for part in (sparse.values, sparse.indices))
-    for node in (*top, *(node for graph in inner for node in graph.node)):
-        for attribute in node.attribute:
-            yield from [attribute.t] if attribute.HasField("t") else attribute.tensors
-
-
-def _locations(model: Any) -> set[str]:
-    return {_entries(tensor)["location"] for tensor in _tensors(model) if tensor.data_location == TensorProto.EXTERNAL}
+    def refuse_for(self, problem: str) -> None:
+        """Refuse a model that breaks the standard, unless onnxruntime loads it, as it does many such models."""
+        if problem and not loads(self.model, self.path.parent):
+            raise self.damaged(problem)
 
 
 def read_model(path: Path) -> ModelFile:
@@ -74,30 +54,29 @@ def read_model(path: Path) -> ModelFile:
         raise found.damaged("it is cut short, or in another format") from None
     if problem := _graph_problem(found.model):
         raise found.damaged(problem)
-    for tensor in _tensors(found.model):
-        if problem := _tensor_problem(tensor, path.parent):
-            raise found.damaged(f"the tensor {tensor.name!r} {problem}")
+    found.refuse_for(_data_problem(found.model, path.parent) or _node_problem(found.model))
     return found
 
 
 def _graph_problem(model: Any) -> str:
+    """What keeps a graph from being read at all; empty if nothing."""
     graph = model.graph
     if not graph.output or not model.opset_import:
         return "it has no graph with outputs, or no opset"
     given = {value.name for value in (*graph.input, *graph.initializer, *(s.values for s in graph.sparse_initializer))}
     made = [name for node in graph.node for name in node.output if name]
     used = {name for node in graph.node for name in node.input if name} | {value.name for value in graph.output}
-    texts = [*given, *made, *used, *(text for node in graph.node for text in (node.name, node.op_type, node.domain))]
-    texts += [attribute.name for node in graph.node for attribute in node.attribute]
-    if any(isinstance(text, bytes) for text in texts):
-        return "a name is not UTF-8"
-    if missing := sorted(used - given - set(made)):
+    for node in graph.node:
+        texts = (node.op_type, node.domain, *(given.name for given in node.attribute))
+        if any(isinstance(text, bytes) for text in texts):
+            return "the name of an operator or an attribute is not UTF-8"
+    if missing := sorted(used - given - set(made), key=repr):
         return f"nothing gives the value {missing[0]!r}"
     if len(set(made) - given) < len(made):
         return "a value is given twice"
     if len(in_order(graph.node)) < len(graph.node):
         return "its graph has a cycle"
-    return _node_problem(model)
+    return ""
 
 
 def _node_problem(model: Any) -> str:
@@ -117,6 +96,13 @@ def _node_problem(model: Any) -> str:
     return ""
 
 
+def _data_problem(model: Any, folder: Path) -> str:
+    for tensor in external.tensors_in(model):
+        if problem := _tensor_problem(tensor, folder):
+            return f"the tensor {tensor.name!r} {problem}"
+    return ""
+
+
 def _tensor_problem(tensor: Any, folder: Path) -> str:
     if any(dim < 0 for dim in tensor.dims):
         return "has a negative size"
@@ -126,9 +112,9 @@ def _tensor_problem(tensor: Any, folder: Path) -> str:
         except (ValueError, TypeError, KeyError):
             return "does not have the data that its type and shape call for"
         return ""
-    entries = _entries(tensor)
-    location = Path(entries.get("location", ""))
-    if not location.parts or location.is_absolute() or ".." in location.parts:
+    entries = external.entries_of(tensor)
+    location = entries.get("location", "")
+    if not external.is_inside(location):
         return "has its data outside the model's folder"
     try:
         is_plain = onnx_type_name(tensor.data_type) in MACHINE_TYPES
@@ -136,41 +122,8 @@ def _tensor_problem(tensor: Any, folder: Path) -> str:
         offset, length = int(entries.get("offset", 0)), max(int(entries.get("length", 0)), needed)
         is_whole = 0 <= offset <= (folder / location).stat().st_size - length
     except (OSError, ValueError, KeyError):
-        return f"has its data in {str(location)!r}, which cannot be read"
-    return "" if is_whole else f"has its data in {str(location)!r}, which is cut short"
-
-
-def check_destination(source: ModelFile, out: Path) -> None:
-    """Refuse to write over the input, its data, or another model's data."""
-    for location in (source.path.name, *sorted(_locations(source.model))):
-        if out.exists() and out.samefile(source.path.parent / location):
-            raise RulewrightError(
-                "the output is the input, which is never changed", "give another path", Place(str(out))
-            )
-    for location in sorted(_locations(source.model)):
-        old, new = source.path.parent / location, out.parent / location
-        if new == out or (new.exists() and not new.samefile(old) and not filecmp.cmp(old, new, shallow=False)):
-            problem = "the model's external data belongs here, and would replace another file"
-            raise RulewrightError(problem, "write the model to another folder", Place(str(new)))
-
-
-def write_model(source: ModelFile, model: Any, out: Path) -> None:
-    """Write the model last, so that it never stands without its data. In the input's folder the data is shared."""
-    for location in sorted(_locations(model)):
-        new = out.parent / location
-        draft = new.with_name(f".{new.name}.{os.getpid()}.tmp")
-        try:
-            if not new.exists():
-                new.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(source.path.parent / location, draft)
-                draft.replace(new)
-        except OSError as error:
-            remedy = "check the path, its permissions and the free space"
-            raise RulewrightError(f"cannot write the file: {error.strerror}", remedy, Place(str(new))) from None
-        finally:
-            if draft.exists():
-                draft.unlink()
-    write_files({out: model.SerializeToString()})
+        return f"has its data in {location!r}, which cannot be read"
+    return "" if is_whole else f"has its data in {location!r}, which is cut short"
 
 
 def type_problem(model: Any) -> str:
@@ -180,3 +133,20 @@ def type_problem(model: Any) -> str:
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError) as error:
         return "" if "external" in str(error).lower() else " ".join(str(error).split())[:300]
     return ""
+
+
+def check_destination(source: ModelFile, out: Path) -> None:
+    """Refuse to write over the input, its data, or another model's data."""
+    files = external.data_files(source.model, source.path.parent)
+    if out.exists() and any(map(out.samefile, (source.path, *files.values()))):
+        raise RulewrightError("the output is the input, which is never changed", "give another path", Place(str(out)))
+    external.places_beside(out, files)
+
+
+def write_model(source: ModelFile, model: Any, out: Path) -> None:
+    """Write the model last, so that it never stands without its data. In the input's folder the data is shared."""
+    files = {} if out.is_char_device() else external.data_files(model, source.path.parent)
+    places = external.places_beside(out, files)
+    for location, file in files.items():
+        external.copy_data(file, out.parent / places[location])
+    write_files({out: external.relocated(model, places).SerializeToString()})

@@ -13,6 +13,7 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper
 
+from rulewright.export.models.external import without_links
 from rulewright.export.runtime.onnx_proto import STANDARD_DOMAINS, subgraphs
 from rulewright.export.runtime.onnx_read import ONNX_TYPES
 
@@ -37,10 +38,11 @@ class Comparison(NamedTuple):
 
 
 def session(model: Any, folder: Path, optimise: bool = False, save_to: Path | None = None) -> Any:
+    model, folder = without_links(model, folder)
     options, levels = onnxruntime.SessionOptions(), onnxruntime.GraphOptimizationLevel
     options.log_severity_level = 4
     options.graph_optimization_level = levels.ORT_ENABLE_EXTENDED if optimise else levels.ORT_DISABLE_ALL
-    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder.resolve()))
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
     if save_to is not None:
         options.optimized_model_filepath = str(save_to)
         options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
@@ -50,6 +52,15 @@ def session(model: Any, folder: Path, optimise: bool = False, save_to: Path | No
         )
     except Exception as error:  # onnxruntime's errors have no base class of their own.
         raise _refusal(error) from None
+
+
+def loads(model: Any, folder: Path) -> bool:
+    """Whether onnxruntime loads a model, but for the operators of other people's domains."""
+    try:
+        session(with_stand_ins(model, {})[0], folder)
+    except RuntimeRefusalError:
+        return False
+    return True
 
 
 def _refusal(error: Exception) -> RuntimeRefusalError:

@@ -166,7 +166,9 @@ class OnnxProgram(EditableProgram):
 
     def _tensor(self, tensor: Any) -> Expr:
         dtype = onnx_type_name(tensor.data_type)
-        array = self.load(tensor) if tensor.data_location == TensorProto.EXTERNAL else numpy_helper.to_array(tensor)
+        array = None
+        with suppress(ValueError, TypeError, KeyError):  # The data may have been stripped.
+            array = self.load(tensor) if tensor.data_location == TensorProto.EXTERNAL else numpy_helper.to_array(tensor)
         if array is not None:
             return onnx_constant(array, dtype)
         found = unknown(dtype, tuple(tensor.dims))
@@ -176,6 +178,9 @@ class OnnxProgram(EditableProgram):
     def replace(self, step: Step) -> list[str]:
         name, drafts = step.root.source, draft_onnx(step, self.opset)
         old, new = self.makers[name], list[str]()
+        texts = [name, old.node.name, old.node.doc_string, *(x for draft in drafts for x in draft.inputs)]
+        if any(isinstance(x, bytes) for x in (*texts, *(x for slot in self.uses[name] for x in slot.node.input))):
+            raise DeclinedError("protobuf does not write a name that is not UTF-8")
         if drafts[-1].op_type == "Identity" and len(drafts) == 1 and name not in self.pinned:
             self._redirect(name, drafts[0].inputs[0])
             drafts = []

@@ -244,6 +244,8 @@ def _or_like(found: Expr, wanted: Expr) -> Expr:
 
 def _onnx_constant_of_shape(node: OnnxNode) -> Expr:
     given: Any = node.attributes.get("value") or number(0, "float32")
+    if given.value is None or given.value.size != 1:
+        raise DeclinedError("the value is not at hand")
     return _filled(constant(given.value.reshape(()), given.dtype), node.inputs[0], node)
 
 

@@ -23,13 +23,6 @@ ONNX_OTHERS = {
     **{"broadcast_to": "Expand", "concat": "Concat", "slice": "Slice", "flip": "Slice", "take": "Gather"},
     **{"pad": "Pad", "eye": "EyeLike", "arange": "Range", "diag": "Einsum", "trace": "Einsum"},
 }
-# Types that the standard allows and onnxruntime has no kernel for. A rewrite never brings these into a model.
-RUNTIME_GAPS = {
-    **dict.fromkeys(("CumSum", *ONNX_REDUCTIONS.values()), "uint32 uint64"),
-    **dict.fromkeys(("Erf", "Softplus", "Tan"), "float64"),
-    **dict.fromkeys(("Max", "Min", "Pad"), "int16 uint16"),
-    **{"Einsum": "int8 int16 uint8 uint16 uint32 uint64", "Where": "int16 uint16 uint64 bool"},
-}
 
 
 def onnx_spelling(dtype: str) -> str:

@@ -7,22 +7,18 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import defs, helper, numpy_helper
+from onnx import helper, numpy_helper
 
-from rulewright.export.runtime.dims import DeclinedError, Dim, at_most, ranked, same_size, settled, static
+from rulewright.export.runtime.dims import DeclinedError, Dim, at_most, ranked, same_shape, same_size, settled, static
 from rulewright.export.runtime.driver import Step, written_size
 from rulewright.export.runtime.expr import Expr, axes_of, make, moved_ones, number, postorder
 from rulewright.export.runtime.onnx_read import ONNX_TYPES
-from rulewright.export.runtime.onnx_table import (
-    ONNX_ELEMENTWISE,
-    ONNX_INTEGER,
-    ONNX_REDUCTIONS,
-    RUNTIME_GAPS,
-    onnx_spelling,
-)
+from rulewright.export.runtime.onnx_support import has_attribute, has_kernel, standard_problem
+from rulewright.export.runtime.onnx_table import ONNX_ELEMENTWISE, ONNX_INTEGER, ONNX_REDUCTIONS
 from rulewright.export.runtime.values import INTEGER_TYPES, Value, as_type, is_float
 
 _END = 2**63 - 1
+_MOVES = ("cast", "concat", "reshape", "slice", "take", "transpose", "broadcast_to", "zeros_like", "ones_like")
 
 
 class Draft(NamedTuple):
@@ -59,6 +55,8 @@ def _needed(drafts: list[Draft]) -> list[Draft]:
 class _OnnxWriter:
     def __init__(self, step: Step, opset: int) -> None:
         self.step, self.opset = step, opset
+        # A model that does so is meant for a runtime that has the kernels.
+        self.computes_in_bfloat16 = step.root.op not in _MOVES
         self.drafts: list[Draft] = []
         self.written: dict[Expr, Any] = {}
 
@@ -68,23 +66,23 @@ class _OnnxWriter:
                 self.written[expr] = self._top(expr)
         return self.written.get(root, root.source)
 
-    def node(self, op_type: str, *inputs: Any, on: str = "", **attributes: Any) -> int:
+    def node(self, op_type: str, *inputs: Any, on: str = "int64", **attributes: Any) -> int:
         """`on` is the element type of the operands, which the operator must take in this opset."""
-        try:
-            schema = defs.get_schema(op_type, self.opset)
-        except defs.SchemaError:
-            raise DeclinedError(f"opset {self.opset} has no {op_type}") from None
-        if on:
-            typed = schema.outputs[0] if op_type in ("Where", "ConstantOfShape") else schema.inputs[0]
-            if f"tensor({onnx_spelling(on)})" not in typed.types or on in RUNTIME_GAPS.get(op_type, "").split():
-                raise DeclinedError(f"{op_type} does not take {on}")
-        if len(inputs) > schema.max_input or not set(attributes) <= set(schema.attributes):
-            raise DeclinedError(f"{op_type} has another form in opset {self.opset}")
+        if problem := standard_problem(op_type, self.opset, on, len(inputs), attributes):
+            raise DeclinedError(problem)
+        if not has_kernel(op_type, self.opset, on) and not (on == "bfloat16" and self.computes_in_bfloat16):
+            raise DeclinedError(f"onnxruntime has no {op_type} for {on}")
+        if self.opset < 11 and min(np.ravel(attributes.get("axes", attributes.get("axis", 0)))) < 0:
+            raise DeclinedError("axes count from the end only from opset 11")
         self.drafts.append(Draft(op_type, inputs, attributes))
         return len(self.drafts) - 1
 
     def constant(self, value: Any, dtype: str = "int64") -> int:
-        return self.node("Constant", value=onnx_tensor(np.asarray(value), dtype))
+        value = np.asarray(value)
+        if self.opset < 9 and not is_float(dtype) and np.all(np.abs(value.astype(float)) < 2**53):
+            # A Constant holds only floats there.
+            return self.node("Cast", self.constant(value, "float64"), on="float64", to=ONNX_TYPES[dtype])
+        return self.node("Constant", on=dtype, value=onnx_tensor(value, dtype))
 
     def sizes(self, dims: Sequence[Dim]) -> Any:
         """A vector of sizes. Those that are not known are read from the graph."""
@@ -109,7 +107,7 @@ class _OnnxWriter:
 
     def with_axes(self, op_type: str, x: Any, axes: Sequence[int], **more: Any) -> int:
         """Axes were an attribute before they became an operand."""
-        if "axes" in defs.get_schema(op_type, self.opset).attributes:
+        if has_attribute(op_type, self.opset, "axes"):
             return self.node(op_type, x, axes=list(axes), **more)
         return self.node(op_type, x, self.constant(axes), **more)
 
@@ -135,6 +133,8 @@ class _OnnxWriter:
         op_type = (ONNX_INTEGER.get(op) if on in INTEGER_TYPES else None) or ONNX_ELEMENTWISE.get(op)
         if op_type is None:
             raise DeclinedError(f"ONNX has no {op} on {on}")
+        if op_type in ("Min", "Max") and self.opset < 8 and not same_shape(*(arg.shape for arg in expr.args)):
+            raise DeclinedError("Min and Max broadcast only from opset 8")
         return self.node(op_type, *self.operands(expr), on=on)
 
     def _reduction(self, expr: Expr) -> Any:
@@ -177,7 +177,7 @@ class _OnnxWriter:
 
     def _write_clip(self, expr: Expr) -> Any:
         x, low, high = expr.args
-        if low.shape == high.shape == () and self.opset >= 11:
+        if low.shape == high.shape == () and has_kernel("Clip", self.opset, expr.dtype) and self.opset >= 11:
             return self.node("Clip", *self.operands(expr), on=expr.dtype)
         if expr is self.step.result and self.step.root.op == "minimum":
             raise DeclinedError("Clip takes scalar bounds, so nothing would change")
@@ -252,6 +252,8 @@ class _OnnxWriter:
         return self.node("Slice", x, *map(self.constant, parts)) if axes else x
 
     def _write_take(self, expr: Expr) -> Any:
+        if self.opset < 11 and not at_most(0, expr.sizes[0] or 0):
+            raise DeclinedError("positions count from the end only from opset 11")
         return self.node("Gather", *self.operands(expr), self.scalar_size(expr.sizes[0]), axis=axes_of(expr)[0])
 
     def _write_pad(self, expr: Expr) -> Any:

@@ -70,6 +70,8 @@ def _is_dead(node: Any) -> bool:
 
 
 def _ir_constant(tensor: Any) -> Expr:
+    if isinstance(tensor, ir.ExternalTensor) and not tensor.base_dir:
+        raise DeclinedError("its folder is not known, and a file of that name in the current one may be another's")
     try:
         return onnx_constant(tensor.numpy(), onnx_type_name(int(tensor.dtype)))
     except (OSError, ValueError):
