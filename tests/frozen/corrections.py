@@ -1,7 +1,12 @@
 """What the first release recorded wrongly. Nothing else that is frozen may weaken."""
 
 # "RULESET RULE": the claims of its lock entry that were withdrawn, spelt as in locks.json, and why they were wrong.
-WITHDRAWN_CLAIMS: dict[str, tuple[list[str], str]] = {}
+WITHDRAWN_CLAIMS: dict[str, tuple[list[str], str]] = {
+    "systemml systemml/pow-1x1-to-scalar": (
+        ["float16", "bfloat16", "float32", "float64"],
+        "NumPy takes `sqrt` or `x * x` for a scalar exponent, and `pow` for an array of one element",
+    ),
+}
 
 # "RULESET RULE": why the rule of that name had to be restated, which gave it another id and other evidence.
 RESTATED_RULES: dict[str, str] = {}

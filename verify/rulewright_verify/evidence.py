@@ -17,6 +17,7 @@ from rulewright.ops.build import inline
 from rulewright.rewrite.gain import gain
 from rulewright.rules.lock import Direction, Entry
 from rulewright.rules.policy import in_type, mentions_domain
+from rulewright.rules.powers import could_confuse
 from rulewright.rules.rule import Rule
 from rulewright_verify import workers
 from rulewright_verify.decide import decide, guarded_prove
@@ -55,6 +56,7 @@ def lock_entry(
     verdict = decide(rule, budget, recheck=QUICK)
     text = str(replace(rule, name=""))
     entry = Entry(rule.id, rule.name, text, verdict.status, verdict.scope or verdict.reason, SOLVER)
+    entry = msgspec.structs.replace(entry, powers_apart=could_confuse(rule))
     if verdict.status != "proved":
         return entry
     cautious = Direction(floats=UNMEASURED if rule.domain is REAL else None)

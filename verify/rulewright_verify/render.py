@@ -24,6 +24,9 @@ _KINDS = {
 def render(verdict: Verdict, explain: bool = False) -> str:
     rule = verdict.rule
     lines = [f"assumed: {', '.join(rule.assumptions)}"] if rule.assumptions else []
+    for size in rule.sizes:
+        if size.name in rule.assumed:
+            lines.append(f"`{size.name}` is taken for one size from 0 up, not for a whole shape or a negative index")
     lines += [f"scope: {verdict.scope}"] if verdict.scope else []
     if verdict.counterexample:
         lines += _counterexample(rule, verdict.counterexample)

@@ -54,7 +54,7 @@ def _insist_on_proofs(locked: LockedRuleset) -> None:
     (rule, entry), path = lacking[0], locked.ruleset.path
     why = f"it is {entry.status}" if entry else "the lock does not cover it" if locked.lock else "there is no lock"
     others = f", nor have {len(lacking) - 1} more" if len(lacking) > 1 else ""
-    fix = "correct or remove it" if entry else f"run `rulewright lock {path or 'FILE'}`"
+    fix = "correct or remove it" if entry and entry.status != "unknown" else f"run `rulewright lock {path or 'FILE'}`"
     raise RulewrightError(
         f"the rule `{rule.name or rule.head()}` has no proof ({why}){others}",
         f"{fix}, or ask for unproved rules with --unproved or unproved=True",

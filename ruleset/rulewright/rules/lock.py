@@ -47,7 +47,10 @@ class Direction(_Record, frozen=True):
 
 
 class Entry(_Record, frozen=True):
-    """The verdict on one rule. `directions` runs forward, then backward for `<=>`."""
+    """The verdict on one rule. `directions` runs forward, then backward for `<=>`.
+
+    `powers_apart`: the rule has float powers that NumPy computes in different ways, and its proofs kept them apart.
+    """
 
     id: str
     name: str
@@ -56,6 +59,7 @@ class Entry(_Record, frozen=True):
     scope: str
     solver: str
     directions: tuple[Direction, ...] = ()
+    powers_apart: bool = False
 
 
 def evidence_for(entry: Entry | None, direction: int) -> Direction | None:

@@ -58,7 +58,8 @@ class Rule:
     @property
     def assumptions(self) -> list[str]:
         """The declarations that the parser assumed."""
-        return [declaration(v, self.domain, v.rank is not None) for v in self.variables if v.name in self.assumed]
+        arrays = [declaration(v, self.domain, v.rank is not None) for v in self.variables if v.name in self.assumed]
+        return arrays + [f"{size.name}: size" for size in self.sizes if size.name in self.assumed]
 
     def directions(self) -> tuple[Rule, ...]:
         """The directed rules that this one claims, forward first."""

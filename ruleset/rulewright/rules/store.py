@@ -10,6 +10,7 @@ from pathlib import Path
 from rulewright.errors import Place, RulewrightError, nearest
 from rulewright.files import write_files
 from rulewright.rules.lock import Direction, Entry, Lock, encode_lock, evidence_for, lock_path, read_lock
+from rulewright.rules.powers import trusted
 from rulewright.rules.rule import Rule
 from rulewright.rules.ruleset import Ruleset, read_rules
 
@@ -26,7 +27,9 @@ class LockedRuleset:
     def entries(self) -> Iterator[tuple[Rule, Entry | None]]:
         """Each rule with the lock's entry for exactly that rule."""
         by_id = self.lock.by_id() if self.lock else {}
-        return ((rule, by_id.get(rule.id)) for rule in self.ruleset.rules)
+        for rule in self.ruleset.rules:
+            entry = by_id.get(rule.id)
+            yield rule, entry and trusted(rule, entry)
 
     def directed(self) -> Iterator[tuple[Rule, Direction | None]]:
         """Each direction of each rule, with its evidence, or None if it is not proved."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -42,6 +42,10 @@ class Names:
         declared = self.arrays.get(name, Declaration())
         return var(name, declared.dtype or domain, declared.shape, declared.const)
 
+    def dims(self) -> list[Term]:
+        """The sizes and runs that the arrays' shapes name."""
+        return [dim for declared in self.arrays.values() for dim in declared.shape or () if isinstance(dim, Term)]
+
 
 def split_clauses(tokens: Sequence[Token]) -> tuple[Sequence[Token], dict[str, Sequence[Token]]]:
     """What stands before the clauses, and each clause by its keyword."""
@@ -68,7 +72,8 @@ def read_dtype(tokens: Sequence[Token]) -> DType:
         raise error.at(tokens[0].place) from None
 
 
-def read_declarations(tokens: Sequence[Token]) -> Names:
+def read_declarations(tokens: Sequence[Token], used: Collection[str] | None = None) -> Names:
+    """What a `for` clause declares. An array that is not among the names `used` is checked, and then left out."""
     names = Names()
     places: dict[str, Place] = {}
     for part in filter(None, split(tokens, ",")):
@@ -86,11 +91,16 @@ def read_declarations(tokens: Sequence[Token]) -> Names:
         else:
             shape = _read_shape(head[1:]) if head[1:] else None
             names.arrays[name] = Declaration(shape, read_dtype(typed[0]) if typed else None, const)
-    _collect_sizes(names, places)
+    _check_dims(names, places)
+    if used is not None:
+        _check_runs(names, used)
+        names.arrays = {name: declared for name, declared in names.arrays.items() if name in used}
+    # An index that is also the size of an axis cannot be negative.
+    names.sizes.update({dim.name: dim for dim in names.dims() if not sizes.is_run(dim)})
     return names
 
 
-def _collect_sizes(names: Names, places: dict[str, Place]) -> None:
+def _check_dims(names: Names, places: dict[str, Place]) -> None:
     in_shapes: dict[str, Term] = {}
     for array, declared in names.arrays.items():
         for dim in declared.shape or ():
@@ -101,17 +111,15 @@ def _collect_sizes(names: Names, places: dict[str, Place]) -> None:
             taken = dim.name in names.arrays and not own_run and not _owns_run(names, dim)
             if taken or in_shapes.setdefault(dim.name, dim) is not dim:
                 raise RulewrightError(f"`{dim.name}` names two different things", "rename one", places[array])
-    # An index that is also the size of an axis cannot be negative.
-    names.sizes.update({name: dim for name, dim in in_shapes.items() if not sizes.is_run(dim)})
 
 
 def _owns_run(names: Names, dim: Term) -> bool:
     return sizes.is_run(dim) and dim in (names.arrays[dim.name].shape or ())
 
 
-def check_runs(names: Names, used: Iterable[str]) -> None:
+def _check_runs(names: Names, used: Iterable[str]) -> None:
     """An array with no declared shape is `x[*x]`, so a run of its name elsewhere would silently tie the two shapes."""
-    runs = {d.name for a in names.arrays.values() for d in a.shape or () if isinstance(d, Term) and sizes.is_run(d)}
+    runs = {dim.name for dim in names.dims() if sizes.is_run(dim)}
     for name in sorted(runs.intersection(used) - names.arrays.keys()):
         raise RulewrightError(f"`{name}` is a run of axes, not a value or a size", "rename one of them")
 
@@ -147,7 +155,14 @@ def _read_dim(tokens: Sequence[Token]) -> Dim:
     raise RulewrightError("cannot read this size", remedy, first.place)
 
 
-def classify(names: Names, trees: Iterable[Node], domain: DType, parameters: Iterable[str] = ()) -> None:
+def used_names(trees: Sequence[Node]) -> set[str]:
+    """The names that stand for arrays or sizes. The `half` of `cast(x, half)` does not."""
+    nodes = [node for tree in trees for node in tree.walk()]
+    types = {arguments(node).get("dtype") for node in nodes if node.kind == "call"}
+    return {node.text for node in nodes if node.kind == "name" and node not in types}
+
+
+def classify(names: Names, trees: Sequence[Node], domain: DType, parameters: Iterable[str] = ()) -> None:
     """Decide from their use which undeclared names are sizes, indices and conditions."""
     known = {*names.arrays, *names.sizes, *RESERVED, *parameters}
     in_shapes: list[Node] = []
@@ -163,9 +178,13 @@ def classify(names: Names, trees: Iterable[Node], domain: DType, parameters: Ite
             in_shapes += [child for param, child in given.items() if param in SIZE_PARAMETERS]
             in_bounds += [child for param, child in given.items() if param in INDEX_PARAMETERS]
             conditions += [given["condition"]] if "condition" in given else []
+    # A name that is a whole shape might be meant as one, and a bound might be meant to be negative.
+    doubtful = {*(node.text for node in in_shapes if node.kind == "name"), *_names_in(in_bounds)}
     for leaf, places in ((sizes.size, in_shapes), (sizes.index, in_bounds)):
         for name in _names_in(places):
             if name not in known:
+                if leaf is sizes.size and name in doubtful:
+                    names.assumed[name] = None
                 known.add(name)
                 names.sizes[name] = leaf(name)
     while conditions:
@@ -178,11 +197,11 @@ def classify(names: Names, trees: Iterable[Node], domain: DType, parameters: Ite
 
 
 def _names_in(nodes: list[Node]) -> list[str]:
-    found = []
-    while nodes:
-        node = nodes.pop()
+    found, pending = [], list(nodes)
+    while pending:
+        node = pending.pop()
         if node.kind == "name":
             found.append(node.text)
         elif not (node.kind == "call" and node.text in ("shape", "ndim", "len")):
-            nodes += node.children
+            pending += node.children
     return found

@@ -12,12 +12,11 @@ from rulewright.ir.dtypes import FLOAT64, INTEGER, WEAK, DType, find_dtype
 from rulewright.ir.term import Function, size_names, variables
 from rulewright.syntax.clauses import (
     Declaration,
-    Names,
     check_name,
-    check_runs,
     classify,
     read_declarations,
     split_clauses,
+    used_names,
 )
 from rulewright.syntax.elaborate import Elaborator
 from rulewright.syntax.signatures import SIGNATURES
@@ -134,8 +133,7 @@ class Definitions:
             raise RulewrightError(
                 f"`{name}` takes {len(params)} argument{'s' * (len(params) != 1)}, not {len(given)}", usage
             )
-        names: Names = read_declarations(definition.declarations)
-        check_runs(names, params)
+        names = read_declarations(definition.declarations, {*params, *used_names([definition.body])})
         classify(names, [definition.body], domain, params)
         for param, dtype in zip(params, given, strict=True):
             if param in names.sizes:

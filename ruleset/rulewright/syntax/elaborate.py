@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import reduce
@@ -20,10 +20,20 @@ from rulewright.ir.term import Function, Term, literal, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import NONE, apply, call, cast, requirements
 from rulewright.syntax.clauses import RESERVED, Names
+from rulewright.syntax.conversions import before_conversion, is_float_text
 from rulewright.syntax.magnitude import Magnitudes
 from rulewright.syntax.tokens import number_value
 from rulewright.syntax.tree import Node, arguments
-from rulewright.syntax.weak import as_size, is_complemented, mentions_size, settle, unify, weak_number
+from rulewright.syntax.weak import (
+    SQUARING,
+    as_size,
+    holds_two,
+    is_complemented,
+    mentions_size,
+    settle,
+    unify,
+    weak_number,
+)
 
 
 class ShapeOf(NamedTuple):
@@ -150,8 +160,10 @@ class Elaborator:
             term = settle(term, INTEGER, REAL)
         # `~1` is -2, which is true. Only in the domain `bool` does it mean `~True`.
         is_number = self.domain is not BOOL and is_complemented(term)
-        choices = (self.domain if self.domain.is_integral else INTEGER,) if is_number else (BOOL, self.domain.counting)
-        term = settle(term, *choices)
+        if not is_number:
+            with suppress(RulewrightError):
+                term = settle(term, BOOL)
+        term = before_conversion(term, node, BOOL, self.domain.counting, self._magnitudes)
         if term.dtype is not BOOL:
             term = apply("ne", term, literal(0, term.dtype))
             _check_unbounded(term, node)
@@ -274,6 +286,8 @@ class Elaborator:
                 f"the second argument of `{op}` is an axis", f"for two arrays, write `{op}imum(x, y)`"
             )
         operand = self.truth(given["x"]) if op in ("any", "all") else self.term(given["x"])
+        if op == "nnz":
+            operand = before_conversion(operand, given["x"], BOOL, self.domain, self._magnitudes)
         dtype = self.domain.counting if op == "nnz" else None
         return self.operation(op, [operand], axis=self.axes(given["axis"]), keepdims=keep.text == "True", dtype=dtype)
 
@@ -289,24 +303,17 @@ class Elaborator:
         if name == "where":
             return self.operation(name, [self.truth(given["condition"]), self.term(given["x"]), self.term(given["y"])])
         if name == "cast":
-            dtype, operand = self.dtype(given["dtype"], WEAK), self.term(given["x"])
-            if dtype is WEAK:
-                raise RulewrightError("`cast` lacks its type", "write one such as `float32`")
-            # `cast(0.1, float32)` is how a literal or a size is given a type of its own.
-            if operand.dtype is WEAK and operand.op in ("literal", "cast") and not self._overflows(given["x"], dtype):
-                operand = settle(operand, dtype, self.domain.counting)
-                if operand.dtype is dtype:
-                    return operand
-            return apply("cast", settle(operand, self.domain, self.domain.counting), dtype=dtype)
+            return self._cast(given["x"], self.dtype(given["dtype"], WEAK))
         if name.startswith("logical_"):
             return apply(name.removeprefix("logical_"), *map(self.truth, given.values()))
         if name == "square":
-            return self.operation("pow", [self.term(given["x"]), weak_number(Fraction(2))])
+            x, two = unify(OPS["pow"], [self.term(given["x"]), SQUARING], self.domain)
+            return apply("pow", x, two) if holds_two(x.dtype) else apply("mul", x, x)
         if name == "reciprocal":
             return self.operation("div", [weak_number(Fraction(1)), self.term(given["x"])])
         if name == "neg" and (written := _under_signs(given["x"])).kind == "number" and self.term(written).value == 0:
             # As in Python, -0 is zero and -0.0 is not.
-            if not _is_float_text(written):
+            if not is_float_text(written):
                 return self.term(written)
             if written is given["x"]:
                 return weak_number(-0.0)
@@ -316,9 +323,33 @@ class Elaborator:
             return self.operation(name, [self.term(child) for child in given.values()])
         return None
 
+    def _cast(self, node: Node, dtype: DType) -> Term:
+        if dtype is WEAK:
+            raise RulewrightError("`cast` lacks its type", "write one such as `float32`")
+        operand = self.term(node)
+        # `cast(0.1, float32)` is how a literal or a size is given a type of its own.
+        is_size = operand.op == "cast" and dtype is not BOOL
+        if operand.dtype is WEAK and (is_size or (operand.op == "literal" and not self._overflows(node, dtype))):
+            with suppress(RulewrightError):
+                return settle(operand, dtype)
+        # A lone number that is not a bool is a count in the domain `bool`.
+        domain = self.domain if operand.args else self.domain.counting
+        return apply("cast", before_conversion(operand, node, dtype, domain, self._magnitudes), dtype=dtype)
+
+    def _fill(self, node: Node, dtype: DType) -> Term:
+        """The value of `full`, converted if a type is given."""
+        value = self.term(node)
+        if dtype is WEAK:
+            return value
+        if value.dtype is WEAK and value.op in ("literal", "cast"):
+            return settle(value, dtype)
+        if value.dtype is WEAK and dtype is BOOL:
+            return self.truth(node)
+        return cast(before_conversion(value, node, dtype, dtype, self._magnitudes), dtype)
+
     def _overflows(self, node: Node, dtype: DType) -> bool:
         """Whether a number such as `300.0` is beyond an integer type. Its cast has no value, whereas `300` wraps."""
-        if not dtype.is_word or not _is_float_text(_under_signs(node)):
+        if not dtype.is_word or not is_float_text(_under_signs(node)):
             return False
         return not dtype.lowest <= self.term(node).value <= dtype.highest
 
@@ -327,8 +358,7 @@ class Elaborator:
             case "zeros" | "ones":
                 return self._filled(given["shape"], literal(name == "ones", self.dtype(given["dtype"], self.domain)))
             case "full":
-                value, dtype = self.term(given["value"]), self.dtype(given["dtype"], WEAK)
-                return self._filled(given["shape"], value if dtype is WEAK else cast(settle(value, dtype), dtype))
+                return self._filled(given["shape"], self._fill(given["value"], self.dtype(given["dtype"], WEAK)))
             case "eye":
                 rows = as_size(self.term(given["rows"]))
                 columns = rows if given["columns"].kind == "none" else self.size(given["columns"])
@@ -417,10 +447,6 @@ def _under_signs(node: Node) -> Node:
     while node.kind == "call" and node.text == "neg":
         [node] = node.children
     return node
-
-
-def _is_float_text(node: Node) -> bool:
-    return node.kind == "number" and bool(re.fullmatch(r"[\d_]*[.eE].*", node.text))
 
 
 def _is_no_axis(term: Term) -> bool:

@@ -42,7 +42,8 @@ class Magnitudes:
             _check_bits(_bits(value))
             self._values[term] = value
 
-    def _known(self, term: Term) -> Fraction | None:
+    def known(self, term: Term) -> Fraction | None:
+        """The exact value of a constant that was checked, if it could be followed."""
         if term.op == "literal":
             return Fraction(term.value) if not isinstance(term.value, float) or math.isfinite(term.value) else None
         return self._values.get(term)
@@ -50,7 +51,7 @@ class Magnitudes:
     def _constant(self, term: Term) -> Fraction | None:
         if not term.args or term.op in SIZE_LEAVES or term.dtype.is_word or term.dtype.is_float:
             return None
-        a, b = self._known(term.args[0]), self._known(term.args[-1])
+        a, b = self.known(term.args[0]), self.known(term.args[-1])
         if term.op in ("pow", "shl") and b is not None and abs(b) > limits.POWER:
             what = "exponent" if term.op == "pow" else "shift count"
             raise RulewrightError(f"the {what} is beyond {limits.POWER}", "use a smaller one, or a variable")

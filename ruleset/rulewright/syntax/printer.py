@@ -74,9 +74,9 @@ class _Printer:
         if weak and record.result == "same" and "weak" in record.accepts and not _is_named_constant(node):
             return _Forms(self._compose(node, pin=False), self._compose(node, pin=True), True, sized)
         default = INTEGER if sized and record.result == "bool" else self.domain
-        # In `cast(1, int8)` the literal would take the target's type.
-        absorbed = node.op == "cast" and weak and group[0].op in ("literal", "cast", *SIZE_LEAVES)
-        written = self._compose(node, pin=weak and (absorbed or group[0].dtype is not default))
+        # Under a conversion, as in `cast(1 + 2, int8)`, literals do not fall to the domain.
+        is_converted = node.op in ("cast", "nnz")
+        written = self._compose(node, pin=weak and (is_converted or group[0].dtype is not default))
         return _Forms(written, written)
 
     def _size_leaf(self, size: Term) -> str:

@@ -11,7 +11,7 @@ from rulewright.errors import Place, RulewrightError
 from rulewright.ir import sizes
 from rulewright.ir.dtypes import REAL, WEAK, DType
 from rulewright.ir.term import Term
-from rulewright.syntax.clauses import Declaration, Names, check_runs, classify, read_declarations, read_dtype
+from rulewright.syntax.clauses import Declaration, Names, classify, read_declarations, read_dtype, used_names
 from rulewright.syntax.definitions import Definitions
 from rulewright.syntax.elaborate import Elaborator
 from rulewright.syntax.ranks import usual_ranks
@@ -22,7 +22,7 @@ from rulewright.syntax.weak import settle
 
 @dataclass(frozen=True)
 class Statement:
-    """Typed expressions. `assumed` names the variables whose rank or type was assumed, not declared."""
+    """Typed expressions. `assumed` has the names whose rank, type or kind was assumed, not declared."""
 
     sides: tuple[Term, ...]
     guard: Term | None
@@ -38,13 +38,12 @@ def read_statement(
 ) -> Statement:
     """Type each side (its tokens, and the place to blame if there are none) under the clauses."""
     domain = read_dtype(clauses["in"]) if "in" in clauses else domain
-    names = read_declarations(clauses.get("for", ()))
     trees = [definitions.parse(tokens, place) for tokens, place in sides]
     guard = definitions.parse(clauses["if"], clauses["if"][0].place) if "if" in clauses else None
     every = [*trees, guard] if guard else trees
-    used = {node.text for tree in every for node in tree.walk() if node.kind == "name"}
+    used = used_names(every)
     try:
-        check_runs(names, used)
+        names = read_declarations(clauses.get("for", ()), used)
     except RulewrightError as error:
         raise error.at(trees[0].place) from None
     classify(names, every, domain)
@@ -68,7 +67,7 @@ def _terms(elaborator: Elaborator, trees: list[Node], guard: Node | None) -> lis
 
 
 def _assume_ranks(names: Names, ranks: dict[Term, int], used: set[str], place: Place) -> None:
-    taken = {*used, *names.sizes, *names.arrays}
+    taken = {*used, *names.sizes, *names.arrays, *(dim.name for dim in names.dims())}
     for leaf, rank in ranks.items():
         declared = names.arrays.get(leaf.name, Declaration())
         if declared.shape is None:

@@ -7,6 +7,7 @@ alone. It takes the type of the first typed neighbour that it meets.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from fractions import Fraction
 
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL, WEAK, DType
@@ -14,8 +15,11 @@ from rulewright.ir.numbers import Number
 from rulewright.ir.shapes import SIZE_LEAVES, SIZE_OPS
 from rulewright.ir.term import Attrs, Term, intern, walk
 from rulewright.ops import Op
-from rulewright.ops.build import cast, retype
+from rulewright.ops.build import apply, cast, retype, transform
 from rulewright.syntax.magnitude import check_size
+
+# The exponent of `square`. It is kept apart from a written 2, which wraps in a type that is too narrow for it.
+SQUARING = intern("literal", (), Attrs("square", WEAK, data=Fraction(2)), WEAK)
 
 
 def weak_number(value: Number) -> Term:
@@ -31,20 +35,37 @@ def settle(term: Term, *choices: DType) -> Term:
         if dtype is BOOL and mentions_size(term):
             continue
         try:
-            return retype(term, WEAK, dtype)
+            return _typed(term, dtype)
         except RulewrightError:
             continue
-    return retype(term, WEAK, choices[-1])
+    return _typed(term, choices[-1])
+
+
+def _typed(term: Term, dtype: DType) -> Term:
+    def multiplied(node: Term) -> Term:
+        is_square = node.op == "pow" and node.args[1] is SQUARING
+        return apply("mul", node.args[0], node.args[0]) if is_square else node
+
+    return retype(term if holds_two(dtype) else transform(term, multiplied), WEAK, dtype)
+
+
+def holds_two(dtype: DType) -> bool:
+    return not dtype.is_word or dtype.highest >= 2
+
+
+def weak_nodes(term: Term) -> list[Term]:
+    """The nodes that take their type together with `term`."""
+    return [node for node in walk(term, stop=lambda n: n.dtype is not WEAK) if node.dtype is WEAK]
 
 
 def mentions_size(term: Term) -> bool:
     """Whether a size is used as a value in the weak part of a term."""
-    return any(node.op == "cast" and node.dtype is WEAK for node in walk(term, stop=lambda n: n.dtype is not WEAK))
+    return any(node.op == "cast" for node in weak_nodes(term))
 
 
 def is_complemented(term: Term) -> bool:
     """Whether `~` is applied in the weak part of a term."""
-    return any(node.op == "not" and node.dtype is WEAK for node in walk(term, stop=lambda n: n.dtype is not WEAK))
+    return any(node.op == "not" for node in weak_nodes(term))
 
 
 def unify(op: Op, group: Sequence[Term], domain: DType) -> list[Term]:

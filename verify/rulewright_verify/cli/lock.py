@@ -11,6 +11,7 @@ from rulewright.cli.run import BAD_INPUT, FAILED, OK, UNDECIDED, positive, repor
 from rulewright.errors import RulewrightError
 from rulewright.rules.diff import claims
 from rulewright.rules.lock import Entry, Lock, lock_path
+from rulewright.rules.powers import trusted
 from rulewright.rules.ruleset import Ruleset
 from rulewright.rules.store import load, save_lock
 from rulewright_verify.cli.verify import exit_code, tally
@@ -86,6 +87,8 @@ def mismatches(ruleset: Ruleset, lock: Lock | None) -> list[str]:
         return ["there is no lock"]
     known, ids = lock.by_id(), {rule.id for rule in ruleset.rules}
     problems = [f"not in the lock: {rule}" for rule in ruleset.rules if rule.id not in known]
+    locked = [(rule, known[rule.id]) for rule in ruleset.rules if rule.id in known]
+    problems += [f"its evidence is withdrawn: {rule}" for rule, entry in locked if trusted(rule, entry) != entry]
     problems += [f"no longer in the file: {entry.name or entry.rule}" for entry in lock.entries if entry.id not in ids]
     if ruleset.name and (lock.ruleset, lock.version) != (ruleset.name, ruleset.version):
         problems.append(f"the lock is for `{lock.ruleset} {lock.version}`, not `{ruleset.name} {ruleset.version}`")

@@ -149,6 +149,11 @@ def _float_product(op: str, x: Term, y: Term) -> Term:
     return neg(value) if minus != other_minus else value
 
 
+def _float_power(x: Term, y: Term, *way: Term) -> Term:
+    """`way` is the operand that `keep_apart` adds, so that each way of computing a power is a function of its own."""
+    return _float_product("mul", x, x) if logic.is_number(y, 2) and not way else call("pow", x, y, *way)
+
+
 def _float_abs(x: Term) -> Term:
     x = _unsigned(x)[0]
     return x if x.op in ("abs", "literal") else call("abs", x)
@@ -212,7 +217,7 @@ MEANINGS: dict[str, dict[str, _Meaning]] = {
         "mul": lambda x, y: _float_product("mul", x, y),
         "div": lambda x, y: _float_product("div", x, y),
         "tdiv": lambda x, y: call("trunc", _float_product("div", x, y)),
-        "pow": lambda x, y: _float_product("mul", x, x) if logic.is_number(y, 2) else call("pow", x, y),
+        "pow": _float_power,
         "abs": _float_abs,
         "isnan": is_nan,
         "isfinite": is_finite,

@@ -15,6 +15,7 @@ from rulewright.ir.term import Term, literal, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import apply
 from rulewright.ops.expand import expand
+from rulewright.rules.powers import keep_apart
 from rulewright.rules.rule import Rule
 from rulewright_verify.prove.batches import runs_of
 from rulewright_verify.prove.bounded import holds_up_to, is_within, values_up_to
@@ -165,7 +166,7 @@ def prove(
     With `undefined`, the variables may hold undefined elements. `flags` are fast-math assumptions: `nnan`, `ninf` and
     `nsz`. With `bounded`, a rule that is not proved is tried at small sizes and ranks.
     """
-    solver, problem = Solver(budget), Problem.of(assuming(rule, flags) if flags else rule)
+    solver, problem = Solver(budget), Problem.of(keep_apart(assuming(rule, flags) if flags else rule))
     options = undefined, "nsz" in flags and rule.left.dtype.is_float
     failures: list[Failure] = []
     reason, best = "the rule is too large for the provers", None
