@@ -133,7 +133,7 @@ def _plan(
     space = spec if isinstance(spec, Spec) else load_spec(spec)
     most = min(size or space.size or DEFAULT_SIZE, MOST_SIZE)
     if space.is_elementwise:
-        from rulewright_miner.scalar.search import search
+        from rulewright_miner.scalar.rounds import search
     else:
         from rulewright_miner.arrays import search
     origin = f"Mined from the spec `{space.name}` at size {most}{beyond}."

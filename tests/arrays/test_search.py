@@ -9,7 +9,7 @@ from rulewright.errors import RulewrightError
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.store import load
 from rulewright_miner import mine
-from rulewright_miner.arrays import derives, ledger, mining
+from rulewright_miner.arrays import derives, mining, proving
 from rulewright_miner.arrays.judge import has_idle_variable
 from rulewright_miner.spec import parse_spec
 from rulewright_verify.evidence import lock_entry
@@ -21,7 +21,7 @@ PRODUCTS = 'variables = ["A[m, n]", "B[m, n]"]\noperators = ["@", "sum", "sum(x,
 def mined(spec, size):
     """The rules are proved, but spared the evidence about other types, which takes most of a search's time."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ledger, "_entry", partial(lock_entry, exact=False, risk=False, also_in=False))
+        patch.setattr(proving, "_entry", partial(lock_entry, exact=False, risk=False, also_in=False))
         return mine(parse_spec(spec), size)
 
 

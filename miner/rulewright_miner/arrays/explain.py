@@ -1,9 +1,4 @@
-"""Which equalities in a layer follow at a glance from rules already chosen.
-
-Each rule is matched against the whole layer with array joins, and the nodes that it connects are united. What stays
-apart within a class is a candidate. A union is made only within a class, so a careless match can hide a rule but can
-never suggest a false one.
-"""
+"""Explaining a space's equalities by identities whose leaves have shapes."""
 
 from __future__ import annotations
 
@@ -13,160 +8,135 @@ from typing import NamedTuple
 import numpy as np
 
 from rulewright.ir.term import Term
-from rulewright_miner.arrays.space import LEAF, SPECIAL, Space, Tree
-from rulewright_miner.nodes import ID, Index, Ints, Lookup, Mask, Nodes, keys, merge, spread
+from rulewright_miner.arrays.space import LEAF, SPECIAL, Form, Space
+from rulewright_miner.engine.explanation import Explanation
+from rulewright_miner.engine.matcher import Matcher
+from rulewright_miner.engine.nodes import ID, Index, Ints, Mask, Nodes, keys
+from rulewright_miner.engine.trees import Tree
 
 
-class Pattern(NamedTuple):
-    """An equation between trees. With `any_rank` its leaves match every shape, and with `assumed` it has a guard."""
+class Identity(NamedTuple):
+    """An equation between forms. With `any_rank` its leaves match every shape, and with `assumed` it has a guard."""
 
-    left: Tree
-    right: Tree
+    left: Form
+    right: Form
     any_rank: bool = False
     assumed: bool = False
 
 
-def _variables(tree: Tree) -> set[Term | None]:
-    if tree.op == LEAF:
-        return {tree.leaf} if tree.leaf and tree.leaf.op == "var" else set()
-    return set().union(*map(_variables, tree.args))
+def _variables(form: Form) -> set[Term]:
+    if form.op == LEAF and form.leaf and form.leaf.op == "var":
+        return {form.leaf}
+    return set().union(*map(_variables, form.args))
 
 
-def _directions(patterns: Sequence[Pattern]) -> Iterator[Pattern]:
-    for pattern in patterns:
-        for left, right in ((pattern.left, pattern.right), (pattern.right, pattern.left)):
+def _directions(identities: Sequence[Identity]) -> Iterator[Identity]:
+    for identity in identities:
+        for left, right in ((identity.left, identity.right), (identity.right, identity.left)):
             if left.op >= 0 and _variables(right) <= _variables(left):
-                yield pattern._replace(left=left, right=right)
+                yield identity._replace(left=left, right=right)
 
 
-class Matcher:
-    """Matches a pattern at given nodes. Below them it looks only at `members`."""
+class ShapedExplanation(Explanation):
+    """The nodes of a space, of which those below `size` count as united already. Rules look inside `inner` nodes."""
 
-    def __init__(self, space: Space, members: Mask) -> None:
-        self._space = space
-        rows = np.flatnonzero(members & (space.nodes["op"] >= 0))
-        classes = int(space.kids.max()) + 1
-        rows = rows[space.nodes["owner"][rows] < classes]
-        nodes = Nodes(space.nodes["op"][rows], space.kids[rows], space.nodes["owner"][rows])
-        self._index = Index(nodes, classes, len(space.operators))
-        self._firsts = space.nodes[space.first[:classes]]
-        self._fitting: dict[tuple[Tree, bool, bool], Mask] = {}
+    def __init__(self, space: Space, size: int, inner: Mask) -> None:
+        self._space, self._op = space, space.nodes["op"].copy()
+        owner, operand_classes = space.nodes["owner"].copy(), int(space.kids.max()) + 1
+        rows = np.flatnonzero(inner & (self._op >= 0) & (owner < operand_classes))
+        index = Index(self._nodes(rows)._replace(owner=owner[rows]), operand_classes, len(space.operators))
+        super().__init__(self._nodes(np.flatnonzero(self._op >= 0)), index, owner, space.first)
+        self.parent = np.where(space.nodes["size"] < size, self._head, self.parent)
+        self._firsts = space.nodes[space.first[:operand_classes]]
+        self._arity = np.array([operator.arity for operator in space.operators])
+        self._constants = {space.form(row): row for row in np.flatnonzero(self._op < LEAF).tolist()}
+        self._fitting: dict[tuple[Form, bool, bool], Mask] = {}
+        self._roots: dict[int, Ints] = {}
 
-    def matches(self, pattern: Pattern, roots: Ints) -> tuple[Ints, dict[Term | None, Ints]]:
-        """The nodes of `roots`, which have the pattern's top operator, that match, and each variable's class there."""
-        bound: dict[Term | None, Ints] = {}
-        pending = list(zip(pattern.left.args, self._space.kids[roots].T, strict=False))
-        while pending and len(roots):
-            # Tests come before joins, which multiply the rows.
-            pending.sort(key=lambda item: item[0].op < 0)
-            part, classes = pending.pop()
-            below: list[tuple[Tree, Ints]] = []
-            if part.op >= 0:
-                slots = classes * np.intp(self._index.ops) + part.op
-                some = np.flatnonzero(self._index.count[slots])
-                which, member = spread(self._index.start[slots[some]], self._index.count[slots[some]])
-                rows, below = some[which], list(zip(part.args, self._index.kids[member].T, strict=False))
-            elif part.op == LEAF and part.leaf in bound:
-                rows = np.flatnonzero(bound[part.leaf] == classes)
-            else:
-                rows = np.flatnonzero(self._fits(part, pattern)[classes])
-                bound |= {part.leaf: classes} if part.op == LEAF else {}
-            roots, bound = roots[rows], {leaf: found[rows] for leaf, found in bound.items()}
-            pending = [(tree, found[rows]) for tree, found in pending] + below
-        return roots, bound
+    def _nodes(self, rows: Ints) -> Nodes:
+        return Nodes(self._op[rows], self._space.kids[rows], rows.astype(ID))
 
-    def _fits(self, part: Tree, pattern: Pattern) -> Mask:
-        """The classes that a leaf or a constant of a pattern stands for."""
-        key, space, leaf = (part, pattern.any_rank, pattern.assumed), self._space, part.leaf
+    def focus(self, roots: Ints) -> None:
+        """Match at these nodes from now on."""
+        self._roots = {op: roots[self._op[roots] == op] for op in range(len(self._space.operators))}
+
+    def unmatched(self, identities: Sequence[Identity], rows: Ints) -> Ints:
+        """The rows that are no instance of an identity's left side."""
+        lefts = [each._replace(right=each.left) for each in identities if each.left.op >= 0]
+        _, matched, _ = self.rewrites(self._matcher(lefts), self._nodes(rows))
+        return np.asarray(rows[~np.isin(rows, matched)])
+
+    def apply(self, identities: Sequence[Identity]) -> None:
+        """Unite each match with its right side, or if that is too large to be here, with others that share it."""
+        directed = list(_directions(identities))
+        if not directed:
+            return
+        roots = np.concatenate([self._roots[op] for op in {each.left.op for each in directed}])
+        direction, root, result = self.rewrites(self._matcher(directed), self._nodes(roots))
+        # Zeros or ones that are a whole side have the root's shape, so they can only be the leaf that heads its class.
+        uniform = np.array([each.right.op < LEAF for each in directed])[direction]
+        heads = self._head[root[uniform]]
+        result[uniform] = np.where(self._op[heads] < 0, heads, 0)
+        absent = np.flatnonzero(result < 0)
+        absent = absent[np.argsort(result[absent], kind="stable")]
+        shared = np.flatnonzero(result[absent[1:]] == result[absent[:-1]])
+        result[absent] = 0
+        result[absent[shared]] = root[absent[shared + 1]]
+        self.unite(root, result)
+
+    def _resolve(self, op: Ints, kids: Ints, anchor: Ints) -> Ints:
+        """A node that was not enumerated gets a negative number of its own. An `op` of `~row` stands for that row."""
+        classes = self._shown_classes(np.maximum(kids, 0))
+        wanted = keys(op, classes)
+        found = self._lookup.find(wanted)
+        absent = (found == 0) & (np.count_nonzero(classes, axis=1) == self._arity[np.maximum(op, 0)])
+        return np.where(op < 0, ~op, np.where(absent, -np.abs(wanted), found))
+
+    def _matcher(self, directed: Sequence[Identity]) -> Matcher:
+        sides, ranges = [], []
+        for identity in directed:
+            leaves: list[Form] = []
+            sides.append((_with_variables(identity.left, leaves), self._built_from(identity.right, leaves)))
+            ranges.append([self._fits(leaf, identity) for leaf in leaves])
+        sorts = [operator.template.dtype for operator in self._space.operators]
+        return Matcher(sides, sorts, self._space.width, ranges)
+
+    def _built_from(self, form: Form, leaves: list[Form]) -> Tree:
+        """A right side, whose leaves are variables if the left side has them, and otherwise rows."""
+        if form.op >= 0:
+            return form.op, *(self._built_from(arg, leaves) for arg in form.args)
+        if form.op != LEAF:
+            return (~self._constants.get(form, 0),)
+        return leaves.index(form) if form in leaves else (~int(self._first[self._space.class_of(form.leaf)]),)
+
+    def _fits(self, part: Form, identity: Identity) -> Mask:
+        """The classes that a leaf or a constant of an identity stands for."""
+        key, space, leaf = (part, identity.any_rank, identity.assumed), self._space, part.leaf
         if key in self._fitting:
             return self._fitting[key]
         if leaf is None or leaf.op != "var":
-            found = np.arange(len(self._firsts)) == (space.class_of(leaf) if leaf else 0)
+            found = np.arange(len(self._firsts)) == space.class_of(leaf)
         else:
-            suits = [s.dtype is leaf.dtype and (pattern.any_rank or _suits(leaf, s.large)) for s in space.sorts.all]
+            suits = [s.dtype is leaf.dtype and (identity.any_rank or _suits(leaf, s.large)) for s in space.sorts.all]
             found = np.array(suits)[self._firsts["sort"]]
             if part.op != LEAF:
                 found &= self._firsts["op"] == part.op
-            elif pattern.assumed and leaf in (space.world.special or ()):
+            elif identity.assumed and leaf in (space.world.special or ()):
                 found &= (self._firsts["op"] == LEAF) & (self._firsts["marks"] & SPECIAL != 0)
         return self._fitting.setdefault(key, found)
+
+
+def _with_variables(form: Form, leaves: list[Form]) -> Tree:
+    """A left side with a variable for each leaf, which joins `leaves`. Two arrays of zeros or ones may differ."""
+    if form.op >= 0:
+        return form.op, *[_with_variables(arg, leaves) for arg in form.args]
+    if form.op == LEAF and form in leaves:
+        return leaves.index(form)
+    leaves.append(form)
+    return len(leaves) - 1
 
 
 def _suits(leaf: Term, shape: tuple[int, ...]) -> bool:
     return len(shape) == len(leaf.shape) and all(
         isinstance(d, Term) or d == n for d, n in zip(leaf.shape, shape, strict=True)
     )
-
-
-class Explanation:
-    """The sets into which patterns have united the nodes of one size. Smaller ones count as united already."""
-
-    def __init__(self, space: Space, size: int) -> None:
-        self._space, nodes = space, space.nodes
-        self._owner, self._op = nodes["owner"].copy(), nodes["op"].copy()
-        self._head = space.first[self._owner]
-        smaller = nodes["size"] < size
-        self.parent = np.where(smaller, self._head, np.arange(len(nodes), dtype=ID))
-        self._matcher = Matcher(
-            space, smaller & (nodes["size"] == nodes["size"][self._head]) & (self._op[self._head] >= 0)
-        )
-        rows = np.flatnonzero(self._op >= 0).astype(ID)
-        self._lookup = Lookup(Nodes(self._op[rows], space.kids[rows], rows))
-        self._constants = {
-            (int(self._op[n]), space.tree(int(n)).leaf): self._owner[n] for n in np.flatnonzero(self._op < LEAF)
-        }
-        self._roots: dict[int, Ints] = {}
-
-    def is_open(self, nodes: Ints | int) -> Mask:
-        """Whether nodes are still apart from the first of their class."""
-        return np.asarray(self.parent[nodes] != self.parent[self._head[nodes]])
-
-    def focus(self, roots: Ints) -> None:
-        """Match at these nodes from now on."""
-        self._roots = {int(op): roots[self._op[roots] == op] for op in np.unique(self._op[roots])}
-
-    def unite(self, first: Ints, second: Ints) -> None:
-        merge(self.parent, first, second)
-
-    def apply(self, patterns: Sequence[Pattern]) -> None:
-        """Unite each match with its right side, or if that is too large to be here, with others that share it."""
-        pairs: list[tuple[Ints, Ints]] = []
-        beyond: list[tuple[Ints, Ints]] = []
-        for pattern in _directions(patterns):
-            roots, bound = self._matcher.matches(pattern, self._roots.get(pattern.left.op, np.zeros(0, ID)))
-            if not len(roots):
-                continue
-            if pattern.right.op < LEAF:
-                pairs.append((roots, np.where(self._op[self._head[roots]] < 0, self._head[roots], 0)))
-            elif pattern.right.op == LEAF:
-                pairs.append((roots, self._space.first[self._classes(pattern.right, bound, len(roots))]))
-            else:
-                wanted, whole = self._keys(pattern.right, bound, len(roots))
-                found = self._lookup.find(wanted)
-                pairs.append((roots, found))
-                beyond.append((roots[whole & (found == 0)], wanted[whole & (found == 0)]))
-        if beyond:
-            roots, wanted = map(np.concatenate, zip(*beyond, strict=True))
-            order = np.argsort(wanted)
-            same = np.flatnonzero(wanted[order][1:] == wanted[order][:-1])
-            pairs.append((roots[order[same]], roots[order[same + 1]]))
-        if pairs:
-            first, second = map(np.concatenate, zip(*pairs, strict=True))
-            equal = self._owner[first] == self._owner[second]
-            self.unite(first[equal], second[equal])
-
-    def _keys(self, tree: Tree, bound: dict[Term | None, Ints], count: int) -> tuple[Ints, Mask]:
-        kids = np.zeros((count, self._space.width), ID)
-        for column, arg in enumerate(tree.args):
-            kids[:, column] = self._classes(arg, bound, count)
-        return keys(np.full(count, tree.op), kids), np.asarray(kids[:, : len(tree.args)].all(axis=1))
-
-    def _classes(self, tree: Tree, bound: dict[Term | None, Ints], count: int) -> Ints:
-        """The class of `tree` at each match, or 0 where the rules have not shown it to be in one."""
-        if tree.op >= 0:
-            found = self._lookup.find(self._keys(tree, bound, count)[0])
-            return np.where(self.is_open(found), 0, self._owner[found])
-        if tree.op != LEAF:
-            return np.full(count, self._constants.get((tree.op, tree.leaf), 0))
-        assert tree.leaf is not None
-        return bound[tree.leaf] if tree.leaf in bound else np.full(count, self._space.class_of(tree.leaf))

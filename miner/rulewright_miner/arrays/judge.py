@@ -14,7 +14,7 @@ from rulewright.rewrite.gain import gain
 from rulewright.rules.parse import unbound
 from rulewright.rules.rule import Rule
 from rulewright_miner.arrays.shaping import Shaped, shape, widenings
-from rulewright_miner.arrays.space import LEAF, ZEROS, Space, Tree
+from rulewright_miner.arrays.space import LEAF, ZEROS, Form, Space
 from rulewright_miner.arrays.trial import Trial
 from rulewright_miner.arrays.worlds import SIZE
 from rulewright_miner.operators import Operator
@@ -30,25 +30,25 @@ class Oriented(NamedTuple):
     both: bool
 
 
-def _like(tree: Tree, operand: Term) -> Term:
-    return apply("zeros_like" if tree.op == ZEROS else "ones_like", operand)
+def _like(form: Form, operand: Term) -> Term:
+    return apply("zeros_like" if form.op == ZEROS else "ones_like", operand)
 
 
-def terms_of(left: Tree, right: Tree, operators: Sequence[Operator]) -> tuple[Term, Term] | None:
+def terms_of(left: Form, right: Form, operators: Sequence[Operator]) -> tuple[Term, Term] | None:
     """The two sides, unless the right needs a variable that the left lacks."""
     count = itertools.count()
 
-    def build(tree: Tree, bound: list[Term] | None) -> Term:
-        if tree.op >= 0:
-            return operators[tree.op].apply(*(build(arg, bound) for arg in tree.args))
-        leaf = tree.leaf
+    def build(form: Form, bound: list[Term] | None) -> Term:
+        if form.op >= 0:
+            return operators[form.op].apply(*(build(arg, bound) for arg in form.args))
+        leaf = form.leaf
         assert leaf is not None
-        if tree.op == LEAF:
+        if form.op == LEAF:
             return leaf
         # A constant takes its shape from a variable of its own on the left, and from one of those on the right.
         alike = [each for each in bound or () if (each.dtype, each.shape) == (leaf.dtype, leaf.shape)]
         return _like(
-            tree, min(alike, key=lambda v: v.name) if alike else var(f"!{next(count)}", leaf.dtype, leaf.shape)
+            form, min(alike, key=lambda v: v.name) if alike else var(f"!{next(count)}", leaf.dtype, leaf.shape)
         )
 
     if left.op < 0:
@@ -58,7 +58,7 @@ def terms_of(left: Tree, right: Tree, operators: Sequence[Operator]) -> tuple[Te
     return (first, second) if {*variables(second)} <= {*variables(first)} and first is not second else None
 
 
-def orient(space: Space, left: Tree, right: Tree, domain: DType) -> Oriented | None:
+def orient(space: Space, left: Form, right: Form, domain: DType) -> Oriented | None:
     """The pair at general shapes, if trials there bear it out in some direction."""
     for pair in ((left, right), (right, left)):
         terms = terms_of(*pair, space.operators)

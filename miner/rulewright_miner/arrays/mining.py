@@ -8,14 +8,15 @@ from functools import partial
 import numpy as np
 
 from rulewright.rules.store import LockedRuleset
-from rulewright_miner.arrays.explain import Pattern
-from rulewright_miner.arrays.ledger import Ledger
+from rulewright_miner.arrays.explain import Identity
+from rulewright_miner.arrays.proving import settle, usable_rules
 from rulewright_miner.arrays.selection import Choice, Selection
 from rulewright_miner.arrays.space import CONSTANT, LITERAL, NOUGHT, Space, plan_size
 from rulewright_miner.arrays.worlds import World, worlds
+from rulewright_miner.engine.ledger import Ledger
+from rulewright_miner.engine.nodes import Ints, Mask
 from rulewright_miner.findings import Findings
 from rulewright_miner.jobs import Job
-from rulewright_miner.nodes import Ints, Mask
 from rulewright_miner.spec import Spec
 
 # Above this size only rules that lower the order of the cost are kept. The others are legion, and seldom of use.
@@ -40,9 +41,9 @@ def search(spec: Spec, size: int, job: Job, prior: Sequence[LockedRuleset]) -> F
 
 class _Search:
     def __init__(self, spec: Spec, job: Job, prior: Sequence[LockedRuleset]) -> None:
-        self._spec, self._job, self.ledger = spec, job, Ledger(job, prior)
-        self._prior = tuple(self.ledger.known)
-        self._patterns: list[Pattern] = []
+        self._spec, self._job, self.ledger = spec, job, Ledger(job)
+        self._prior = usable_rules(prior)
+        self._identities: list[Identity] = []
 
     def enumerate(self, world: World) -> Space:
         space = Space(world, self._spec.operators, self._job.check)
@@ -75,13 +76,15 @@ class _Search:
             sparing = space.size >= COMPLETE_SIZE and space.size + 1 == space.world.size
             self._job.check(plan_size(plan) * _BYTES_PER_NODE // (3 if sparing else 1))
             space.grow(plan, (lambda nodes: _uses_first_names(space, nodes)) if sparing else None)
-        self.ledger.count(len(space.nodes) - before)
+        self.ledger.add(terms=len(space.nodes) - before)
 
     def equations(self, space: Space) -> None:
         for size in range(1, space.size + 1):
             self.choose(f"size {size}{space.world.name}", space, partial(Selection.equations, size=size))
             if size == 1 and not space.world.name:
-                self.choose("shortcuts", space, partial(Selection.shortcuts, rules=self._patterns, prior=self._prior))
+                self.choose(
+                    "shortcuts", space, partial(Selection.shortcuts, earlier=self._identities, prior=self._prior)
+                )
 
     def choose(self, stage: str, space: Space, how: Callable[[Selection], Choice]) -> None:
         def progress(done: int, total: int) -> None:
@@ -89,11 +92,12 @@ class _Search:
             self._job.check()
 
         def select() -> Choice:
-            return how(Selection(space, self._spec.domain, self.ledger.known, self._patterns, progress))
+            known = [*self._prior, *(each.rule for each in self.ledger.findings.proved)]
+            return how(Selection(space, self._spec.domain, known, self._identities, progress))
 
         choice = self._job.stage(f"select {stage}", select)
-        self._patterns += choice.patterns
-        self.ledger.settle(stage, [*choice.rules, *choice.doubtful])
+        self._identities += choice.identities
+        settle(self._job, self.ledger, stage, [*choice.rules, *choice.doubtful])
 
 
 def _uses_first_names(space: Space, nodes: Ints) -> Mask:

@@ -26,10 +26,11 @@ from rulewright_miner.arrays.batch import is_polynomial
 from rulewright_miner.arrays.derivation import Known
 from rulewright_miner.arrays.expressions import Sized, read_workload
 from rulewright_miner.arrays.judge import Oriented, widest
-from rulewright_miner.arrays.ledger import Ledger
+from rulewright_miner.arrays.proving import settle, usable_rules
 from rulewright_miner.arrays.shaping import Shaped, shape
-from rulewright_miner.arrays.space import LEAF, ONES, Space, Tree, plan_size
+from rulewright_miner.arrays.space import LEAF, ONES, Form, Space, plan_size
 from rulewright_miner.arrays.worlds import World, work
+from rulewright_miner.engine.ledger import Ledger
 from rulewright_miner.findings import Findings
 from rulewright_miner.jobs import Job
 from rulewright_miner.operators import Operator, read_operator
@@ -44,15 +45,15 @@ _WORTHWHILE = 0.8
 
 def workload(path: Path, size: int, job: Job, prior: Sequence[LockedRuleset]) -> Findings:
     """Rules that make the expressions in a file cheaper, each building up to `size` new operators on their subterms."""
-    expressions, ledger = read_workload(path), Ledger(job, prior)
-    known = Known(ledger.known) if prior else None
+    expressions, ledger = read_workload(path), Ledger(job)
+    known = Known(usable_rules(prior)) if prior else None
     for sized in expressions:
         steps, terms = job.stage(f"select line {sized.line}", partial(_improve, sized, size, job))
-        ledger.count(terms)
+        ledger.add(terms=terms)
         steps = [(rule, note) for rule, note in steps if not (known and known.gives(rule))]
         if not steps:
             job.note(f"line {sized.line}: no new rule makes it cheaper")
-        ledger.settle(f"line {sized.line}", [rule for rule, _ in steps], [note for _, note in steps])
+        settle(job, ledger, f"line {sized.line}", [rule for rule, _ in steps], [note for _, note in steps])
     return ledger.findings
 
 
@@ -138,23 +139,23 @@ def _cheaper_forms(space: Space, term: Term) -> Iterator[tuple[Term, Term]]:
     _, choice = space.cheapest(space.nodes["work"].astype(float) + 1 + (space.nodes["op"] >= 0))
     found: list[tuple[int, int, int, Term, Term]] = []
     for left in _subterms(term):
-        right = _term(space, space.tree(int(choice[space.class_of(left)]), choice), left)
+        right = _term(space, space.form(int(choice[space.class_of(left)]), choice), left)
         if left.args and right and work(right, large) < _WORTHWHILE * work(left, large):
             saving = work(left, large) - work(right, large)
             found.append((-round(4 * np.log2(saving)), tree_size(left), len(found), left, right))
     return ((left, right) for *_, left, right in sorted(found))
 
 
-def _term(space: Space, tree: Tree, whole: Term | None = None) -> Term | None:
-    """The term of a tree. A constant takes the shape of `whole` at the top, and below it that of a variable."""
-    if tree.op >= 0:
-        args = [found for arg in tree.args if (found := _term(space, arg))]
-        return space.operators[tree.op].apply(*args) if len(args) == len(tree.args) else None
-    if tree.op == LEAF:
-        return tree.leaf
+def _term(space: Space, form: Form, whole: Term | None = None) -> Term | None:
+    """The term of a form. A constant takes the shape of `whole` at the top, and below it that of a variable."""
+    if form.op >= 0:
+        args = [found for arg in form.args if (found := _term(space, arg))]
+        return space.operators[form.op].apply(*args) if len(args) == len(form.args) else None
+    if form.op == LEAF:
+        return form.leaf
     if whole:
-        return apply("ones_like" if tree.op == ONES else "zeros_like", whole)
-    return tree.leaf and full(tree.leaf.shape, int(tree.op == ONES), tree.leaf.dtype)
+        return apply("ones_like" if form.op == ONES else "zeros_like", whole)
+    return form.leaf and full(form.leaf.shape, int(form.op == ONES), form.leaf.dtype)
 
 
 def _generalised(left: Term, right: Term, sized: Sized) -> Shaped | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +12,11 @@ from rulewright.ir.dtypes import DType
 from rulewright.ir.term import tree_size
 from rulewright.rules.rule import Rule
 from rulewright_miner.arrays.derivation import Known
-from rulewright_miner.arrays.explain import Explanation, Matcher, Pattern
+from rulewright_miner.arrays.explain import Identity, ShapedExplanation
 from rulewright_miner.arrays.judge import has_idle_variable, orient, widest
 from rulewright_miner.arrays.shaping import is_narrow
 from rulewright_miner.arrays.space import CONSTANT, LEAF, LITERAL, SPECIAL, Space
-from rulewright_miner.nodes import Ints, Mask
+from rulewright_miner.engine.nodes import Ints, Mask
 from rulewright_miner.operators import is_elementwise
 
 # At the sizes where costs are compared, a ratio above this is a lower order and not a smaller constant.
@@ -25,11 +26,11 @@ _MOST_PARTNERS = 8
 
 
 class Choice(NamedTuple):
-    """`doubtful` rules passed their trials but not a first try at a proof. `patterns` are all that were found true."""
+    """`doubtful` rules passed their trials but not a first try at a proof. `identities` are all the true ones."""
 
     rules: tuple[Rule, ...] = ()
     doubtful: tuple[Rule, ...] = ()
-    patterns: tuple[Pattern, ...] = ()
+    identities: tuple[Identity, ...] = ()
 
 
 class Selection:
@@ -40,20 +41,20 @@ class Selection:
         space: Space,
         domain: DType,
         rules: Sequence[Rule],
-        patterns: Sequence[Pattern],
+        identities: Sequence[Identity],
         progress: Callable[[int, int], None],
     ) -> None:
         self._space, self._domain, self._progress = space, domain, progress
-        self._known, self._earlier = Known(rules), list(patterns)
+        self._known, self._earlier = Known(rules), list(identities)
         self._rules: list[Rule] = []
         self._doubtful: list[Rule] = []
-        self._patterns: list[Pattern] = []
+        self._identities: list[Identity] = []
         self._seen: set[str] = set()
 
     def equations(self, size: int) -> Choice:
         """Rules that derive every equality between terms of up to `size` operators."""
         nodes, first = self._space.nodes, self._space.first
-        explanation = Explanation(self._space, size)
+        explanation = self._explanation(size)
         layer = np.flatnonzero((nodes["size"] == size) & self._relevant())
         queue, heads = layer, nodes[first[nodes["owner"][layer]]]
         if size > _SHORTCUT_SIZE:
@@ -64,11 +65,7 @@ class Selection:
             for node in self._spelt_broadcasts(layer):
                 self._consider(node, first[nodes["owner"][node]], self._known.gives_at_once)
 
-        def roots(queue: Ints) -> Ints:
-            classes = np.zeros(len(first), bool)
-            classes[nodes["owner"][queue]] = True
-            return np.asarray(layer[classes[nodes["owner"][layer]]])
-
+        roots = partial(explanation.in_classes_of, among=layer)
         self._run(explanation, queue, first, explanation.is_open, roots, self._known.gives)
         return self._choice(prune=True)
 
@@ -78,7 +75,7 @@ class Selection:
         least, _ = self._space.cheapest(nodes["work"])
         goal = self._cheapest_terms()
         costly = (least > ORDER * nodes["cost"][goal][nodes["owner"]]) & (nodes["op"] >= 0)
-        explanation = Explanation(self._space, size)
+        explanation = self._explanation(size)
         concerned = np.zeros(len(goal), bool)
         concerned[nodes["owner"][costly]] = True
         cheap = np.flatnonzero(concerned[nodes["owner"]] & ~costly)
@@ -96,11 +93,11 @@ class Selection:
         self._run(explanation, np.flatnonzero(costly), goal, is_open, roots, is_needless)
         return self._choice(prune=True)
 
-    def shortcuts(self, rules: Sequence[Pattern], prior: Sequence[Rule]) -> Choice:
+    def shortcuts(self, earlier: Sequence[Identity], prior: Sequence[Rule]) -> Choice:
         """For each small term that has a form of a lower order in time or memory, a rule that goes there in one step.
 
-        They are kept unless the `prior` rules derive them, so that a rewriter need not search. `rules` are the directed
-        rules so far, whose instances are left out.
+        They are kept unless the `prior` rules derive them, so that a rewriter need not search. Instances of the
+        `earlier` identities are left out.
         """
         space, nodes = self._space, self._space.nodes
         goal, first = self._cheapest_terms(), np.zeros(len(nodes), bool)
@@ -119,15 +116,20 @@ class Selection:
         leaner = (memory(small) > ORDER * memory(target)) & (nodes["cost"][small] > 1.2 * nodes["cost"][target])
         queue = self._in_order(small[(least[small] > ORDER * nodes["cost"][target]) | leaner], goal)
         first[space.first], given = True, Known(prior)
-        matcher, total = Matcher(space, first & (nodes["size"] < _SHORTCUT_SIZE)), len(queue)
+        explanation = ShapedExplanation(space, _SHORTCUT_SIZE, first & (nodes["size"] < _SHORTCUT_SIZE))
+        queue, total = explanation.unmatched(earlier, queue), len(queue)
         while len(queue):
             self._progress(total - len(queue), total)
-            for rule in rules:
-                queue = queue[~np.isin(queue, matcher.matches(rule, queue[nodes["op"][queue] == rule.left.op])[0])]
-            if len(queue):
-                rules = [self._consider(queue[0], goal[nodes["owner"][queue[0]]], given.gives)]
-                queue = queue[1:]
+            identity = self._consider(queue[0], goal[nodes["owner"][queue[0]]], given.gives)
+            queue = explanation.unmatched([identity], queue[1:])
         return self._choice(prune=False)
+
+    def _explanation(self, size: int) -> ShapedExplanation:
+        """Rules look inside the smaller nodes that are as small as their class, unless that is a leaf's."""
+        nodes = self._space.nodes
+        head = self._space.first[nodes["owner"]]
+        smallest = (nodes["size"] == nodes["size"][head]) & (nodes["op"][head] >= 0)
+        return ShapedExplanation(self._space, size, smallest & (nodes["size"] < size))
 
     def _spelt_broadcasts(self, layer: Ints) -> Ints:
         """The nodes that are one operator on variables, but for an array of ones in one operand."""
@@ -175,7 +177,7 @@ class Selection:
 
     def _run(
         self,
-        explanation: Explanation,
+        explanation: ShapedExplanation,
         queue: Ints,
         goal: Ints,
         is_open: Callable[[Ints], Mask],
@@ -184,39 +186,39 @@ class Selection:
     ) -> None:
         owner = self._space.nodes["owner"]
         queue = self._in_order(queue[is_open(queue)], goal)
-        patterns, due, total = self._earlier.copy(), 0, 0
+        identities, due, total = self._earlier.copy(), 0, 0
         while len(queue):
-            if len(patterns) >= due:
-                # Now and then all patterns again: a union can let another match count.
+            if len(identities) >= due:
+                # Now and then all identities again: a union can let another match count.
                 explanation.focus(roots(queue))
-                for start in range(0, len(patterns), 2000):
-                    explanation.apply(patterns[start : start + 2000])
-                due = len(patterns) * 5 // 4 + 20
+                for start in range(0, len(identities), 2000):
+                    explanation.apply(identities[start : start + 2000])
+                due = len(identities) * 5 // 4 + 20
             else:
-                patterns.append(self._consider(queue[0], goal[owner[queue[0]]], is_needless))
+                identities.append(self._consider(queue[0], goal[owner[queue[0]]], is_needless))
                 explanation.unite(queue[:1], goal[owner[queue[:1]]])
-                explanation.apply(patterns[-1:])
+                explanation.apply(identities[-1:])
             queue = queue[is_open(queue)]
             total = total or len(queue)
             self._progress(total - len(queue), total)
 
-    def _consider(self, node: int, other: int, is_needless: Callable[[Rule], bool]) -> Pattern:
+    def _consider(self, node: int, other: int, is_needless: Callable[[Rule], bool]) -> Identity:
         """Keep one candidate, unless its rule is needless.
 
-        The pattern that is returned matches the candidates that are thereby decided too.
+        The identity that is returned matches the candidates that are thereby decided too.
         """
         space = self._space
-        left, right = space.tree(node), space.tree(other)
+        left, right = space.form(node), space.form(other)
         if space.nodes["cost"][other] > space.nodes["cost"][node]:
             left, right = right, left
-        local = Pattern(left, right, assumed=True)
+        local = Identity(left, right, assumed=True)
         oriented = orient(space, left, right, self._domain)
         if oriented is None:
             return local
         plain = oriented.shaped.rule()
-        pattern = Pattern(left, right, assumed=bool(oriented.shaped.guards))
+        identity = Identity(left, right, assumed=bool(oriented.shaped.guards))
         if plain.id in self._seen:
-            return pattern
+            return identity
         self._seen.add(plain.id)
         if not is_needless(plain):
             rule, proved = widest(oriented)
@@ -226,10 +228,10 @@ class Selection:
             self._keep(rule)
             if is_narrow(oriented.shaped):
                 self._seek_wider(node, len(oriented.shaped.blocks))
-            pattern = pattern._replace(any_rank=all(leaf.rank is None for leaf in rule.variables))
-        if not pattern.assumed:
-            self._patterns.append(pattern)
-        return pattern
+            identity = identity._replace(any_rank=all(leaf.rank is None for leaf in rule.variables))
+        if not identity.assumed:
+            self._identities.append(identity)
+        return identity
 
     def _keep(self, rule: Rule) -> None:
         self._rules.append(rule)
@@ -245,7 +247,7 @@ class Selection:
         alike &= (nodes["leaves"] <= nodes["leaves"][node]) & (nodes["marks"] == nodes["marks"][node])
         alike &= nodes["cost"] <= nodes["cost"][node]
         for partner in np.flatnonzero(alike)[:_MOST_PARTNERS]:
-            oriented = orient(space, space.tree(node), space.tree(int(partner)), self._domain)
+            oriented = orient(space, space.form(node), space.form(int(partner)), self._domain)
             if oriented and len(oriented.shaped.blocks) > sizes and not self._known.gives(oriented.shaped.rule()):
                 rule, proved = widest(oriented)
                 if proved:
@@ -259,4 +261,4 @@ class Selection:
             self._progress(0, 0)
             if self._known.remove_if_given(rule):
                 rules = [each for each in rules if each is not rule]
-        return Choice(tuple(rules), tuple(self._doubtful), tuple(self._patterns))
+        return Choice(tuple(rules), tuple(self._doubtful), tuple(self._identities))

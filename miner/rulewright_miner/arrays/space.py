@@ -17,7 +17,7 @@ from rulewright_miner.arrays.batch import Batch
 from rulewright_miner.arrays.samples import fingerprints
 from rulewright_miner.arrays.sorts import UNIFORM, Signature, Sorts
 from rulewright_miner.arrays.worlds import World, indices_of, work
-from rulewright_miner.nodes import ID, Ints, Mask
+from rulewright_miner.engine.nodes import ID, Ints, Mask
 from rulewright_miner.operators import Operator
 
 LEAF, ZEROS, ONES = -1, -2, -3
@@ -30,11 +30,11 @@ NODE = np.dtype(
 )  # fmt: skip
 
 
-class Tree(NamedTuple):
+class Form(NamedTuple):
     """A term over numbered operators. `leaf` is the term of a LEAF, or a leaf shaped as ZEROS or ONES are."""
 
     op: int
-    args: tuple[Tree, ...] = ()
+    args: tuple[Form, ...] = ()
     leaf: Term | None = None
 
 
@@ -226,15 +226,15 @@ class Space:
             self._store(sort, np.concatenate([classes for classes, _ in parts]), values)
         self._unstored = []
 
-    def tree(self, node: int, choice: Ints | None = None) -> Tree:
+    def form(self, node: int, choice: Ints | None = None) -> Form:
         """The term of a node. `choice` gives the node to take from each class below it, by default the first."""
         op = int(self.nodes["op"][node])
         if op < 0:
-            return Tree(op, (), self._leaves[node])
+            return Form(op, (), self._leaves[node])
         below = (self.first if choice is None else choice)[self.kids[node, : self.operators[op].arity]]
-        return Tree(op, tuple(self.tree(int(each), choice) for each in below))
+        return Form(op, tuple(self.form(int(each), choice) for each in below))
 
-    def class_of(self, leaf: Term) -> int:
+    def class_of(self, leaf: Term | None) -> int:
         """The class of one of the world's leaves, or 0."""
         found = (node for node, each in self._leaves.items() if each is leaf and self.nodes["op"][node] == LEAF)
         return int(self.nodes["owner"][next(found, 0)])

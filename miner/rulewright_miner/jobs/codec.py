@@ -22,10 +22,18 @@ _BUILDERS = {
     "rulewright.ir.term": {"_from_rows"},
 }
 _OURS = ("rulewright", "rulewright_verify", "rulewright_miner")
+# Records that earlier job files know under another name, and where they are.
+_MOVED = {
+    "rulewright_miner.scalar.language.Equation": "rulewright_miner.engine.trees.Equation",
+    "rulewright_miner.arrays.explain.Pattern": "rulewright_miner.arrays.explain.Identity",
+    "rulewright_miner.arrays.space.Tree": "rulewright_miner.arrays.space.Form",
+}
 
 
 class _Reader(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
+        if moved := _MOVED.get(f"{module}.{name}"):
+            module, name = moved.rsplit(".", 1)
         if name in _BUILDERS.get(module, ()):
             return super().find_class(module, name)
         found = getattr(sys.modules.get(module), name, None)

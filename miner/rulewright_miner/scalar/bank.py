@@ -12,8 +12,9 @@ import numpy as np
 
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term
-from rulewright_miner.nodes import ID, Ints, Mask, Nodes, joined
-from rulewright_miner.scalar.language import Language, Pattern, is_total, price
+from rulewright_miner.engine.nodes import ID, Ints, Mask, Nodes, joined
+from rulewright_miner.engine.trees import Tree
+from rulewright_miner.scalar.language import Language, is_total, price
 from rulewright_miner.scalar.samples import Samples
 from rulewright_miner.scalar.values import fingerprints, numpy_type, step
 from rulewright_miner.spec import Spec
@@ -45,7 +46,7 @@ class Bank:
     """`classes` has the best node of each class, and `size` its layer. Class 0 is the anchor.
 
     `nodes` has every node. `smallest` has those that are as small as their class and defined at the same inputs,
-    which are the ones that patterns look inside.
+    which are the ones that trees look inside.
     """
 
     spec: Spec
@@ -113,15 +114,15 @@ class Bank:
         cost, literals = (sum(field[column] for column in kids.T) for field in self.classes[3:])
         return Terms(op, kids, variables, own + cost, np.asarray(literals))
 
-    def pattern(self, op: int, kids: Sequence[int]) -> Pattern:
+    def tree(self, op: int, kids: Sequence[int]) -> Tree:
         """The term of a node, with the best node of each class below it. Variables have their number in the spec."""
         template = self.language.templates[op]
         if template.op == "var":
             return self.spec.variables.index(template)
-        return op, *(self.class_pattern(kid) for kid in kids[: len(self.language.params[op])])
+        return op, *(self.class_tree(kid) for kid in kids[: len(self.language.params[op])])
 
-    def class_pattern(self, number: int) -> Pattern:
-        return self.pattern(int(self.classes.op[number]), self.classes.kids[number].tolist())
+    def class_tree(self, number: int) -> Tree:
+        return self.tree(int(self.classes.op[number]), self.classes.kids[number].tolist())
 
 
 class Evaluator:

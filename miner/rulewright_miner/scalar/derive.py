@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 from rulewright.ir.term import order_key
 from rulewright.rules.rule import Rule
-from rulewright_miner.scalar.language import Language, Pattern
-from rulewright_miner.scalar.matcher import Matcher
+from rulewright_miner.engine.trees import Directed
+from rulewright_miner.scalar.language import Language
 from rulewright_miner.scalar.projection import element, equations, keeps_shape_and_definedness, spellings
 from rulewright_miner.scalar.saturate import Limits, saturate
 
@@ -16,7 +15,6 @@ ITERATIONS = 5
 # Most goals need little room, and those are tried many at a time. Each pair is the nodes for a goal and the goals.
 _ATTEMPTS = ((1_000, 200), (10_000, 20))
 _MATCHES_FOR_A_NODE = 200
-Goal: TypeAlias = "tuple[Pattern, Pattern]"
 
 
 def derive(known: Sequence[tuple[Rule, bool]], goals: Sequence[Rule], iterations: int, nodes: int) -> list[bool]:
@@ -26,23 +24,27 @@ def derive(known: Sequence[tuple[Rule, bool]], goals: Sequence[Rule], iterations
     """
     language = Language()
     given = equations(known, language)
-    sides: dict[int, Goal] = {}
+    sides: dict[int, Directed] = {}
     for at, goal in enumerate(goals):
         left, right = element(goal.left), element(goal.right)
         if left is not None and right is not None and keeps_shape_and_definedness(goal):
             # The e-graph is the same for both directions of an equation.
             first, second = sorted((left, right), key=order_key)
-            sides[at] = language.pattern(first, None), language.pattern(second, None)
+            sides[at] = language.tree(first, None), language.tree(second, None)
     directions = [(left, right) for left, right, _ in (*given, *spellings(language))]
     missing = unsolved(list(dict.fromkeys(sides.values())), directions, language, iterations, nodes)
     return [at in sides and sides[at] not in missing for at in range(len(goals))]
 
 
-def unsolved(goals: list[Goal], directions: list[Goal], language: Language, iterations: int, nodes: int) -> set[Goal]:
+def unsolved(
+    goals: list[Directed], directions: list[Directed], language: Language, iterations: int, nodes: int
+) -> set[Directed]:
     """The goals whose sides the directed rules do not join."""
     # A rule that starts from a lone variable fires on every class, and is seldom needed.
     modest = [direction for direction in directions if not isinstance(direction[0], int)]
-    matchers = [Matcher(modest, language), *([Matcher(directions, language)] if modest != directions else [])]
+    matchers = [language.matcher(modest)]
+    if modest != directions:
+        matchers.append(language.matcher(directions))
     for room, together in (*(attempt for attempt in _ATTEMPTS if attempt[0] < nodes), (nodes, 1)):
         limits = Limits(iterations, room, room * _MATCHES_FOR_A_NODE)
         for matcher in matchers:

@@ -1,28 +1,14 @@
-"""Operators as small numbers, and terms as patterns over them."""
+"""Operators as small numbers, and terms as trees over them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
 
-from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import inline, rebuild, substitute, var
-
-# A variable's number, or an operator's number followed by its operands.
-Pattern: TypeAlias = "int | tuple[Any, ...]"
-
-
-class Equation(NamedTuple):
-    """`left => right`, and with `both` the reverse as well."""
-
-    left: Pattern
-    right: Pattern
-    both: bool = False
-
-    def directions(self) -> list[tuple[Pattern, Pattern]]:
-        return [(self.left, self.right), (self.right, self.left)][: 1 + self.both]
+from rulewright_miner.engine.matcher import Matcher
+from rulewright_miner.engine.trees import Directed, Tree
 
 
 class Language:
@@ -52,20 +38,20 @@ class Language:
             self.params.append(variables(template) if template.args else [])
         return self._numbers[template]
 
-    def sort(self, op: int) -> DType:
-        return self.templates[op].dtype
+    def matcher(self, directions: Sequence[Directed]) -> Matcher:
+        return Matcher(directions, [template.dtype for template in self.templates], self.width)
 
-    def term(self, pattern: Pattern, leaves: Mapping[int, Term]) -> Term:
-        if isinstance(pattern, int):
-            return leaves[pattern]
-        operands = [self.term(operand, leaves) for operand in pattern[1:]]
-        template, params = self.templates[pattern[0]], self.params[pattern[0]]
+    def term(self, tree: Tree, leaves: Mapping[int, Term]) -> Term:
+        if isinstance(tree, int):
+            return leaves[tree]
+        operands = [self.term(operand, leaves) for operand in tree[1:]]
+        template, params = self.templates[tree[0]], self.params[tree[0]]
         if list(template.args) == params:
             return rebuild(template, operands)
         return substitute(template, dict(zip(params, operands, strict=True)))
 
-    def pattern(self, term: Term, numbers: dict[Term, int] | None) -> Pattern:
-        """`term` as a pattern. Its variables are numbered in `numbers`, or without that are constants."""
+    def tree(self, term: Term, numbers: dict[Term, int] | None) -> Tree:
+        """`term` as a tree. Its variables are numbered in `numbers`, or without that are constants."""
         if term.op == "var" and numbers is not None:
             return numbers.setdefault(term, len(numbers))
         if not term.args:
@@ -74,9 +60,9 @@ class Language:
         for op in sorted(range(self._given), key=lambda op: -len(walk(self.templates[op]))):
             found: dict[Term, Term] = {}
             if _fits(self.templates[op], term, found):
-                return op, *(self.pattern(found[param], numbers) for param in self.params[op])
+                return op, *(self.tree(found[param], numbers) for param in self.params[op])
         holes = [var(f"x{at}", arg.dtype, ()) for at, arg in enumerate(term.args)]
-        return self.number(rebuild(term, holes)), *(self.pattern(arg, numbers) for arg in term.args)
+        return self.number(rebuild(term, holes)), *(self.tree(arg, numbers) for arg in term.args)
 
 
 def _fits(template: Term, term: Term, found: dict[Term, Term]) -> bool:
@@ -84,31 +70,6 @@ def _fits(template: Term, term: Term, found: dict[Term, Term]) -> bool:
         return template.dtype is term.dtype and found.setdefault(template, term) is term
     same = (template.op, template.attrs, len(template.args)) == (term.op, term.attrs, len(term.args))
     return same and all(_fits(*pair, found) for pair in zip(template.args, term.args, strict=True))
-
-
-def parts(pattern: Pattern) -> Iterator[Pattern]:
-    """A pattern and all that is in it, outermost first."""
-    stack = [pattern]
-    while stack:
-        part = stack.pop()
-        yield part
-        if not isinstance(part, int):
-            stack += part[:0:-1]
-
-
-def holes(pattern: Pattern) -> set[int]:
-    return {part for part in parts(pattern) if isinstance(part, int)}
-
-
-def size(pattern: Pattern) -> int:
-    """How many operators a pattern has."""
-    return sum(not isinstance(part, int) and len(part) > 1 for part in parts(pattern))
-
-
-def renamed(pattern: Pattern, names: Mapping[int, Pattern]) -> Pattern:
-    if isinstance(pattern, int):
-        return names[pattern]
-    return pattern[0], *(renamed(operand, names) for operand in pattern[1:])
 
 
 def price(term: Term) -> int:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rulewright.ir.term import Term, literal
+from rulewright_miner.engine.nodes import ID, Ints, Mask, Nodes, spread
 from rulewright_miner.jobs import Job
-from rulewright_miner.nodes import ID, Ints, Mask, Nodes, spread
 from rulewright_miner.scalar.bank import ALL, Bank, Evaluator, Terms
 from rulewright_miner.scalar.samples import HEAD, Samples
 from rulewright_miner.scalar.values import canonical, fingerprints, hash_rows, number

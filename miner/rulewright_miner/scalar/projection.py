@@ -10,8 +10,9 @@ from rulewright.ir.term import Term, literal, tree_size, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, inline, rebuild, var
 from rulewright.rules.rule import Rule
+from rulewright_miner.engine.trees import Equation
 from rulewright_miner.operators import is_elementwise
-from rulewright_miner.scalar.language import Equation, Language, is_total
+from rulewright_miner.scalar.language import Language, is_total
 from rulewright_verify.exhaustive import prove_exhaustively
 from rulewright_verify.prove import Budget, prove
 
@@ -85,7 +86,7 @@ def equations(rules: Iterable[tuple[Rule, bool]], language: Language, keep_calls
             bound = {*variables(end)} <= {*variables(start)}
             if bound and (sure or keeps_shape_and_definedness(Rule(start, end, None, rule.domain))):
                 numbers: dict[Term, int] = {}
-                found[Equation(language.pattern(start, numbers), language.pattern(end, numbers))] = None
+                found[Equation(language.tree(start, numbers), language.tree(end, numbers))] = None
     return list(found)
 
 
@@ -105,6 +106,6 @@ def spellings(language: Language) -> list[Equation]:
 
 
 def _operator(language: Language, term: Term) -> int:
-    pattern = language.pattern(term, {})
-    assert not isinstance(pattern, int)
-    return int(pattern[0])
+    tree = language.tree(term, {})
+    assert not isinstance(tree, int)
+    return int(tree[0])

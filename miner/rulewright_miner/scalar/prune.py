@@ -7,11 +7,12 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from rulewright_miner.engine.matcher import Matcher
+from rulewright_miner.engine.nodes import Ints, Mask
+from rulewright_miner.engine.trees import Equation, Tree, renamed
 from rulewright_miner.jobs import Job
-from rulewright_miner.nodes import Ints, Mask
 from rulewright_miner.scalar.derive import ITERATIONS, unsolved
-from rulewright_miner.scalar.language import Equation, Language, Pattern, renamed
-from rulewright_miner.scalar.matcher import Matcher
+from rulewright_miner.scalar.language import Language
 from rulewright_miner.scalar.saturate import Limits, saturate
 from rulewright_miner.scalar.select import usable_directions
 
@@ -25,7 +26,7 @@ _PRIOR_NODES = 10_000
 class _Pruner:
     """Asks which equations follow from others. Each has a rank, and a goal may use those ranked below its bound."""
 
-    def __init__(self, equations: Sequence[Equation], language: Language, constants: Sequence[Pattern]) -> None:
+    def __init__(self, equations: Sequence[Equation], language: Language, constants: Sequence[Tree]) -> None:
         self.equations, self._language, self._constants = equations, language, dict(enumerate(constants))
 
     def __getstate__(self) -> dict[str, object]:
@@ -34,7 +35,7 @@ class _Pruner:
     @cached_property
     def _compiled(self) -> tuple[Matcher, Ints]:
         directions = usable_directions(self.equations)
-        matcher = Matcher([direction for _, direction in directions], self._language)
+        matcher = self._language.matcher([direction for _, direction in directions])
         return matcher, np.array([at for at, _ in directions], np.intp)
 
     def derivable(self, task: tuple[Ints, Ints, Ints]) -> Mask:
@@ -61,7 +62,7 @@ def implied(
     candidates: Sequence[Equation],
     prior: Sequence[Equation],
     language: Language,
-    constants: Sequence[Pattern],
+    constants: Sequence[Tree],
     job: Job,
     name: str,
 ) -> list[Equation]:
@@ -79,7 +80,7 @@ def prune(
     candidates: Sequence[Equation],
     known: Sequence[Equation],
     language: Language,
-    constants: Sequence[Pattern],
+    constants: Sequence[Tree],
     job: Job,
     name: str,
 ) -> list[Equation]:

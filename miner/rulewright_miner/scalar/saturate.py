@@ -11,9 +11,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from rulewright_miner.nodes import ID, Index, Ints, Lookup, Mask, Nodes, joined, keys, merge
-from rulewright_miner.scalar.language import Language, Pattern
-from rulewright_miner.scalar.matcher import ANCHOR, ROOT, Matcher, Matches
+from rulewright_miner.engine.matcher import ANCHOR, ROOT, Matcher
+from rulewright_miner.engine.nodes import ID, Index, Ints, Lookup, Mask, Nodes, joined, keys, merge
+from rulewright_miner.engine.trees import Directed, Tree
+from rulewright_miner.scalar.language import Language
 
 # Whether each goal may use each direction.
 Allowed: TypeAlias = Callable[[Ints, Ints], Mask]
@@ -28,13 +29,13 @@ class Limits(NamedTuple):
 
 
 def saturate(
-    goals: Sequence[tuple[Pattern, Pattern]],
+    goals: Sequence[Directed],
     matcher: Matcher,
     language: Language,
     limits: Limits,
     allowed: Allowed | None = None,
 ) -> Mask:
-    """Which goals follow from the rules. Their patterns have no variables."""
+    """Which goals follow from the rules. Their trees have no variables."""
     graphs = _Graphs(goals, language)
     budget = np.full(len(goals), limits.matches)
     for _ in range(limits.iterations):
@@ -47,15 +48,15 @@ def saturate(
 class _Graphs:
     """The first classes are the anchors, one for each goal."""
 
-    def __init__(self, goals: Sequence[tuple[Pattern, Pattern]], language: Language) -> None:
+    def __init__(self, goals: Sequence[Directed], language: Language) -> None:
         self.ops, self.goals = len(language), len(goals)
         rows: dict[tuple[int, ...], int] = {}
         anchors = list(range(len(goals)))
         width = language.width
 
-        def add(pattern: Pattern, anchor: int) -> int:
-            assert not isinstance(pattern, int), "a goal has a variable"
-            row = (pattern[0], *[add(operand, anchor) for operand in pattern[1:]], *[anchor] * width)[: width + 1]
+        def add(tree: Tree, anchor: int) -> int:
+            assert not isinstance(tree, int), "a goal has a variable"
+            row = (tree[0], *[add(operand, anchor) for operand in tree[1:]], *[anchor] * width)[: width + 1]
             if row not in rows:
                 rows[row] = len(anchors)
                 anchors.append(anchor)
@@ -101,8 +102,7 @@ class _Graphs:
         index = Index(nodes, classes, self.ops)
         for matches in matcher.match(nodes, self.anchor[nodes.owner], index, budget):
             if allowed:
-                kept = allowed(matches.registers[:, ANCHOR], matches.direction)
-                matches = Matches(matches.direction[kept], matches.registers[kept])
+                matches = matches.take(allowed(matches.registers[:, ANCHOR], matches.direction))
             before = len(anchors)
             results = matcher.build(matches, resolve)
             differs = results != matches.registers[:, ROOT]

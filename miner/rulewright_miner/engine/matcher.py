@@ -2,7 +2,7 @@
 
 The left sides form a trie whose edges each read one node. A partial match is a row of registers that hold classes:
 the anchor, the root, then the operands of each node read. All rows advance together, so the number of NumPy calls
-depends on the size of the patterns and not on how many there are.
+depends on the size of the trees and not on how many there are.
 """
 
 from __future__ import annotations
@@ -13,10 +13,12 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from rulewright.ir.dtypes import DType
-from rulewright_miner.nodes import ID, Index, Ints, Nodes, spread
-from rulewright_miner.scalar.language import Language, Pattern
+from rulewright_miner.engine.nodes import ID, Index, Ints, Mask, Nodes, spread
+from rulewright_miner.engine.trees import Directed, Tree
 
-ANCHOR, ROOT = 0, 1
+# The first registers.
+ANCHOR, ROOT, OPERANDS = range(3)
+# About the most partial matches that advance together. More would take memory and gain no speed.
 _BLOCK = 200_000
 # The class of each node that is given by its operator, operands and anchor.
 Resolve: TypeAlias = Callable[[Ints, Ints, Ints], Ints]
@@ -26,33 +28,62 @@ class Matches(NamedTuple):
     direction: Ints
     registers: Ints
 
+    def take(self, rows: Ints | Mask) -> Matches:
+        return Matches(self.direction[rows], self.registers[rows])
 
-def _ranges(owners: Sequence[int], count: int) -> tuple[Ints, Ints]:
+
+class _Ranges:
+    """The classes that each register may hold under each rule. A layout is the rule's registers and their count."""
+
+    def __init__(self, ranges: Sequence[Sequence[Mask]], layouts: Sequence[tuple[dict[Tree, int], int]]) -> None:
+        distinct = {id(mask): mask for masks in ranges for mask in masks}
+        numbers = {key: number for number, key in enumerate(distinct, 1)}
+        self._masks = np.stack([np.ones_like(ranges[0][0]), *distinct.values()])
+        self._mask_of = np.zeros((len(ranges), max(used for _, used in layouts)), np.intp)
+        for direction, (masks, (columns, _)) in enumerate(zip(ranges, layouts, strict=True)):
+            for variable, mask in enumerate(masks):
+                self._mask_of[direction, columns[variable]] = numbers[id(mask)]
+
+    def within(self, matches: Matches) -> Matches:
+        operands = slice(OPERANDS, matches.registers.shape[1])
+        fits = self._masks[self._mask_of[matches.direction, operands], matches.registers[:, operands]]
+        return matches.take(np.asarray(fits.all(axis=1)))
+
+
+def _spans(owners: Sequence[int], count: int) -> tuple[Ints, Ints]:
     """Where each owner's items start in a sorted list, and how many it has."""
     counts = np.bincount(np.array(owners, dtype=np.intp), minlength=count)
     return counts.cumsum() - counts, counts
 
 
 class Matcher:
-    """Directed rules, compiled. States below `len(language)` stand for a root with that operator."""
+    """Directed rules, compiled for operators with results of these `sorts` and up to `width` operands.
 
-    def __init__(self, directions: Sequence[tuple[Pattern, Pattern]], language: Language) -> None:
-        self._language, self._width, self._ops = language, language.width, len(language)
+    `ranges` has, for each rule and each of its variables by number, the classes that the variable may stand for.
+    States below `len(sorts)` stand for a root with that operator.
+    """
+
+    def __init__(
+        self, directions: Sequence[Directed], sorts: Sequence[DType], width: int, ranges: Sequence[Sequence[Mask]] = ()
+    ) -> None:
+        self._sorts, self._width, self._ops = sorts, width, len(sorts)
         self._trie: dict[tuple[int, ...], int] = {}
         accepted: list[tuple[int, int]] = []
-        programs = []
+        programs, layouts = [], []
         for number, (left, right) in enumerate(directions):
             states, columns, used = self._add_left(left, right)
             accepted += [(state, number) for state in states]
+            layouts.append((columns, used))
             steps: list[list[int]] = []
             programs.append((self._add_right(right, columns, used, steps), steps))
+        self._ranges = _Ranges(ranges, layouts) if ranges else None
         states_count = self._ops + len(self._trie)
         edges = sorted(self._trie)
         table = np.array([(*edge, self._trie[edge]) for edge in edges], dtype=np.intp).reshape(-1, self._width + 4)
-        self._edges = _ranges([edge[0] for edge in edges], states_count)
+        self._edges = _spans([edge[0] for edge in edges], states_count)
         self._read, self._op, self._same, self._next = table[:, 1], table[:, 2], table[:, 3:-1], table[:, -1]
         accepted.sort()
-        self._accepts = _ranges([state for state, _ in accepted], states_count)
+        self._accepts = _spans([state for state, _ in accepted], states_count)
         self._accepted = np.array([number for _, number in accepted], dtype=np.intp)
         self._result = np.array([result for result, _ in programs], dtype=np.intp)
         self._lengths = np.array([len(steps) for _, steps in programs], dtype=np.intp)
@@ -61,13 +92,14 @@ class Matcher:
             if steps:
                 self._steps[number, : len(steps)] = steps
 
-    def _add_left(self, left: Pattern, right: Pattern) -> tuple[list[int], dict[Pattern, int], int]:
+    def _add_left(self, left: Tree, right: Tree) -> tuple[list[int], dict[Tree, int], int]:
         """The states that accept `left`, the register of each of its parts, and how many registers there are."""
-        columns: dict[Pattern, int] = {left: ROOT}
-        used = ROOT + 1
+        columns: dict[Tree, int] = {left: ROOT}
+        used = OPERANDS
         if isinstance(left, int):
-            free, sort = range(used, used + self._width), self._sort_of(right)
-            roots = [op for op in range(self._ops) if self._language.sort(op) is sort]
+            free = range(used, used + self._width)
+            sort = None if isinstance(right, int) else self._sorts[right[0]]
+            roots = [op for op in range(self._ops) if self._sorts[op] is sort]
             return [self._follow((op, ROOT, op, *free)) for op in roots], columns, used + self._width
         state, queue = left[0], [left]
         for part in queue:
@@ -80,13 +112,10 @@ class Matcher:
             used += self._width
         return [state], columns, used
 
-    def _sort_of(self, right: Pattern) -> DType | None:
-        return None if isinstance(right, int) else self._language.sort(right[0])
-
     def _follow(self, edge: tuple[int, ...]) -> int:
         return self._trie.setdefault(edge, self._ops + len(self._trie))
 
-    def _add_right(self, part: Pattern, columns: dict[Pattern, int], used: int, steps: list[list[int]]) -> int:
+    def _add_right(self, part: Tree, columns: dict[Tree, int], used: int, steps: list[list[int]]) -> int:
         """The register in which `part` will be, once `steps` have built it."""
         if part not in columns:
             assert not isinstance(part, int), "a variable is unbound"
@@ -152,14 +181,15 @@ class Matcher:
     def _accept(self, state: Ints, registers: Ints) -> Iterator[Matches]:
         row, at = spread(self._accepts[0][state], self._accepts[1][state])
         if len(row):
-            yield Matches(self._accepted[at], registers.take(row, axis=0))
+            matches = Matches(self._accepted[at], registers.take(row, axis=0))
+            yield self._ranges.within(matches) if self._ranges else matches
 
     def build(self, matches: Matches, resolve: Resolve) -> Ints:
         """The class of the right side of each match."""
         direction, given = matches
         lengths = self._lengths[direction]
         most, used = lengths.max(initial=0), given.shape[1]
-        registers = np.empty((len(direction), used + most), dtype=ID)
+        registers = np.empty((len(direction), used + most), dtype=given.dtype)
         registers[:, :used] = given
         for at in range(most):
             rows = (lengths > at).nonzero()[0]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
@@ -11,12 +11,14 @@ from rulewright.rewrite.index import COMMUTATIVE
 from rulewright.rewrite.match import RuleMatcher
 from rulewright.rules.rule import Rule
 from rulewright.rules.store import LockedRuleset
+from rulewright_miner.engine.ledger import Ledger, Settled
+from rulewright_miner.engine.trees import Equation
+from rulewright_miner.engine.trees import size as size_of
 from rulewright_miner.findings import Findings, Proved, Undecided
 from rulewright_miner.jobs import Job
 from rulewright_miner.scalar.bank import Bank
 from rulewright_miner.scalar.estimate import estimate, layer_bytes
-from rulewright_miner.scalar.language import Equation, Language
-from rulewright_miner.scalar.language import size as size_of
+from rulewright_miner.scalar.language import Language
 from rulewright_miner.scalar.layer import Layer, next_layer
 from rulewright_miner.scalar.lifting import lifted, uniform_variants
 from rulewright_miner.scalar.projection import equations
@@ -41,14 +43,14 @@ def search(spec: Spec, size: int, job: Job, prior: Sequence[LockedRuleset]) -> F
         language = Language(operator.template for operator in spec.operators)
         given = [(rule, bool(entry and entry.status == "proved")) for each in prior for rule, entry in each.entries()]
         known = equations(given, language, keep_calls=True)
-        state = _Search(Bank.start(spec, language), first_samples(spec.variables), job, known)
+        state = _Search(Bank.start(spec, language), first_samples(spec.variables), job, Ledger(job), known)
         job.require(*estimate(state.bank, size, state.samples))
     for layer_size in range(1, size + 1):
         layer = state.mine_layer(layer_size)
         if layer_size < size:
             with job.working("classify"):
                 state.bank = layer.grown_bank()
-    return state.findings()
+    return state.ledger.findings
 
 
 @dataclass
@@ -56,11 +58,11 @@ class _Search:
     bank: Bank
     samples: Samples
     job: Job
+    ledger: Ledger
     prior: list[Equation]
     kept: list[Equation] = field(default_factory=list)
     outcomes: dict[Equation, Outcome] = field(default_factory=dict)
     variants: dict[Equation, list[Proved]] = field(default_factory=dict)
-    terms: int = 0
 
     def mine_layer(self, size: int) -> Layer:
         """Add the rules of one size. Each counterexample joins the samples, and the layer is tried again."""
@@ -82,8 +84,7 @@ class _Search:
         if not self.bank.spec.is_scalar and size <= _SHORTCUT_SIZE:
             survivors += self._shortcuts(layer, self._with("proved", [*self.kept, *survivors]))
         self.kept += survivors
-        self.terms += terms
-        self.job.keep(self.findings())
+        self.ledger.add(self._settled(survivors), terms)
         self.job.note(f"size {size}: {terms:,} terms, {len(self.job.kept.proved)} rules so far")
         return layer
 
@@ -143,7 +144,7 @@ class _Search:
         try:
             self.job.map(f"prove {label}", settle, rules, timeout=_PROOF_TIMEOUT, lost=lost, each=record)
         finally:
-            self.job.keep(self.findings(survivors))
+            self.ledger.offer(self._settled(survivors))
 
     def _rule(self, equation: Equation) -> Rule:
         spec, language = self.bank.spec, self.bank.language
@@ -160,13 +161,10 @@ class _Search:
         for (equation, _), outcome in zip(pairs, outcomes, strict=True):
             self.variants.setdefault(equation, []).extend([outcome.proved] if outcome.proved else [])
 
-    def findings(self, pending: Sequence[Equation] = ()) -> Findings:
-        proved: dict[str, Proved] = {}
-        undecided = []
-        for equation in (*self.kept, *pending):
-            outcome = self.outcomes.get(equation)
-            if outcome and outcome.proved:
-                proved.update((each.entry.id, each) for each in (outcome.proved, *self.variants.get(equation, ())))
-            elif outcome and outcome.status == "undecided":
-                undecided.append(Undecided(self._rule(equation), outcome.reason))
-        return Findings(tuple(proved.values()), tuple(undecided), self.terms)
+    def _settled(self, some: Sequence[Equation]) -> Iterator[Settled]:
+        for equation in some:
+            outcome = self.outcomes.get(equation, _NO_RULE)
+            if outcome.status == "undecided":
+                yield Undecided(self._rule(equation), outcome.reason)
+            yield outcome.proved
+            yield from self.variants.get(equation, ())
