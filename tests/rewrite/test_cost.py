@@ -26,7 +26,6 @@ LOW_RANK = "for X[2000, 1500], W[2000, 1500], U[2000, 20], D[2000, 20], V[1500, 
         ("(A @ B) @ v", "A @ (B @ v)"),
         (f"X * (y @ ones((1, {N})))", "X * y"),
         ("(A @ B + X) @ v", "A @ (B @ v) + X @ v"),
-        (f"(A + 3 * eye({N})) @ v", "A @ v + 3 * v"),
         (f"X.T @ (X @ eye({N}))", "X.T @ X"),
         ("X.T @ diag(u) @ X @ v", "(u * (X @ v)) @ X"),
         ("A @ X + B @ X", "(A + B) @ X"),
@@ -44,7 +43,6 @@ def test_square_matrices(program, best):
     [
         ("2 * (D @ V.T) @ V", "D @ (2 * (V.T @ V))"),
         ("-(2 * -(D @ V.T)) @ V", "D @ (2 * (V.T @ V))"),
-        ("-2 * (X - U @ V.T) @ V", "2 * (U @ (V.T @ V) - X @ V)"),
         ("H * (U.T @ X) / (U.T @ (U @ H) + 1e-9)", "H * (U.T @ X) / (U.T @ U @ H + 1e-9)"),
         ("U @ H / sum(U @ H, axis=1, keepdims=True) @ V", "U @ (H @ V) / (U @ sum(H, axis=1, keepdims=True))"),
         ("diag(U @ D.T)", "sum(U * D, axis=1)"),
@@ -54,8 +52,13 @@ def test_low_rank_matrices(program, best):
     assert_as_good(f"{program} {LOW_RANK}", f"{best} {LOW_RANK}")
 
 
-def assert_as_good(program, best):
-    result = rewrite(program)
+def test_sums_are_taken_apart_on_request():
+    assert_as_good(f"(A + 3 * eye({N})) @ v {SQUARE}", f"A @ v + 3 * v {SQUARE}", risky=True)
+    assert_as_good(f"-2 * (X - U @ V.T) @ V {LOW_RANK}", f"2 * (U @ (V.T @ V) - X @ V) {LOW_RANK}", risky=True)
+
+
+def assert_as_good(program, best, **options):
+    result = rewrite(program, **options)
     assert work(result.roots[0]) <= 1.02 * work(parse_expression(best).term), result.report()
     assert result.cost_after <= 1.02 * rewrite(best).cost_before
     assert all(step.proved for step in result.steps)

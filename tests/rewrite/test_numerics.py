@@ -64,9 +64,13 @@ def test_under_a_comparison_products_are_reordered_but_not_pruned():
     assert after("isnan(x * 1) in float64") == "isnan(x)"
 
 
-@pytest.mark.parametrize(("name", "kept"), [("nan_to_num", True), ("isinf", True), ("linalg.solve", False)])
-def test_an_opaque_call_may_be_a_test_for_nan(name, kept):
-    node = opaque(name, [parse_expression("exp(log(x)) for x[9] in float64").term], FLOAT64, (9,), name)
+class Continuous(str):
+    continuous = True
+
+
+@pytest.mark.parametrize(("call", "kept"), [("isinf", True), ("scrub", True), (Continuous("solve"), False)])
+def test_an_opaque_call_may_be_a_test_for_nan(call, kept):
+    node = opaque(call, [parse_expression("exp(log(x)) for x[9] in float64").term], FLOAT64, (9,), str(call))
     assert (Rewriter().rewrite([node]).roots[0] is node) == kept
 
 
@@ -126,7 +130,43 @@ def test_a_difference_of_inputs_is_taken_before_it_is_summed():
     assert unchanged(f"sum(A - B) {BIG}")
     assert unchanged(f"(A - B) @ v {BIG}")
     assert after(f"(A - B) @ v {BIG}", risky=True) == "A @ v - B @ v"
-    assert after(f"(A - B @ B) @ v {BIG}") == "A @ v - B @ (B @ v)"
+    assert unchanged(f"(A - B @ B) @ v {BIG}")
+    assert after(f"(A + B @ B) @ v {BIG}") == "A @ v + B @ (B @ v)"
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "trace(A - B)",
+        "trace(A + B)",
+        "(A - 1e10 * eye(900)) @ v",
+        "(A + c * eye(900)) @ v",
+        "A + B - B",
+        "A - B + B",
+        "B - (B - A)",
+        "A + 1e8 + -1e8",
+        "sum(A * 1e-30)",
+        "sum(A * c)",
+        "6.674e-11 * A @ v",
+        "A * c * c",
+        "floor(A / 49 * 7)",
+        "cast(A * 0.1 * 10, int32)",
+        "A / 49 * 7 % 1",
+        "sqrt(diag(A @ B) - v)",
+        "sum(L * w, axis=1)",
+    ],
+)
+def test_what_is_kept_where_nothing_checks_the_result(program):
+    """Other engines, and callers of the rewriter, have no form to fall back on."""
+    program += " for A[900, 900], B[900, 900], v[900], c[], L[4, 1000000], w[1000000] in float32"
+    assert unchanged(program)
+    assert not unchanged(program, risky=True)
+
+
+def test_under_a_rounding_function_sums_are_still_regrouped():
+    assert after(f"floor(A @ B @ v) {BIG}") == "floor(A @ (B @ v))"
+    assert after(f"round(trace(A @ B)) + 0 {BIG}") == "round(sum(A * B.T))"
+    assert after(f"floor(v / 49 * 7) + v / 98 * 14 {BIG}") == "floor(v / 49 * 7) + v * 0.14285714285714285"
 
 
 def test_exact_mode():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from time import perf_counter
 from typing import Any
 
@@ -11,21 +12,41 @@ import numpy as np
 
 from rulewright.compile.capture.guards import Matcher
 from rulewright.compile.forms import Form, count_of, is_sparse_class, numpy_type, sizes_of, sparse_kinds
+from rulewright.compile.generate.dense import unspread
 from rulewright.compile.generate.layout import library_operands, same_layouts
 from rulewright.compile.generate.program import Output, Writer
+from rulewright.compile.generate.safeguards import Safeguards
 from rulewright.compile.generate.simplify import delay_broadcast, foldable, rebuilt, recognise, substituted
 from rulewright.compile.generate.sparsity import Sparsity
 from rulewright.compile.kernels.checks import is_identity, is_uniform
 from rulewright.compile.kernels.registry import REGISTRY
+from rulewright.compile.marks import marks_of
 from rulewright.compile.recording import Recording
+from rulewright.compile.trace.state import Errors
 from rulewright.ir.term import Term, walk
 from rulewright.ops import build
 from rulewright.rewrite import Facts, Known, Result, Rewriter
+from rulewright.rewrite.accuracy import Safeguard
+from rulewright.rewrite.sparse import Storage
+from rulewright.rewrite.watch import Watch
 
 # What checking a fact about an argument's values costs in each call, in nanoseconds.
 _CHECK_CALL, _CHECK_ELEMENT = 4000, 0.6
 # Code for one density of a sparse input serves until that has changed by this factor.
 _DENSITY_RANGE = 4
+
+
+class Caution(Enum):
+    """How code guards against the overflow, underflow and NaN that rewriting could bring about."""
+
+    # It does not, since the caller takes the risk.
+    NONE = auto()
+    # It stops at the first floating-point flag.
+    FLAGS = auto()
+    # It looks at each result that rewriting made, for a function that raises flags of its own.
+    VALUES = auto()
+    # It makes no such result.
+    FALLBACK = auto()
 
 
 @dataclass
@@ -44,9 +65,14 @@ class Compiled:
     rewriting: Result | None
     notes: list[str]
     seconds: dict[str, float]
+    # Whether `run` raises at any floating-point flag, harmless or not.
+    uses_flags: bool
+    is_sparse: bool
 
 
-def compile_recording(recording: Recording, rewriter: Rewriter | None, *, share: bool, traced_in: float) -> Compiled:
+def compile_recording(
+    recording: Recording, rewriter: Rewriter | None, *, share: bool, caution: Caution, traced_in: float
+) -> Compiled:
     start, trace = perf_counter(), recording.trace
     traced = [x.term for x in recording.outputs if isinstance(x, Output)]
     # A view of an argument stays as written, and so stays a view in just the same cases.
@@ -55,7 +81,7 @@ def compile_recording(recording: Recording, rewriter: Rewriter | None, *, share:
     # A call that may raise is a root, since it must run even if a rule drops all that reads it.
     in_views = set(walk(*views))
     calls = [x for x in dict.fromkeys([*trace.may_raise, *trace.unbound(trace.shape_checks)]) if x not in in_views]
-    job = _Rewriting(recording, own + calls)
+    job = _Rewriting(recording, own + calls, caution)
     roots = job.run(rewriter) if rewriter else job.roots
     rewritten = perf_counter()
 
@@ -68,12 +94,23 @@ def compile_recording(recording: Recording, rewriter: Rewriter | None, *, share:
     leaves = set(walk(*results, *effects))
     inputs = {x: value for x, value in trace.inputs.items() if x in leaves}
     constants = {x: value for x, value in trace.constants.items() if x in leaves}
-    writer = Writer(inputs, constants, exact=trace.exact, share=share)
+    writer = Writer(inputs, constants, exact=trace.exact, share=share, safeguards=job.safeguards)
     program = writer.write(outputs, recording.tree, effects, trace.ignored_errors)
     match = _matcher(recording, list(inputs), job.checks)
     recording.world.release()
     seconds = {"trace": traced_in, "rewrite": rewritten - start, "generate": perf_counter() - rewritten}
-    return Compiled(match, program.function, program.source, traced, results, job.result, job.notes, seconds)
+    return Compiled(
+        match,
+        program.function,
+        program.source,
+        traced,
+        results,
+        job.result,
+        job.notes,
+        seconds,
+        job.safeguards.uses_flags,
+        bool(writer.kinds),
+    )
 
 
 def _unread(calls: Sequence[Term], results: Sequence[Term]) -> list[Term]:
@@ -101,8 +138,10 @@ def _matcher(recording: Recording, inputs: Sequence[Term], checks: Sequence[str]
 class _Rewriting:
     """Rewrites `roots`. `checks` are the conditions on inputs' values that the outcome rests on."""
 
-    def __init__(self, recording: Recording, roots: list[Term]) -> None:
+    def __init__(self, recording: Recording, roots: list[Term], caution: Caution) -> None:
         self.world, self.trace, self.roots = recording.world, recording.trace, roots
+        self.caution = caution
+        self.safeguards = Safeguards(as_written=frozenset(() if self.trace.relaid else walk(*roots)))
         self.result: Result | None = None
         self.checks: list[str] = []
         self.notes: list[str] = []
@@ -110,17 +149,39 @@ class _Rewriting:
     def run(self, rewriter: Rewriter) -> list[Term]:
         if self.trace.exact:
             return self._exactly(rewriter)
-        self.result = self._rewrite(rewriter, self.roots)
-        self._use_values(rewriter, self.result)
-        return self._finished(self.result.roots)
+        start, general = self._rewrite(rewriter, self.roots)
+        start, self.result = self._use_values(rewriter, general) or (start, general)
+        return self._guarded(start, self.result)
 
-    def _rewrite(self, rewriter: Rewriter, roots: Sequence[Term]) -> Result:
+    def _guarded(self, start: Sequence[Term], result: Result) -> list[Term]:
+        """The finished roots, with `safeguards` set for them."""
+        checked = self.caution in (Caution.FLAGS, Caution.VALUES)
+        marks = marks_of(start, result, self._folded(self.trace.unwritten, True)) if checked else {}
+        finished = self._finished([*result.roots, *marks], "raise" if marks else "ignore")
+        roots, marked = finished[: len(result.roots)], map(unspread, finished[len(result.roots) :])
+        nodes = walk(*roots)
+        watched = Watch(
+            risky=self.caution is Caution.NONE, is_mask=Storage(self._facts(roots), count_of).is_pattern
+        ).levels(roots, nodes)
+        self.safeguards = Safeguards(
+            dict(zip(marked, marks.values(), strict=True)),
+            thorough=self.caution is Caution.VALUES,
+            as_written=self.safeguards.as_written,
+            unfused=frozenset(nodes if self.caution is Caution.FALLBACK else watched),
+        )
+        return roots
+
+    def _rewrite(self, rewriter: Rewriter, roots: Sequence[Term]) -> tuple[list[Term], Result]:
+        """The roots as the rewriter got them, and what it made of them."""
         roots = self._folded(roots, keep_patterns=True)
-        return rewriter.rewrite(roots, self._facts(roots))
+        safeguard = Safeguard.DERIVATIVE if self.trace.was_transformed else Safeguard.CHECKS
+        if self.caution is Caution.FALLBACK:
+            safeguard = Safeguard.FALLBACK
+        return roots, rewriter.rewrite(roots, self._facts(roots), _safeguard=safeguard)
 
     def _exactly(self, rewriter: Rewriter) -> list[Term]:
         before = [*((root,) for root in self.roots), *library_operands(self.roots)]
-        self.result = self._rewrite(rewriter, [term for group in before for term in group])
+        _, self.result = self._rewrite(rewriter, [term for group in before for term in group])
         new = iter(self._finished(self.result.roots))
         after = [tuple(next(new) for _ in group) for group in before]
         if same_layouts(self.trace.layouts, before, after):
@@ -129,7 +190,7 @@ class _Rewriting:
         self.notes.append("no rule was applied, because rewriting would change how an array lies in memory")
         return self.roots
 
-    def _use_values(self, rewriter: Rewriter, general: Result) -> None:
+    def _use_values(self, rewriter: Rewriter, general: Result) -> tuple[list[Term], Result] | None:
         """Specialise on inputs that are all zeros, all ones or an identity, if that pays for checking each call."""
         found = {}
         for leaf in walk(*general.roots):
@@ -138,11 +199,11 @@ class _Rewriting:
                 found[leaf] = term
         checking = sum(_CHECK_CALL + _CHECK_ELEMENT * count_of(leaf) for leaf in found)
         if not found or general.cost_after < 4 * checking:
-            return
-        special = self._rewrite(rewriter, substituted(self.roots, found))
+            return None
+        start, special = self._rewrite(rewriter, substituted(self.roots, found))
         if special.cost_after + 2 * checking > 0.75 * general.cost_after:
-            return
-        self.result, name = special, self.world.guards.constant
+            return None
+        name = self.world.guards.constant
         for leaf, term in found.items():
             source = self.world.sources[leaf]
             if term.op == "eye":
@@ -151,6 +212,7 @@ class _Rewriting:
                 self.checks.append(f"{name(is_uniform)}({source.code}, {name(term.args[0].value)})")
             what = "an identity matrix" if term.op == "eye" else f"all {'ones' if term.args[0].value else 'zeros'}"
             self.notes.append(f"`{source.label}` is {what}, which each call checks")
+        return start, special
 
     def _facts(self, roots: Sequence[Term]) -> Facts:
         leaves = {}
@@ -162,7 +224,7 @@ class _Rewriting:
                 leaves[node] = _known_of(value)
         return Facts(leaves)
 
-    def _folded(self, roots: Sequence[Term], keep_patterns: bool = False) -> list[Term]:
+    def _folded(self, roots: Sequence[Term], keep_patterns: bool = False, errors: Errors = "ignore") -> list[Term]:
         roots = rebuilt(roots, delay_broadcast)
         sparse = self._sparsity(roots).kinds
         parts = foldable(roots, scalars_only=self.trace.exact, keep_patterns=keep_patterns)
@@ -171,7 +233,7 @@ class _Rewriting:
             return roots
         forms = [Form(np.ndarray, numpy_type(part.dtype), sizes_of(part)) for part in parts]
         try:
-            values = self.trace.values(parts, forms)
+            values = self.trace.values(parts, forms, errors)
         except Exception:
             # Left in the code, the same error comes up in the call, where it belongs.
             return roots
@@ -181,7 +243,7 @@ class _Rewriting:
     def _sparsity(self, roots: Sequence[Term]) -> Sparsity:
         return Sparsity(walk(*roots), sparse_kinds(self.trace.inputs, self.trace.constants), {})
 
-    def _finished(self, roots: Sequence[Term]) -> list[Term]:
+    def _finished(self, roots: Sequence[Term], errors: Errors = "ignore") -> list[Term]:
         """The roots as the generator wants them: folded, and with each `def` that has no kernel written out."""
         while calls := [node for node in walk(*roots) if node.op == "call"]:
             kinds = self._sparsity(roots).kinds
@@ -195,7 +257,7 @@ class _Rewriting:
             if not bodies:
                 break
             roots = substituted(roots, bodies)
-        return self._folded(roots)
+        return self._folded(roots, errors=errors)
 
 
 def _known_of(constant: Any) -> Known:

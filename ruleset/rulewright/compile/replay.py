@@ -14,6 +14,34 @@ ARITHMETIC = (
     *("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"),
     *("and", "or", "xor", "lshift", "rshift"),
 )
+# What feeds any other call keeps its bits. Ranking is listed since it jumps only between values that are nearly equal.
+_CONTINUOUS = frozenset(
+    """
+    getitem setitem item take take_along_axis put put_along_axis place putmask copyto fill fill_diagonal compress delete
+    insert append copy array asarray ascontiguousarray asfortranarray toarray todense tocsr tocsc tocoo T A real imag
+    reshape ravel flatten squeeze transpose swapaxes concatenate stack hstack vstack dstack column_stack block split
+    array_split hsplit vsplit pad tile repeat roll fliplr flipud rot90 triu tril diag diagonal diagflat meshgrid
+    add iadd sub isub subtract mul imul multiply truediv itruediv divide pow ipow power float_power neg negative square
+    abs absolute conj conjugate reciprocal sqrt cbrt hypot exp exp2 expm1 log log2 log10 log1p logaddexp logaddexp2
+    sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh arctanh sinc deg2rad rad2deg minimum maximum clip
+    matmul imatmul dot vdot inner outer kron cross tensordot einsum trace convolve correlate polyval polyfit interp
+    sum prod cumsum cumprod mean average var std cov corrcoef min max ptp diff gradient trapezoid linspace
+    sort partition median quantile percentile argmin argmax argsort argpartition
+    """.split()  # noqa: SIM905
+)
+_CONTINUOUS_MODULES = ("linalg", "fft", "special")
+# The members of those modules that compare or round.
+_DECIDING = (
+    "matrix_rank",
+    "issymmetric",
+    "ishermitian",
+    "bandwidth",
+    "round",
+    "xlogy",
+    "xlog1py",
+    "rel_entr",
+    "kl_div",
+)
 
 
 @dataclass(frozen=True)
@@ -64,6 +92,16 @@ class Replay:
     checked: bool = False
     fresh: bool = False
     writes: int | None = None
+
+    @property
+    def continuous(self) -> bool:
+        """Whether the call is known neither to test for NaN nor to turn a last bit into a jump."""
+        name = name_of(self.function)
+        family, _, member = name.rpartition(".")
+        if family in _CONTINUOUS_MODULES:
+            return member not in _DECIDING
+        # The `outer`, `reduce` or `at` of a ufunc is as the ufunc is.
+        return name in _CONTINUOUS or (member if family in ("math", "cmath") else family) in _CONTINUOUS
 
     @property
     def operands(self) -> list[Form]:

@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, update_wrapper
+from functools import cache, cached_property, update_wrapper
 from threading import RLock
 from time import perf_counter
 from types import MethodType
@@ -14,7 +14,8 @@ from typing import Any
 
 from rulewright.compile.capture.world import Inlinable, Scalars
 from rulewright.compile.kernels.checks import FormChangedError
-from rulewright.compile.pipeline import Compiled, compile_recording
+from rulewright.compile.kernels.ranges import SpoiltError
+from rulewright.compile.pipeline import Caution, Compiled, compile_recording
 from rulewright.compile.recording import Transform, first_line, record
 from rulewright.compile.trace.state import ACTIVE, Untraceable, current, refuse, users_line
 from rulewright.errors import Place, RulewrightError
@@ -77,6 +78,7 @@ class Staged(Inlinable):
         update_wrapper(self, function, updated=())
         self.function, self.transform, self.options = function, transform, options or Options()
         self._rewriter = self.options.rewriter()
+        self._caution = Caution.NONE if self.options.risky else Caution.FLAGS
         self._variants: list[Compiled] = []
         self._untraceable: set[Any] = set()
         self._scalars = Scalars()
@@ -128,7 +130,9 @@ class Staged(Inlinable):
             recording = record(
                 self.function, self.transform, args, kwargs, exact=self.options.exact, scalars=self._scalars
             )
-        return compile_recording(recording, self._rewriter, share=self.options.share, traced_in=perf_counter() - start)
+        return compile_recording(
+            recording, self._rewriter, share=self.options.share, caution=self._caution, traced_in=perf_counter() - start
+        )
 
     def _variant(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Compiled:
         with self._lock:
@@ -174,12 +178,29 @@ class Staged(Inlinable):
         with self._lock:
             self._variants = [each for each in self._variants if each.match(args, kwargs) is None]
             variant = self.compiled(*args, **kwargs)
-        return variant.run(*variant.match(args, kwargs) or ())
+        try:
+            return variant.run(*variant.match(args, kwargs) or ())
+        except (SpoiltError, FloatingPointError) as error:
+            if not _is_alarm(variant, error):
+                raise
+            problem = error
+        return self._recover(variant, problem, args, kwargs)
 
     def _recover(self, variant: Compiled, problem: BaseException, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Deal with an error in generated code."""
         if isinstance(problem, RulewrightError):
             raise problem
+        if isinstance(problem, SpoiltError):
+            # A fused sparse program may be far too large to run as written.
+            plain = self.transform is None and not variant.is_sparse
+            return (self.function if plain else self._fallback)(*args, **kwargs)
+        if _is_alarm(variant, problem):
+            # A flag does not say which step raised it. The function's own steps may do so in every call.
+            with self._lock:
+                self._caution = Caution.VALUES
+                self._variants = [each for each in self._variants if each is not variant]
+                self._compilations -= 1
+            return Staged.__call__(self, *args, **kwargs)
         if self.transform is not None:
             # A shape that depends on the data may have changed, and need not have been checked yet.
             return self._transformed(args, kwargs)
@@ -187,6 +208,13 @@ class Staged(Inlinable):
             self._variants = [each for each in self._variants if each is not variant]
             problem = Untraceable("the shape or type of a result depends on the values in an array", None)
         return self._as_written(problem, args, kwargs)
+
+    @cached_property
+    def _fallback(self) -> Staged:
+        """The same function with no factor moved and no product reordered."""
+        fallback = Staged(self.function, self.transform, self.options)
+        fallback._caution = Caution.FALLBACK
+        return fallback
 
     def _as_written(self, problem: BaseException, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Run the function itself. If it raises too, the fault was the call's, and no warning is due."""
@@ -231,6 +259,11 @@ class Staged(Inlinable):
 
     def __repr__(self) -> str:
         return f"<compiled {self.function!r}>"
+
+
+def _is_alarm(variant: Compiled, problem: BaseException) -> bool:
+    """Whether the code stopped itself, and not because of the caller's own `np.errstate`."""
+    return isinstance(problem, SpoiltError) or (variant.uses_flags and isinstance(problem, FloatingPointError))
 
 
 def _kept_exact(function: Callable[..., Any]) -> Callable[..., Any]:

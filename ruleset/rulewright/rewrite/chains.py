@@ -13,7 +13,7 @@ from rulewright.rewrite.graph import count_uses
 from rulewright.rewrite.index import Index
 from rulewright.rewrite.result import Step
 from rulewright.rewrite.run import Run
-from rulewright.rewrite.watch import FREE, watch_levels
+from rulewright.rewrite.watch import FREE
 
 _SHORTEST, _LONGEST = 4, 100
 # How many elements of memory traffic take as long as one multiplication and addition.
@@ -25,7 +25,7 @@ def order_chains(run: Run, index: Index, roots: list[Term]) -> list[Term]:
     uses = count_uses(roots, cost.operands)
     if sum(node.op == "matmul" for node in uses) < _SHORTEST - 1:
         return roots
-    levels = watch_levels(roots, {node.op for node in uses}, run.exact, cost.storage.is_pattern)
+    levels = run.watch.levels(roots, uses)
 
     def is_link(node: Term) -> bool:
         dense = all(cost.storage.stored(arg) is None for arg in node.args)

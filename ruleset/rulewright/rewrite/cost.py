@@ -54,7 +54,7 @@ class CostModel:
     """Prices for the nodes of one program."""
 
     def __init__(self, facts: Facts, analysis: Analysis) -> None:
-        self._analysis = analysis
+        self.analysis = analysis
         self._prices: dict[Term, float] = {}
         self._alike: dict[tuple[object, ...], float] = {}
         self._sizes: dict[Term, float] = {}
@@ -93,7 +93,7 @@ class CostModel:
         if is_run(dim):
             return NOMINAL_SIZE
         if dim.op in shapes.SIZE_LEAVES:
-            known = self._analysis.of(dim)
+            known = self.analysis.of(dim)
             return float(max(known.low, min(NOMINAL_SIZE, known.high)))
         names = [node for node in walk(dim, stop=lambda n: n.op in shapes.SIZE_LEAVES) if node.op in shapes.SIZE_LEAVES]
         value = shapes.read_size(substitute(dim, {name: as_term(int(self.size(name))) for name in names}))
@@ -124,7 +124,7 @@ class CostModel:
             return 0.999 * sum(self.price(node) for node in inner if node not in term.args and node.op not in VIEWS) + 1
         if uniform(term) is not None:
             return 1.0
-        if self._analysis.of(term).const and self.elements(term) < _LARGEST_FOLDED:
+        if self.analysis.of(term).const and self.elements(term) < _LARGEST_FOLDED:
             return 2.0
         if masked := self.storage.masked(term):
             return self._masked(masked)

@@ -11,12 +11,13 @@ from typing import Literal, get_args
 from rulewright.errors import RulewrightError, nearest
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term
+from rulewright.rewrite.accuracy import Safeguard
+from rulewright.rewrite.explore import explore
 from rulewright.rewrite.facts import Facts
 from rulewright.rewrite.greedy import Sweep
 from rulewright.rewrite.index import COMMUTATIVE, Index
 from rulewright.rewrite.offers import Offer, PythonRule
 from rulewright.rewrite.run import Run
-from rulewright.rewrite.search import search
 from rulewright.rules.policy import Policy
 
 Strategy = Literal["top-down", "bottom-up", "first-match", "fixed-point", "saturate"]
@@ -72,8 +73,9 @@ class Driver:
         self._phases = phases
         self._indexes: dict[object, Index] = {}
 
-    def start(self, facts: Facts) -> Run:
-        return Run(facts, exact=self._policy.exact, priced=self._priced, folding=self._folding)
+    def start(self, facts: Facts, safeguard: Safeguard = Safeguard.NONE) -> Run:
+        exact, risky = self._policy.exact, self._policy.risky
+        return Run(facts, exact=exact, risky=risky, priced=self._priced, folding=self._folding, safeguard=safeguard)
 
     def drive(self, run: Run, roots: list[Term], nodes: Collection[Term]) -> list[Term]:
         """The roots after every phase. `nodes` are those of the program."""
@@ -111,7 +113,7 @@ def collector_paused() -> Iterator[None]:
 
 def _run_phase(phase: Phase, run: Run, index: Index, roots: list[Term], size: int) -> list[Term]:
     if phase.strategy == "saturate":
-        return search(run, index, roots, size, phase.budget)
+        return explore(run, index, roots, size, phase.budget)
     allowed = _STEPS_A_NODE * size + _SPARE_STEPS if phase.budget is None else phase.budget
     sweep = Sweep(run, index, roots, allowed)
     result = sweep.top_down() if phase.strategy == "top-down" else sweep.bottom_up(phase.strategy)

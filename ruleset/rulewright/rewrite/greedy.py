@@ -13,7 +13,7 @@ from rulewright.rewrite.offers import PythonRule
 from rulewright.rewrite.ranges import Range
 from rulewright.rewrite.result import Step, duration
 from rulewright.rewrite.run import FOLDING, Run
-from rulewright.rewrite.watch import BITS, FREE, LAYOUT, OPERAND, demand, watch_levels
+from rulewright.rewrite.watch import FREE, LAYOUT, OPERAND, ROUNDING
 
 # How far below a node to look for work that a rewrite makes needless.
 _LOOKAHEAD = 64
@@ -32,7 +32,7 @@ class Sweep:
     def __init__(self, run: Run, index: Index, roots: Sequence[Term], budget: int, hopeful: bool = False) -> None:
         self.run, self.index, self.roots, self.budget, self.hopeful = run, index, roots, budget, hopeful
         self.uses = run.uses(roots)
-        self.levels = watch_levels(roots, {node.op for node in self.uses}, run.exact, run.cost.storage.is_pattern)
+        self.levels = run.watch.levels(roots, self.uses)
         # Whether a large gain was declined only because other nodes need what it would remove.
         self.contested = False
         self._shared: dict[Term, int] = {}
@@ -73,7 +73,9 @@ class Sweep:
             node, level = top = stack[-1]
             if top not in turned:
                 turned[top] = self._in_turn(node, level)
-            below = [self._watched(arg, max(level, demand(turned[top]))) for arg in cost.operands(turned[top])]
+            below = [
+                self._watched(arg, max(level, self.run.watch.demand(turned[top]))) for arg in cost.operands(turned[top])
+            ]
             if waiting := [item for item in below if item not in turned]:
                 stack += waiting[:1]
             elif stack.pop() not in done:
@@ -123,7 +125,7 @@ class Sweep:
             elif node not in stable and node not in normal:
                 active.add(node)
                 # What a new test for NaN reads is left to a later sweep, which will know that it is watched.
-                old = cost.operands(node) if demand(node) <= level else ()
+                old = cost.operands(node) if self.run.watch.demand(node) <= level else ()
                 waiting = next((a for a in old if a not in stable and a not in normal and a not in active), None)
                 if waiting is not None:
                     stack.append(waiting)
@@ -151,7 +153,7 @@ class Sweep:
         if self.budget <= 0:
             return None
         if term.args and (term.args[0].op in UNIFORM_OPS or term.op in UNIFORM_OPS) and run.folding:
-            folded = term if level >= LAYOUT and term.shape else fold(term, run.exact or level >= BITS)
+            folded = term if level >= LAYOUT and term.shape else fold(term, run.exact or level >= ROUNDING)
             if folded is not term:
                 return self._commit(Step(FOLDING, term, folded, True, "removed"), -1)
         candidates = self._candidates(term)
@@ -193,7 +195,7 @@ class Sweep:
     def _call(self, rank: int, rule: PythonRule, term: Term, level: int) -> Term | None:
         if (rule.ops and term.op not in rule.ops) or (rule.condition and not rule.condition(term)):
             return None
-        if level or (self.run.exact and any(node.dtype.is_float for node in (term, *term.args))):
+        if level > ROUNDING or (self.run.exact and any(node.dtype.is_float for node in (term, *term.args))):
             self.run.decline(rule.name, term, "it has no proof, and here the very bits matter")
             return None
         result = rule.body(term)

@@ -8,6 +8,7 @@ from functools import partial
 
 from rulewright.errors import RulewrightError, nearest
 from rulewright.ir.term import Term
+from rulewright.rewrite.accuracy import Safeguard
 from rulewright.rewrite.driver import Driver, Phase, as_names, collector_paused
 from rulewright.rewrite.facts import Facts
 from rulewright.rewrite.graph import arrays, count_uses
@@ -58,14 +59,16 @@ class Rewriter:
         self._driver = Driver(ordered, policy, phases=phases, narrowed=narrowed, priced=cost, folding=folding)
         self._ends_stable = phases is None or (bool(phases) and phases[-1].strategy == "fixed-point")
 
-    def rewrite(self, roots: Sequence[Term], facts: Facts | None = None) -> Result:
+    def rewrite(
+        self, roots: Sequence[Term], facts: Facts | None = None, *, _safeguard: Safeguard = Safeguard.NONE
+    ) -> Result:
         """The roots rewritten together, so that what they share is computed once."""
         if not isinstance(roots, Sequence) or not all(isinstance(root, Term) for root in roots):
             raise RulewrightError("`rewrite` takes a list of terms", "write `rewrite([parse_expression(text).term])`")
         with collector_paused():
-            return self._rewrite(roots, facts)
+            return self._rewrite(roots, facts, _safeguard)
 
-    def _rewrite(self, roots: Sequence[Term], facts: Facts | None) -> Result:
+    def _rewrite(self, roots: Sequence[Term], facts: Facts | None, safeguard: Safeguard) -> Result:
         nodes = count_uses(roots, arrays)
         for root in roots:
             if root.flaw:
@@ -73,7 +76,7 @@ class Rewriter:
         start, known, originals = Unified(list(roots), facts or Facts(), {})
         if any(isinstance(dim, Term) for node in nodes if not node.args for dim in node.shape):
             start, known, originals = unify(start, known)
-        run = self._driver.start(known)
+        run = self._driver.start(known, safeguard)
         run.counted = None if run.cost.storage.any else (list(roots), nodes)
         current = self._driver.drive(run, start, list(nodes))
         applied = {(step.rule, step.before) for step in run.steps} if run.declined else set()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rulewright.ir.term import Term
+from rulewright.rewrite.accuracy import Safeguard
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.cost import CostModel
 from rulewright.rewrite.facts import Facts
@@ -12,22 +13,31 @@ from rulewright.rewrite.graph import count_uses
 from rulewright.rewrite.index import Candidate
 from rulewright.rewrite.match import Binding, Registers
 from rulewright.rewrite.result import Declined, Step
-from rulewright.rewrite.watch import BITS
+from rulewright.rewrite.watch import ROUNDING, Watch
 
 FOLDING = "constant-folding"
 _MOST_DECLINED = 200
-_STRUCTURED = frozenset({"matmul", "outer", "eye", "diag", "broadcast_to"})
-_LINEAR = frozenset({"add", "sub", "neg", "div", "transpose"})
-_NEAR = 12
 
 
 class Run:
     """With `priced` off, every rule that matches and is allowed is applied."""
 
-    def __init__(self, facts: Facts, *, exact: bool = False, priced: bool = True, folding: bool = True) -> None:
+    def __init__(
+        self,
+        facts: Facts,
+        *,
+        exact: bool = False,
+        risky: bool = False,
+        priced: bool = True,
+        folding: bool = True,
+        safeguard: Safeguard = Safeguard.NONE,
+    ) -> None:
         self.analysis = Analysis(facts)
         self.cost = CostModel(facts, self.analysis)
         self.exact, self.priced, self.folding = exact, priced, folding
+        self.risky, self.safeguard = risky, safeguard
+        checked = safeguard in (Safeguard.CHECKS, Safeguard.DERIVATIVE)
+        self.watch = Watch(exact=exact, risky=risky, checked=checked, is_mask=self.cost.storage.is_pattern)
         self.steps: list[Step] = []
         self.declined: dict[tuple[str, Term], Declined] = {}
         self.limits_met: list[str] = []
@@ -59,10 +69,10 @@ class Run:
             if not (why and candidate.careful and use.is_broad):
                 self.decline(candidate.name, subject, candidate.refusal or why)
             return None
-        if candidate.careful and use.parted and not any(self._has_structure(binding[leaf]) for leaf in use.parted):
-            self.decline(candidate.name, subject, "the terms could cancel, and the gain is too small to risk that")
+        if use.stands_in and not self.risky and (why := self._objection(candidate, binding, level)):
+            self.decline(candidate.name, subject, why)
             return None
-        right = use.pattern.right(binding, self.exact or level >= BITS)
+        right = use.pattern.right(binding, self.exact or level >= ROUNDING)
         if right is None:
             self.decline(candidate.name, subject, "its constants would overflow or underflow")
             return None
@@ -72,15 +82,14 @@ class Run:
             return None
         return binding, right
 
-    def _has_structure(self, term: Term) -> bool:
-        """Whether a product with this term could be far cheaper than one with a dense array."""
-        near = [term]
-        for node in near:
-            if node.op in _STRUCTURED or self.cost.storage.stored(node) is not None:
-                return True
-            if len(near) < _NEAR and (node.op in _LINEAR or (node.op == "mul" and not all(a.shape for a in node.args))):
-                near += [arg for arg in node.args if arg.shape]
-        return False
+    def _objection(self, candidate: Candidate, binding: Binding, level: int) -> str:
+        """Why floats may not stand in for reals here. The default rules are held to more than the caller's own."""
+        hazards = candidate.use.hazards
+        if level >= ROUNDING and hazards.dissolved:
+            return "its last bit could decide an integer or a comparison"
+        if self.safeguard is Safeguard.FALLBACK and (hazards.moves or hazards.dissolved):
+            return "this form must compute the intermediate results that were written"
+        return hazards.objection(binding, self.cost, self.safeguard) if candidate.careful else ""
 
 
 def _differ(a: Term, b: Term) -> bool:

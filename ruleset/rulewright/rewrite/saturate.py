@@ -11,14 +11,14 @@ from rulewright.rewrite.fold import fold
 from rulewright.rewrite.index import Candidate, Index
 from rulewright.rewrite.match import Registers
 from rulewright.rewrite.run import Run
-from rulewright.rewrite.watch import FREE
+from rulewright.rewrite.watch import FREE, NANS
 
 # How many levels above a changed class a node may have a new match.
 _PATTERN_DEPTH = 4
 
 
 class Saturation:
-    """`worth(subject, right)` may turn down a rewrite. Without `one_way`, only equalities are recorded."""
+    """`worth(subject, right)` may turn down a rewrite. Every node is watched at `level`."""
 
     def __init__(
         self,
@@ -26,10 +26,10 @@ class Saturation:
         run: Run,
         index: Index,
         *,
-        one_way: bool = True,
+        level: int = FREE,
         worth: Callable[[Candidate, Term, Term], bool] | None = None,
     ) -> None:
-        self.graph, self.run, self.index, self.one_way, self.worth = graph, run, index, one_way, worth
+        self.graph, self.run, self.index, self.level, self.worth = graph, run, index, level, worth
         self.tried = 0
         self._seen: set[tuple[Candidate, Registers]] = set()
         self.rested = False
@@ -76,7 +76,7 @@ class Saturation:
         """Add the right side of a match. False if the graph learns nothing."""
         graph, subject = self.graph, registers[0]
         self.tried += 1
-        found = self.run.justify(candidate, registers, FREE)
+        found = self.run.justify(candidate, registers, self.level)
         if found is None:
             return False
         binding, right = found
@@ -88,7 +88,8 @@ class Saturation:
             graph.find(registers[at]) is graph.find(registers[form]) for at, form in candidate.use.pattern.nodes
         )
         equal = direct and candidate.use.is_equality(binding, subject, self.run.analysis)
-        if not equal and not self.one_way:
+        # Only an equality is sure to keep the NaNs that a comparison may be there to see.
+        if not equal and self.level >= NANS:
             return False
         self._serial += 1
         reason = Reason(self._serial, candidate, registers, binding, right)
@@ -105,7 +106,7 @@ class Saturation:
         if not operands or operands[0].op not in ("literal", "broadcast_to") or not self.run.folding:
             return False
         written = self.run.cost.rebuild(node, operands)
-        value = fold(written, self.run.exact)
+        value = fold(written, self.run.exact or self.level > FREE)
         if value is written:
             return False
         self.graph.add(value)

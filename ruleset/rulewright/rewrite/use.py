@@ -10,6 +10,7 @@ from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import substitute, var
 from rulewright.ops.expand import expand
+from rulewright.rewrite.accuracy import Hazards
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.graph import ELEMENTWISE
 from rulewright.rewrite.guards import CERTAIN, UNKNOWN, Guard
@@ -17,7 +18,7 @@ from rulewright.rewrite.match import Binding, RuleMatcher
 from rulewright.rewrite.reads import is_elementwise, surplus
 from rulewright.rewrite.watch import BITS, LAYOUT, NANS, OPERAND
 from rulewright.rules.lock import Direction
-from rulewright.rules.policy import holds_in, is_test
+from rulewright.rules.policy import has_new_intermediate, holds_in, is_test
 from rulewright.rules.rule import Rule
 
 
@@ -41,7 +42,7 @@ class Use:
         reversible: bool,
         commuted: frozenset[str],
     ) -> None:
-        self.rule = rule
+        self.rule, self._source = rule, source
         self.evidence = evidence
         self.reversible = reversible
         self.pattern = RuleMatcher(rule, commuted)
@@ -101,15 +102,12 @@ class Use:
         return any(all(registers[at].op == "var" for at in self.pattern.variables.values()) for registers in found)
 
     @cached_property
-    def parted(self) -> list[Term]:
-        """The variables that the left side adds or subtracts before it sums, and the right side only after."""
-        left, right = self._sides
-        if not self.stands_in or left.op not in ("matmul", "sum", "mean") or right.op not in ("add", "sub"):
-            return []
-        sums = [
-            node for node in walk(left) if node.op in ("add", "sub") and node.args[0].op == node.args[1].op == "var"
-        ]
-        return [leaf for node in sums for leaf in node.args]
+    def hazards(self) -> Hazards:
+        """Only for a rule in which floats stand in for reals."""
+        floats = self.evidence and self.evidence.floats
+        # Whatever flags its proof needs concern zeros, NaNs and infinities alone.
+        rounds_alike = bool(floats and self.rule.domain.name in floats.exact)
+        return Hazards(*self._sides, moves=has_new_intermediate(self._source), rounds_alike=rounds_alike)
 
     @cached_property
     def moves_tests(self) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Collection
 
 from rulewright.ir.term import Term, walk
@@ -14,47 +13,82 @@ from rulewright.rules.policy import is_test
 
 # Each level allows less than the one before:
 # FREE      a NaN may vanish with a pruned term;
-# NANS      it feeds a comparison, so rounding may change but every NaN stays;
+# ROUNDING  a last bit may decide an integer, so sums may be regrouped but each elementwise step stays;
+# NANS      it feeds a comparison, so besides that, every NaN stays;
 # BITS      it feeds a test for NaN or for equality, or the caller asked for exact results;
 # LAYOUT    exact, and it feeds a sum, whose order follows the layout in memory;
 # OPERAND   exact, and a sum reads this very buffer, whose strides and identity pick the routine.
-FREE, NANS, BITS, LAYOUT, OPERAND = range(5)
+FREE, ROUNDING, NANS, BITS, LAYOUT, OPERAND = range(6)
 # A running sum or product has one order in any layout. Which of two zeros `min` and `max` return does not.
 _ORDERED = (ACCUMULATING - {"cumsum", "cumprod"}) | {"min", "max", "opaque", "call"}
-_WATCHERS = COMPARISONS | {"isnan", "isfinite", "nnz", "cast", "opaque", "call"}
-_OPAQUE_TESTS = re.compile(
-    r"nan|inf$|finite|close|equal|nonzero|signbit|unique|isin|invalid|logical|argwhere|fmax|fmin|^not_|^(eq|ne)$"
-)
+_JUMPING = frozenset({"floor", "ceil", "round", "sign", "floordiv", "mod", "tdiv", "tmod"})
+_WATCHERS = COMPARISONS | _JUMPING | {"isnan", "isfinite", "nnz", "cast", "opaque", "call", "sqrt"}
 
 
-def watch_levels(
-    roots: Collection[Term], ops: set[str], exact: bool, is_mask: Callable[[Term], bool]
-) -> dict[Term, int]:
-    """The level of each node that something watches. `ops` are the operators of the program."""
-    levels: dict[Term, int] = {}
-    if ops.isdisjoint(_WATCHERS | _ORDERED if exact else _WATCHERS):
+class Watch:
+    """The demands that nodes make of their operands.
+
+    A `risky` caller gives up elementwise rounding. Unless the program is `checked` as it runs, the root of a
+    difference needs its very bits, since the last of them can make it NaN. `is_mask` picks tests that ask nothing.
+    """
+
+    def __init__(
+        self,
+        *,
+        exact: bool = False,
+        risky: bool = False,
+        checked: bool = True,
+        is_mask: Callable[[Term], bool] = lambda node: False,
+    ) -> None:
+        self._exact, self._risky, self._checked, self._is_mask = exact, risky, checked, is_mask
+
+    def levels(self, roots: Collection[Term], nodes: Collection[Term]) -> dict[Term, int]:
+        """The level of each node that something watches. `nodes` are those of the program."""
+        levels: dict[Term, int] = {}
+        if {node.op for node in nodes}.isdisjoint(_WATCHERS | _ORDERED if self._exact else _WATCHERS):
+            return levels
+        for node in reversed(walk(*roots)):
+            own = levels.get(node, FREE)
+            level = LAYOUT if own == OPERAND and node.op not in VIEWS else own
+            if self._exact and node.op in _ORDERED and any(arg.dtype.is_float for arg in node.args):
+                level = OPERAND
+            elif node.op in _WATCHERS and not self._is_mask(node):
+                level = max(level, self.demand(node))
+            for arg in node.args if level else ():
+                levels[arg] = max(level, levels.get(arg, FREE))
         return levels
-    for node in reversed(walk(*roots)):
-        own = levels.get(node, FREE)
-        level = LAYOUT if own == OPERAND and node.op not in VIEWS else own
-        if exact and node.op in _ORDERED and any(arg.dtype.is_float for arg in node.args):
-            level = OPERAND
-        elif node.op in _WATCHERS and not is_mask(node):
-            level = max(level, demand(node))
-        for arg in node.args if level else ():
-            levels[arg] = max(level, levels.get(arg, FREE))
-    return levels
+
+    def demand(self, node: Term) -> int:
+        """What one node asks of its operands. An opaque one may test for NaN, unless its maker says otherwise."""
+        if node.op not in _WATCHERS:
+            return FREE
+        if node.op == "opaque":
+            return FREE if getattr(node.attrs.data, "continuous", False) else BITS
+        if node.op == "call":
+            return max(map(self.demand, walk(inline(node), stop=node.args.__contains__)))
+        if not node.args[0].dtype.is_float:
+            return FREE
+        if is_test(node):
+            return NANS if _is_ordinary_comparison(node) else BITS
+        if self._risky:
+            return FREE
+        if node.op == "sqrt":
+            return BITS if not self._checked and _is_difference(node.args[0]) else FREE
+        return FREE if node.op == "cast" and not node.dtype.is_integral else ROUNDING
 
 
-def demand(node: Term) -> int:
-    """What one node asks of its operands."""
-    if node.op == "opaque":
-        return BITS if _OPAQUE_TESTS.search(node.name) else FREE
-    if node.op == "call":
-        return max(map(demand, walk(inline(node), stop=node.args.__contains__)))
-    if not is_test(node) or not node.args[0].dtype.is_float:
-        return FREE
+def _is_ordinary_comparison(node: Term) -> bool:
+    """False for the tests that exist to find a NaN, an infinity or an exact value."""
     if node.op not in ("lt", "le", "gt", "ge") or node.args[0] is node.args[1]:
-        return BITS
-    bounds = [uniform(arg) for arg in node.args]
-    return BITS if any(bound is not None and not math.isfinite(bound.value) for bound in bounds) else NANS
+        return False
+    return all(bound is None or math.isfinite(bound.value) for bound in map(uniform, node.args))
+
+
+def _is_difference(term: Term) -> bool:
+    """Whether one computed array is subtracted from others, as in `a - b` or `a - b + c`."""
+    parts = [term]
+    for part in parts:
+        if part.op == "sub" and not any(map(uniform, part.args)):
+            return True
+        parts += [arg for arg in part.args if part.op == "add" and arg not in parts]
+    return False

@@ -57,7 +57,8 @@ class Policy:
             return f"it is not proved bit for bit in {dtype}"
         if evidence and evidence.floats and evidence.floats.risky and not self.risky:
             return f"it is risky in floats: {evidence.floats.why}".removesuffix(": ")
-        if dtype is FLOAT16 and not self.risky and _has_new_intermediate(rule):
+        # Risk is measured in float32, and says little about a type that ends at 65504.
+        if dtype is FLOAT16 and not self.risky and has_new_intermediate(rule):
             return "it is risky in float16, where a new intermediate result could overflow"
         return _nan_hazard(rule, evidence) or _unfit_literal(rule, dtype)
 
@@ -97,8 +98,8 @@ def is_test(node: Term) -> bool:
     return node.op in _TESTS or (node.op == "cast" and node.dtype is BOOL)
 
 
-def _has_new_intermediate(rule: Rule) -> bool:
-    """Risk is measured in float32, and says little about a type that ends at 65504."""
+def has_new_intermediate(rule: Rule) -> bool:
+    """Whether the right side of a rule over the reals computes something on its way that could overflow."""
     left, right = (expand(side, ("call",)) for side in (rule.left, rule.right))
     result = right
     while result.op in ("transpose", "reshape", "broadcast_to", "diag", "neg"):

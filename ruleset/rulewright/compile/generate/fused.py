@@ -13,10 +13,11 @@ from rulewright.compile.generate.plan import Namespace, Plan
 from rulewright.compile.generate.simplify import scaled_identity, spread
 from rulewright.compile.kernels import dense
 from rulewright.compile.kernels.registry import built_in
-from rulewright.ir.dtypes import FLOAT16, FLOAT32, FLOAT64
+from rulewright.ir.dtypes import FLOAT16, FLOAT64
 from rulewright.ir.term import Term, literal
 from rulewright.ops import OPS
-from rulewright.ops.build import apply
+from rulewright.ops.build import apply, make
+from rulewright.rewrite.accuracy import is_long
 
 # Below these sizes the plain NumPy calls are as quick.
 _SMALLEST_EINSUM = 256
@@ -41,15 +42,15 @@ def sum_of_products(node: Term, uses: Mapping[Term, int], names: Namespace) -> P
         if len(a.shape) == 1:
             return matmul(apply("matmul", a, b), names)
         if a is b:
-            return Plan(f"{names.helper(built_in('sumsq', np.ndarray))}({{0}})", (a,), scalar=True)
-        return Plan(f"{names.helper(dense.inner)}({{0}}, {{1}})", (a, b), scalar=True)
-    # einsum adds one element after another, which drifts in a long float32 sum.
-    if count_of(x) < _SMALLEST_EINSUM or (node.dtype is FLOAT32 and reduced_count(node) > dense.BLOCK // 8):
+            return Plan(f"{names.helper(built_in('sumsq', np.ndarray))}({{0}})", (a,), scalar=True, silent=True)
+        return Plan(f"{names.helper(dense.inner)}({{0}}, {{1}})", (a, b), scalar=True, silent=True)
+    # einsum adds one element after another.
+    if count_of(x) < _SMALLEST_EINSUM or is_long(reduced_count(node), node.dtype):
         return None
     axes = ascii_lowercase[: len(x.shape)]
     kept = "".join(axis for at, axis in enumerate(axes) if node.attrs.axis is not None and at not in node.attrs.axis)
     text = f"np.einsum('{axes[-len(a.shape) :]},{axes[-len(b.shape) :]}->{kept}', {{0}}, {{1}})"
-    return Plan(f"{text}.reshape({node.shape})" if node.attrs.keepdims else text, (a, b))
+    return Plan(f"{text}.reshape({node.shape})" if node.attrs.keepdims else text, (a, b), silent=True)
 
 
 def matrix_sums(node: Term, names: Namespace) -> Plan | None:
@@ -57,10 +58,35 @@ def matrix_sums(node: Term, names: Namespace) -> Plan | None:
     x = node.args[0]
     if node.op != "sum" or node.dtype is not FLOAT64 or x.op == "cast" or count_of(x) < _SMALLEST_BLAS_SUM:
         return None
-    if len(x.shape) != 2 or node.attrs.axis not in ((0,), (1,)):
+    if len(x.shape) != 2 or node.attrs.axis not in ((0,), (1,)) or is_long(reduced_count(node), node.dtype):
         return None
     text = f"{names.helper(dense.row_sums if node.axis else dense.column_sums)}({{0}})"
-    return Plan(f"{text}.reshape{node.shape}" if node.attrs.keepdims else text, (x,))
+    return Plan(f"{text}.reshape{node.shape}" if node.attrs.keepdims else text, (x,), silent=True)
+
+
+def long_reduction(node: Term, names: Namespace) -> Plan | None:
+    """A long sum, mean or variance that does not drift, however its operand lies in memory."""
+    x = node.args[0]
+    if node.op not in ("sum", "sumsq", "mean", "variance") or len(x.shape) < 2:
+        return None
+    if not is_long(reduced_count(node), node.dtype):
+        return None
+    if node.op == "variance":
+        return as_sum(node)
+    terms = "np.square({0})" if node.op == "sumsq" else "{0}"
+    text = f"{names.helper(dense.long_sum)}({terms}, {node.attrs.axis}, {node.attrs.keepdims})"
+    return Plan(f"{text} / {reduced_count(node)}" if node.op == "mean" else text, (x,), compound=True, scalar=True)
+
+
+def as_sum(node: Term) -> Plan:
+    """A sum of squares, a mean or a variance, by way of a plain sum."""
+    x = node.args[0]
+    if node.op == "variance":
+        x = apply("sub", x, apply("mean", x, axis=node.attrs.axis, keepdims=True))
+    total = make("sum", (x if node.op == "mean" else apply("pow", x, literal(2, x.dtype)),), node.attrs)
+    if node.op == "sumsq":
+        return Plan("{0}", (total,), "view", scalar=True)
+    return Plan(f"{{0}} / {reduced_count(node)}", (total,), compound=True, scalar=True)
 
 
 def shifted_diagonal(node: Term, names: Namespace) -> Plan | None:

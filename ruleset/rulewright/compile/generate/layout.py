@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from rulewright.compile.forms import sizes_of
 from rulewright.compile.replay import Replay
 from rulewright.ir.shapes import slice_parts
 from rulewright.ir.term import Term, walk
 from rulewright.ops import OPS
+from rulewright.rewrite.accuracy import is_long
 
 VIEWS = frozenset({"transpose", "reshape", "flip", "slice", "take"})
 _C_ORDER = 0
@@ -19,6 +21,11 @@ _C_ORDER = 0
 def arrays_of(term: Term) -> tuple[Term, ...]:
     """The operands of a node that are values, not sizes."""
     return term.args[OPS[term.op].operands] if OPS[term.op].family == "structure" else term.args
+
+
+def has_long_axis(term: Term) -> bool:
+    """Whether the layout of this array could decide how far a sum along one of its axes drifts."""
+    return len(term.shape) > 1 and is_long(max(sizes_of(term)), term.dtype)
 
 
 class Layouts:

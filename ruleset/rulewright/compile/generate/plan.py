@@ -19,7 +19,8 @@ RESERVED = frozenset(
     {
         *("np", "operator", "optimized", "bool", "int", "float", "complex", "slice", "item", "expect", "unshared"),
         *("from_kernel", "inner", "sumsq", "row_sums", "column_sums", "axpy", "sigmoid", "erf", "softmax", "tdiv"),
-        *("add_to_diagonal", "Product"),
+        *("add_to_diagonal", "Product", "long_sum"),
+        *("in_range", "product_in_range", "in_domain", "uncancelled", "moderate", "quietly"),
         *("sampled", "sampled_sum", "sparse_sum", "sparse_matmul", "as_sparse", "of_kind", "compressed"),
     }
 )
@@ -44,6 +45,8 @@ class Plan:
     # Whether a result of rank 0 is known to be a NumPy scalar, not an array.
     scalar: bool = False
     read_only: bool = False
+    # Whether an overflow or an underflow in it may raise no floating-point flag.
+    silent: bool = False
 
 
 class Namespace:

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 from rulewright.compile.forms import Form, sparse_kinds
 from rulewright.compile.generate.calls import fixed_text, nest_text, restored
-from rulewright.compile.generate.layout import Layouts
+from rulewright.compile.generate.layout import Layouts, has_long_axis
 from rulewright.compile.generate.plan import Namespace
+from rulewright.compile.generate.safeguards import Safeguards
 from rulewright.compile.generate.schedule import Schedule, Step
 from rulewright.compile.generate.select import Selector
 from rulewright.compile.kernels.checks import unshared
+from rulewright.compile.kernels.ranges import raising
 from rulewright.compile.kernels.sparse import as_sparse, of_kind
 from rulewright.compile.replay import Fixed
 from rulewright.compile.trees import Tree, flatten
@@ -45,8 +47,15 @@ class Writer:
     """Writes one function over `inputs` and `constants`, which map variables to values like those they will have."""
 
     def __init__(
-        self, inputs: Mapping[Term, Any], constants: Mapping[Term, Any], *, exact: bool, share: bool = True
+        self,
+        inputs: Mapping[Term, Any],
+        constants: Mapping[Term, Any],
+        *,
+        exact: bool,
+        share: bool = True,
+        safeguards: Safeguards | None = None,
     ) -> None:
+        self.safeguards = safeguards or Safeguards()
         self.names = Namespace(exact)
         self.share = share
         self.parameters = [x.name if x.op == "var" else f"_given{at}" for at, x in enumerate(inputs)]
@@ -65,7 +74,7 @@ class Writer:
         """The function that returns `outputs`, nested as `tree`, and also computes `effects`."""
         wanted = list({x.identity: x for x in outputs if isinstance(x, Output)}.values())
         roots = [x.term for x in wanted]
-        selector = Selector([*roots, *effects], self.inputs, self.kinds, self.names, self._define)
+        selector = Selector([*roots, *effects], self.inputs, self.kinds, self.names, self._define, self.safeguards)
         roots = [x.term if x.form.is_sparse else selector.dense(x.term) for x in wanted]
         schedule = Schedule([*roots, *effects], self.inputs, selector.plan, share=self.share, may_reuse=self._may_reuse)
         steps = schedule.results[: len(wanted)]
@@ -81,19 +90,23 @@ class Writer:
             texts[output.identity] = text
         leaves = (texts[x.identity] if isinstance(x, Output) else fixed_text(x.value, self.names) for x in outputs)
         lines.append(f"return {nest_text(tree, leaves, self.names)}")
-        if ignored_errors:
+        if ignored_errors and not self.safeguards.uses_flags:
             settings = ", ".join(f"{kind}='ignore'" for kind in sorted(ignored_errors))
             lines = [f"with np.errstate({settings}):", *(f"    {line}" for line in lines)]
         source = "\n\n".join([*self.names.functions, _function_text("optimized", self.parameters, lines)])
         exec(compile(source, "<rulewright>", "exec"), self.names.values)
-        return Program(source, self.names.values["optimized"])
+        function = self.names.values["optimized"]
+        return Program(source, raising(function) if self.safeguards.uses_flags else function)
 
     def _may_reuse(self, array: Term, result: Term) -> bool:
-        return not self.names.exact or (self.layouts.is_c(array) and self.layouts.is_c(result))
+        """Working in place gives the result the layout of one operand, and so may change the order of a later sum."""
+        mixed = len({x for x in result.args if len(x.shape) > 1}) > 1
+        order_shows = self.names.exact or (mixed and has_long_axis(result))
+        return not order_shows or (self.layouts.is_c(array) and self.layouts.is_c(result))
 
     def _define(self, body: Term, parameters: list[Term]) -> str:
         inputs = {x: x.name for x in parameters}
-        selector = Selector([body], inputs, {}, self.names, self._define)
+        selector = Selector([body], inputs, {}, self.names, self._define, Safeguards())
         schedule = Schedule([body], inputs, selector.plan, share=True, may_reuse=lambda array, result: True)
         lines = [*schedule.statements(schedule.results), f"return {schedule.results[0].text(False)}"]
         name = f"_at_nonzeros{len(self.names.functions) + 1}"

@@ -11,14 +11,17 @@ from rulewright.compile.forms import count_of
 from rulewright.compile.generate import calls, dense, fused
 from rulewright.compile.generate.layout import VIEWS
 from rulewright.compile.generate.plan import Namespace, Plan, type_text
+from rulewright.compile.generate.safeguards import Safeguards
 from rulewright.compile.generate.simplify import uses_of
 from rulewright.compile.generate.sparsity import Sparsity
 from rulewright.compile.kernels import sparse
 from rulewright.compile.kernels.checks import from_kernel
+from rulewright.compile.kernels.ranges import moderate
 from rulewright.compile.kernels.registry import REGISTRY, Kernel, built_in
 from rulewright.compile.replay import Replay
 from rulewright.errors import RulewrightError
-from rulewright.ir.term import Term, literal, walk
+from rulewright.ir.dtypes import FLOAT32, FLOAT64
+from rulewright.ir.term import Term, walk
 from rulewright.ops import OPS, build
 
 _DENSIFY = "toarray"
@@ -34,8 +37,9 @@ class Selector:
         kinds: Mapping[Term, type],
         names: Namespace,
         define: Callable[[Term, list[Term]], str],
+        safeguards: Safeguards,
     ) -> None:
-        self.inputs, self.names, self.define = inputs, names, define
+        self.inputs, self.names, self.define, self.safeguards = inputs, names, define, safeguards
         self.uses = uses_of(roots)
         self.sparsity = Sparsity(walk(*roots, stop=inputs.__contains__), kinds, self.uses)
         self.kinds = self.sparsity.kinds
@@ -45,6 +49,10 @@ class Selector:
         return build.opaque(_DENSIFY, [term], term.dtype, term.shape) if term in self.kinds else term
 
     def plan(self, node: Term) -> Plan:
+        plan = self._plan(node)
+        return self.safeguards.checked(node, plan, self.names, sparse=any(x in self.kinds for x in plan.operands))
+
+    def _plan(self, node: Term) -> Plan:
         data = node.attrs.data
         if node.op == "opaque" and data == _DENSIFY:
             return Plan("{0}.toarray()", node.args)
@@ -77,11 +85,8 @@ class Selector:
         return Plan(f"{self.names.helper(from_kernel)}({call}, {wanted})", tuple(operands), "either")
 
     def _fused(self, node: Term) -> Plan | None:
-        if node.op in ("sum", "sumsq"):
-            x = node.args[0]
-            apart = node.op == "sum" and (x in self.inputs or self._registered(x.op, x.args))
-            plan = None if apart else fused.sum_of_products(node, self.uses, self.names)
-            return plan or fused.matrix_sums(node, self.names)
+        if OPS[node.op].family == "reduction":
+            return self._reduction(node)
         if node.op not in ("add", "sub"):
             return None
         if plan := fused.shifted_diagonal(node, self.names) or fused.added_block(node):
@@ -97,6 +102,16 @@ class Selector:
             return None
         return Plan(f"{self.names.helper(built_in('axpy', np.ndarray))}({{0}}, {{1}}, {{2}})", operands)
 
+    def _reduction(self, node: Term) -> Plan | None:
+        x, plan = node.args[0], None
+        if node.op in ("sum", "sumsq") and node not in self.safeguards.unfused:
+            apart = node.op == "sum" and (x in self.inputs or self._registered(x.op, x.args))
+            plan = None if apart else fused.sum_of_products(node, self.uses, self.names)
+            plan = plan or fused.matrix_sums(node, self.names)
+        if plan is None and node not in self.safeguards.as_written:
+            return fused.long_reduction(node, self.names)
+        return plan
+
     def _sparse(self, node: Term) -> Plan | None:
         """A plan that keeps a sparse operand sparse, if there is one."""
         op, x, names = node.op, node.args[0], self.names
@@ -111,12 +126,19 @@ class Selector:
                 return Plan(f"{names.helper(built_in(op, self._kind(node)))}({{0}}, {{1}})", node.args)
             return Plan("{0} @ {1}", node.args, compound=True)
         if op in ("sumsq", "mean"):
-            return self._as_sum(node)
+            plan = fused.as_sum(node)
+            self.sparsity.note(plan.operands[0].args[0])
+            return plan
         fusable = op == "sum" and self.uses.get(x, 1) == 1 and self.sparsity.zero_with(x) is not None
         if fusable and not (node.shape or self._registered("sampled", [x]) or self._registered(x.op, x.args)):
             return self._sampled(x, summed=True)
         if op == "sum" and node.attrs.axis != ():
             axis = None if node.attrs.axis is None else node.axis
+            if node.dtype is FLOAT32 and axis is not None and node not in self.safeguards.as_written:
+                # SciPy adds along an axis one element after another.
+                total = build.make("sum", (build.cast(x, FLOAT64),), node.attrs)
+                self.sparsity.note(total.args[0])
+                return Plan("{0}.astype(np.float32)", (total,))
             return Plan(f"{names.helper(built_in(op, self.kinds[x]))}({{0}}, {axis}, {node.attrs.keepdims})", (x,))
         if op == "diag":
             return Plan("{0}.diagonal()", node.args)
@@ -124,15 +146,6 @@ class Selector:
 
     def _kind(self, node: Term) -> type:
         return next(self.kinds[x] for x in node.args if x in self.kinds)
-
-    def _as_sum(self, node: Term) -> Plan:
-        x = node.args[0]
-        if node.op == "mean":
-            total = build.make("sum", (x,), node.attrs)
-            return Plan(f"{{0}} / {dense.reduced_count(node)}", (total,), compound=True)
-        squares = build.apply("pow", x, literal(2, x.dtype))
-        self.sparsity.note(squares)
-        return self.plan(build.make("sum", (squares,), node.attrs))
 
     def _sampled(self, node: Term, summed: bool) -> Plan:
         sampling = self.sparsity.sampling(node, self.inputs)
@@ -144,6 +157,10 @@ class Selector:
                 continue
             texts.append(slots if len(factors) == 1 else f"{self.names.helper(sparse.Product)}({slots})")
             operands += factors
+        if any(map(self.safeguards.is_moved, sampling.covered)):
+            # What is computed a chunk at a time cannot be checked afterwards, so its operands are checked first.
+            every = ", ".join(f"{{{at}}}" for at in range(len(operands)))
+            texts[0] = f"{self.names.helper(moderate)}({every})"
         arguments = f"{', '.join(texts)}, dtype={type_text(node.dtype)}"
         if kernel := self._registered("sampled", operands):
             return self._by_user("sampled", kernel, node, operands, arguments)

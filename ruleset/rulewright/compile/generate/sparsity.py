@@ -28,6 +28,8 @@ class Sampling(NamedTuple):
     body: Term
     parameters: list[Term]
     operands: list[tuple[Term, ...]]
+    # The nodes that the body stands for, and those that it reads.
+    covered: list[Term]
 
 
 class Sparsity:
@@ -112,7 +114,7 @@ class Sparsity:
             else:
                 args = [done[part] for part in parts]
                 done[stack.pop()] = args[0] if x.op in ("transpose", "broadcast_to") else build.rebuild(x, args)
-        return Sampling(source, done[node, False], list(found.values()), list(found))
+        return Sampling(source, done[node, False], list(found.values()), list(found), [x for x, _ in done])
 
     def _parts(self, x: Term, flipped: bool, top: Term) -> list[tuple[Term, bool]] | None:
         """What `x` is computed from element by element, or None if it is read whole."""

@@ -10,8 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from rulewright.compile.forms import term_type
+from rulewright.rewrite.accuracy import is_long
+
 # Elements in a block that stays in the cache, and in a run that float32 can sum without visible drift.
 BLOCK = 1 << 14
+# Terms that a long sum adds one after another, before it starts a new partial sum.
+_RUN = 64
 
 
 def inner(a: Any, b: Any) -> Any:
@@ -19,6 +24,8 @@ def inner(a: Any, b: Any) -> Any:
     if not (a.flags.c_contiguous and b.flags.c_contiguous):
         if not (a.flags.f_contiguous and b.flags.f_contiguous):
             axes = ascii_letters[: a.ndim]
+            if is_long(math.prod(a.shape[1:]), term_type(a.dtype)):
+                return long_sum(a * b, None, False)
             return np.einsum(f"{axes},{axes}->{axes[0]}", a, b).sum(dtype=a.dtype)
         a, b = a.T, b.T
     a, b = a.ravel(), b.ravel()
@@ -29,6 +36,22 @@ def inner(a: Any, b: Any) -> Any:
 
 def sumsq(x: Any) -> Any:
     return inner(x, x)
+
+
+def long_sum(x: Any, axes: tuple[int, ...] | None, keepdims: bool) -> Any:
+    """A sum whose error grows with the logarithm of its length. NumPy's own does so only along the closest axis."""
+    if axes is None and x.flags.forc:
+        return x.sum(keepdims=keepdims)
+    # The closest axis comes first, since summing along it is the quickest way to make the array smaller.
+    for axis in sorted(range(x.ndim) if axes is None else axes, key=lambda axis: abs(x.strides[axis])):
+        lanes = np.moveaxis(x, axis, 0)
+        while len(lanes) > _RUN and not (lanes.strides[0] == x.itemsize and x.flags.forc):
+            whole = len(lanes) - len(lanes) % _RUN
+            runs = lanes[:whole].reshape(whole // _RUN, _RUN, *lanes.shape[1:]).sum(axis=1)
+            runs[-1] += lanes[whole:].sum(axis=0)
+            lanes = runs
+        x = np.expand_dims(lanes.sum(axis=0), axis)
+    return x if keepdims else x.squeeze(axes)[()]
 
 
 def row_sums(x: Any) -> Any:

@@ -17,9 +17,11 @@ from rulewright.compile.trace.state import MOST_CALLS, current, refuse
 from rulewright.compile.trace.tracer import ArrayTracer, Tracer, as_tracer, traced
 from rulewright.compile.trees import flatten
 from rulewright.ir.dtypes import REAL
-from rulewright.ir.term import Term
+from rulewright.ir.term import Term, walk
 
 _DECLINED = object()
+# NumPy takes an order in either case, and as bytes too.
+_MEMORY_ORDERS = frozenset({"K", "A", b"K", b"A"})
 
 
 class Library:
@@ -96,9 +98,8 @@ def _check(call: Call) -> None:
     """Refuse calls whose effects or results no opaque node can stand for."""
     if any(key.startswith("overwrite") and value for key, value in call.kwargs.items()):
         refuse(f"`{call.name}` may overwrite its operand")
-    if call.name in ("ravel", "flatten", "reshape") and any(
-        leaf in ("K", "A") for leaf in call.leaves if type(leaf) is str
-    ):
+    orders = (leaf.upper() for leaf in call.leaves if isinstance(leaf, str | bytes))
+    if call.name in ("ravel", "flatten", "reshape", "tobytes") and not _MEMORY_ORDERS.isdisjoint(orders):
         refuse("it reads an array in the order of its memory")
     if isinstance(call.function, Method) and call.args[0].form.is_sparse and call.name in sparse.CHANGING:
         refuse("it changes a sparse array in place")
@@ -155,6 +156,10 @@ def _lower(call: Call) -> Any:
     handler = table.COMPUTING.get(function) or table.COMPUTING_BY_NAME[call.name]
     form = Call(function, call.args, {key: value for key, value in call.kwargs.items() if key != "ddof"}).probe()
     term = handler(form.element, *call.args, **call.kwargs)
+    if call.name in ("einsum", "linalg.multi_dot"):
+        given = {x.term for x in operands}
+        inside = [node for node in walk(term, stop=given.__contains__) if node not in given]
+        current().unwritten += [node for node in inside if node.op in ("matmul", "sum", "mul")][:-1]
     whole_numbers = not any(x.form.dtype.kind == "f" for x in operands) and form.dtype.kind != "f"
     in_order = call.name not in ("einsum", "tensordot", "inner")
     return _result(call, term, form, not exact or (whole_numbers and in_order and _all_in_c_order(call, term)))

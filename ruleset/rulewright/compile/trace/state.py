@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from rulewright.ops import build
 
 # A loop is unrolled as it is traced. Past this many calls, compiling costs more than it can win back.
 MOST_CALLS = 20_000
+Errors = Literal["ignore", "raise"]
 _OURS = str(Path(__file__).parents[2])
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
@@ -52,7 +53,7 @@ class Trace:
     def __init__(self, apply: Callable[..., Any], *, exact: bool) -> None:
         self.apply = apply
         self.exact = exact
-        self.transformed = False
+        self.transformed = self.was_transformed = False
         self.inputs: dict[Term, Any] = {}
         # The inputs that are Python numbers, and so were constants until they were seen to change.
         self.numbers: set[Term] = set()
@@ -64,7 +65,11 @@ class Trace:
         self.may_raise: list[Term] = []
         # Calls whose shapes a transformation built on. They run so that a change in those shapes is noticed.
         self.shape_checks: list[Term] = []
+        # Intermediate results of a call such as `einsum`, which NumPy itself might not have formed.
+        self.unwritten: list[Term] = []
         self.ignored_errors: set[str] = set()
+        # Whether the function put a long array in another layout, of which its term says nothing.
+        self.relaid = False
         self.layouts = Layouts(self.inputs, self.constants)
         self.failure: Untraceable | None = None
         self.calls = 0
@@ -75,7 +80,7 @@ class Trace:
     def transforming(self) -> Iterator[None]:
         """Inside this, calls are lowered to operators wherever they can be, since the graph itself is wanted."""
         before = self.exact, self.transformed, len(self.may_raise)
-        self.exact, self.transformed = False, True
+        self.exact, self.transformed, self.was_transformed = False, True, True
         try:
             yield
         finally:
@@ -118,10 +123,10 @@ class Trace:
             terms = substituted(terms, {variable: term})
         return terms
 
-    def values(self, terms: Sequence[Term], forms: Sequence[Form]) -> list[Any]:
-        """What these terms are in the call that is being traced."""
+    def values(self, terms: Sequence[Term], forms: Sequence[Form], errors: Errors = "ignore") -> list[Any]:
+        """What these terms are in the call that is being traced. `errors` is for floating-point flags."""
         terms = self.unbound(terms)
-        with np.errstate(all="ignore"):
+        with np.errstate(all=errors):
             found = evaluate(terms, forms, {**self.inputs, **self.constants, **self.computed}, exact=self.exact)
         self.computed.update((term, plain(value)) for term, value in zip(terms, found, strict=True) if term.args)
         return found

@@ -80,7 +80,7 @@ MAKING: dict[Any, Callable[..., Any]] = {
     np.array: structure.array,
     np.asarray: structure.asarray,
     np.asanyarray: structure.asarray,
-    np.copy: structure.array,
+    np.copy: structure.copy_in_own_order,
     Method("copy"): structure.copy,
     Method("flatten"): structure.flatten,
     np.tile: structure.tile,

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rulewright.compile.forms import Form, form_of, sizes_of
+from rulewright.compile.generate.layout import has_long_axis
 from rulewright.compile.generate.simplify import spread
 from rulewright.compile.replay import Method
 from rulewright.compile.trace.elementwise import typed
@@ -66,7 +67,7 @@ def reshape(call: Call) -> Tracer:
     """Any call that keeps the elements in order."""
     x = _first(call)
     flat = call.function in (np.ravel, Method("ravel"))
-    if any(type(leaf) is str for leaf in call.leaves) or x.form.kind is not np.ndarray:
+    if any(isinstance(leaf, str | bytes) for leaf in call.leaves) or x.form.kind is not np.ndarray:
         raise NotImplementedError
     # `ravel` copies some strided arrays of which `reshape` gives a view.
     shows = current().exact or (x.buffer.outside and not current().transformed)
@@ -212,6 +213,7 @@ def assign(target: Tracer, value: Any) -> None:
         # The target keeps its own layout.
         overwrite(Call(operator.setitem, (target, ..., value), {}), target)
     else:
+        trace.relaid |= has_long_axis(term)
         target.buffer.write(target.views, term)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rulewright.ir.term import Term
+from rulewright.ops import ACCUMULATING
 from rulewright.rewrite.chains import order_chains
 from rulewright.rewrite.egraph import EGraph, Reason
 from rulewright.rewrite.extract import Choice, Extraction
@@ -12,27 +13,44 @@ from rulewright.rewrite.match import build
 from rulewright.rewrite.result import Step
 from rulewright.rewrite.run import FOLDING, Run
 from rulewright.rewrite.saturate import Saturation
-from rulewright.rewrite.watch import BITS, watch_levels
+from rulewright.rewrite.watch import BITS, FREE
 
-# Matches tried in one attempt. While that gains enough, another starts afresh from the best program so far.
+# Matches tried in one attempt.
 DEFAULT_BUDGET = 240
-_ATTEMPTS = 4
+# An attempt that leaves no more than this share of the cost is followed by another, from the best program so far.
 _WORTH_ANOTHER = 0.95
+# Each attempt costs as much as the first, and few programs gain from more than this many.
+_ATTEMPTS = 4
+# Rounds of matching in one attempt. Each sees what the one before it made.
 _ROUNDS = 10
+# In a larger program, the budget would reach too few of the nodes to repay building the graph.
 LARGEST_PROGRAM = 5000
 # A step may pass through a node this many times dearer than the whole program.
 _DETOUR = 2.0
 # No rule takes more than this part of the budget, so that shuffling sums and products cannot crowd out the rest.
 _ONE_RULE = 6
-_SHORT, _LIGHT_NODE = 20, 2000.0
+# A program of up to this many nodes is always worth a full search.
+_SHORT = 20
+# A node that takes fewer nanoseconds than this is mostly the overhead of a call.
+_LIGHT_NODE = 2000.0
 
 
-def search(run: Run, index: Index, roots: list[Term], size: int, budget: int | None) -> list[Term]:
+def explore(run: Run, index: Index, roots: list[Term], size: int, budget: int | None) -> list[Term]:
+    """The cheapest program found. What is watched is searched apart, since a class can have only one level."""
     if size > LARGEST_PROGRAM and budget is None:
         return roots
-    roots = order_chains(run, index, roots) if budget != 0 else roots
+    if budget != 0:
+        roots = order_chains(run, index, roots)
+    roots = _attempts(run, index, roots, budget, FREE)
+    levels = run.watch.levels(roots, count_uses(roots, run.cost.operands))
+    regroupable = [level for node, level in levels.items() if level < BITS and node.op in ACCUMULATING]
+    # The sweeps do all that can be done with a single sum or product.
+    return _attempts(run, index, roots, budget, max(regroupable)) if len(regroupable) > 1 else roots
+
+
+def _attempts(run: Run, index: Index, roots: list[Term], budget: int | None, level: int) -> list[Term]:
     for _ in range(_ATTEMPTS if budget is None else 1):
-        attempt = _Attempt(run, index, roots)
+        attempt = _Attempt(run, index, roots, level)
         saturated = attempt.grow(attempt.default_budget() if budget is None else budget)
         roots = attempt.best()
         if saturated:
@@ -44,20 +62,19 @@ def search(run: Run, index: Index, roots: list[Term], size: int, budget: int | N
 
 
 class _Attempt:
-    def __init__(self, run: Run, index: Index, roots: list[Term]) -> None:
+    """One e-graph, grown by the rules that `level` allows. Nodes that are watched more closely are leaves."""
+
+    def __init__(self, run: Run, index: Index, roots: list[Term], level: int) -> None:
         self.run, self.roots = run, roots
         cost = run.cost
-        nodes = count_uses(roots, cost.operands)
-        levels = watch_levels(roots, {node.op for node in nodes}, run.exact, cost.storage.is_pattern)
-        self.fixed = {node for node, level in levels.items() if level >= BITS and node.args}
+        levels = run.watch.levels(roots, count_uses(roots, cost.operands))
+        self.fixed = {node for node, own in levels.items() if own > level and node.args}
         self.nodes = list(count_uses(roots, lambda node: () if node in self.fixed else cost.operands(node)))
         self.graph = EGraph([*self.fixed, *filter(cost.storage.masked, self.nodes)])
         for node in self.nodes:
             self.graph.add(node)
         self.total = cost.total(roots)
-        # Only an equality is sure to keep the NaNs that a comparison may be there to see.
-        one_way = all(level >= BITS for level in levels.values())
-        self.saturation = Saturation(self.graph, run, index, one_way=one_way, worth=self._worth)
+        self.saturation = Saturation(self.graph, run, index, level=level, worth=self._worth)
         self.weights = self._weights()
 
     def default_budget(self) -> int:

@@ -1,0 +1,105 @@
+"""Run-time checks that rewriting has not spoilt a result. Each gives back the value that it checks."""
+
+from __future__ import annotations
+
+from contextvars import Context
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from rulewright.compile.kernels.sparse import is_sparse
+
+# Of n elements, one loses log2(n) bits in a subtraction by chance. A loss this many times greater is no accident.
+_BEYOND_CHANCE = 256
+# Room for adding up many products of two moderate numbers.
+_HEADROOM = 256
+
+# NumPy keeps its error state in a context variable. Entering a context costs a tenth of what `np.errstate` does.
+_RAISING = Context()
+_RAISING.run(np.seterr, all="raise")
+_IGNORING = Context()
+_IGNORING.run(np.seterr, all="ignore")
+
+
+class SpoiltError(Exception):
+    """A result may differ by more than rounding from that of the program as written."""
+
+
+def raising(function: Any) -> Any:
+    """`function`, run so that every floating-point flag raises `FloatingPointError`."""
+    return lambda *inputs: _RAISING.copy().run(function, *inputs)
+
+
+def quietly(step: Any) -> Any:
+    """The result of a step that is about to be checked. A warning from it would be about code that nobody wrote."""
+    return _IGNORING.copy().run(step)
+
+
+@cache
+def _normal_range(dtype: np.dtype[Any]) -> tuple[float, float]:
+    return float(np.finfo(dtype).smallest_normal), float(np.finfo(dtype).max)
+
+
+def _stored(x: Any) -> Any:
+    return x.tocsr().data if is_sparse(x) else x
+
+
+def _is_normal(x: Any) -> bool:
+    """Whether no element is zero, subnormal, infinite or NaN."""
+    if is_sparse(x):
+        return False
+    least, most = _normal_range(x.dtype)
+    if not x.ndim:
+        return least <= abs(float(x)) <= most
+    sizes = np.abs(x).ravel("K")
+    # These two are several times quicker to call than `min` and `max`, and also stop at a NaN.
+    return not x.size or bool(least <= sizes.item(sizes.argmin()) and sizes.item(sizes.argmax()) <= most)
+
+
+def moderate(*operands: Any) -> Any:
+    """Check that no product or quotient of two of these elements can overflow or underflow. Gives the first."""
+    for x in map(_stored, operands):
+        if x.dtype.kind == "f":
+            least, most = _normal_range(x.dtype)
+            sizes = np.abs(x)
+            if (sizes > most**0.5 / _HEADROOM).any() or ((sizes < least**0.5) & (sizes != 0)).any():
+                raise SpoiltError
+    return operands[0]
+
+
+def in_range(result: Any, *operands: Any) -> Any:
+    """Check a new intermediate result. A zero or a NaN in it is harmless if it can only have come from an operand."""
+    if not _is_normal(result):
+        if np.isinf(_stored(result)).any():
+            raise SpoiltError
+        moderate(*operands)
+    return result
+
+
+def product_in_range(result: Any, a: Any, b: Any) -> Any:
+    """`in_range` for `a @ b`, which reads again only the rows and columns that gave a doubtful element."""
+    if _is_normal(result):
+        return result
+    if is_sparse(result) or result.size == 0 or max(a.ndim, b.ndim) > 2:
+        return in_range(result, a, b)
+    least, most = _normal_range(result.dtype)
+    sizes = np.abs(result).reshape(a.shape[0] if a.ndim == 2 else 1, -1)
+    doubtful = ~((least <= sizes) & (sizes <= most))
+    rows = a[doubtful.any(axis=1)] if a.ndim == 2 and not is_sparse(a) else a
+    columns = b[:, doubtful.any(axis=0)] if b.ndim == 2 and not is_sparse(b) else b
+    return in_range(result, rows, columns)
+
+
+def in_domain(result: Any, *operands: Any) -> Any:
+    """Check that a function of finite operands is finite."""
+    if not np.isfinite(_stored(result)).all() and all(np.isfinite(_stored(x)).all() for x in operands):
+        raise SpoiltError
+    return result
+
+
+def uncancelled(result: Any, term: Any) -> Any:
+    """Check that a sum is not so much smaller than one of its two terms that their rounding swamps it."""
+    if is_sparse(result) or is_sparse(term) or (abs(result) < abs(term) / (_BEYOND_CHANCE * result.size or 1)).any():
+        raise SpoiltError
+    return result

@@ -1,0 +1,83 @@
+"""Which nodes of a rewritten program could fail where the program as written does not."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import Flag, auto
+
+from rulewright.ir.term import Term, walk
+from rulewright.ops import ACCUMULATING, OPS
+from rulewright.rewrite import Result, Step
+from rulewright.rewrite.accuracy import KEEPING_MAGNITUDE, can_cancel
+from rulewright.rewrite.egraph import EGraph
+from rulewright.rewrite.graph import arrays
+
+
+class Mark(Flag):
+    # It is an intermediate result that the program as written never held, and could overflow or underflow.
+    MOVED = auto()
+    # It reads such a result, and has a value that the program did hold.
+    REJOINS = auto()
+    # It adds the parts of a sum that was taken apart, which could cancel.
+    PARTED = auto()
+    # Its operand is rounded differently, and could leave its domain.
+    BRINK = auto()
+
+
+def marks_of(before: Sequence[Term], result: Result, unwritten: Sequence[Term]) -> dict[Term, Mark]:
+    """The marks on what rewriting made of `before`, whose `unwritten` nodes are the tracer's own choice."""
+    nodes, written = walk(*result.roots), set(walk(*before)).difference(unwritten)
+    changed = [node for node in nodes if node not in written and node.dtype.is_float and arrays(node)]
+    values = _equalities(result.steps, [*before, *changed]) if changed else EGraph()
+    held = {values.find(node) for node in written if node in values}
+    parted = {values.find(step.after) for step in result.steps if step.after in values and _parts_a_sum(step)}
+    marks = _intermediates(changed, values, held, parted)
+    # The generator may add the terms of a sum in another order.
+    drifting = set(changed) | {node for node in nodes if node.op in ("sum", "sumsq") and node.dtype.is_float}
+    for node in nodes:
+        if not drifting.isdisjoint(node.args):
+            drifting.add(node)
+            if node.dtype.is_float and (node.op == "opaque" or OPS[node.op].partial):
+                marks[node] = marks.get(node, Mark.BRINK) | Mark.BRINK
+    return marks
+
+
+def _intermediates(changed: list[Term], values: EGraph, held: set[Term], parted: set[Term]) -> dict[Term, Mark]:
+    """`held` are the classes of `values` that the program as written had, and `parted` those that were split."""
+    for node in reversed(changed):
+        if node.op in ("neg", "transpose", "reshape", "broadcast_to") and values.find(node) in held:
+            held.add(values.find(node.args[0]))
+    # The terms of an inner product are checked with their sum, and need never be stored.
+    summed = {node.args[0] for node in changed if node.op == "sum" and node.args[0].op == "mul"}
+    marks: dict[Term, Mark] = {}
+    unheld: set[Term] = set()
+    for node in changed:
+        reads_unheld = not unheld.isdisjoint(node.args)
+        if node.op in KEEPING_MAGNITUDE or node in summed:
+            unheld.update([node] if reads_unheld else [])
+        elif values.find(node) not in held:
+            unheld.add(node)
+            marks[node] = Mark.MOVED
+        elif reads_unheld:
+            marks[node] = Mark.REJOINS
+        # Taking out a common factor leaves the parts in a sum that is itself new.
+        if parted and node in marks and can_cancel(node) and (values.find(node) in parted or node in unheld):
+            marks[node] |= Mark.PARTED
+    return marks
+
+
+def _equalities(steps: Sequence[Step], terms: Sequence[Term]) -> EGraph:
+    """A graph in which two nodes share a class if the steps show that they have one value."""
+    graph = EGraph()
+    for step in steps:
+        graph.merge(graph.add(step.before), graph.add(step.after), None)
+    for term in terms:
+        graph.add(term)
+    graph.rebuild()
+    return graph
+
+
+def _parts_a_sum(step: Step) -> bool:
+    if step.before.op not in ACCUMULATING or step.after.op not in ("add", "sub"):
+        return False
+    return any(can_cancel(arg.args[0] if arg.op == "transpose" else arg) for arg in step.before.args)

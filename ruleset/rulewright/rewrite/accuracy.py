@@ -1,0 +1,157 @@
+"""What a rule that is true of the reals can do to floats, and when that keeps it from being applied.
+
+Overflow, underflow and a new NaN show when a program runs, so a caller that checks for them may have factors moved.
+The loss of digits in a difference or in a long sum leaves no such trace, and is kept out here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from enum import Enum, auto
+
+from rulewright.ir.dtypes import FLOAT64, DType
+from rulewright.ir.term import Term, walk
+from rulewright.ops import ACCUMULATING
+from rulewright.rewrite.cost import CostModel
+from rulewright.rewrite.graph import ELEMENTWISE, VIEWS, arrays
+from rulewright.rewrite.match import Binding, build
+from rulewright.rewrite.ranges import INF, Range
+
+# Each element of these results is an element of the first operand, or its negative, or zero.
+KEEPING_MAGNITUDE = VIEWS | {"diag", "neg"}
+_ADDING = ("add", "sub")
+_STRUCTURED = frozenset({"matmul", "outer", "eye", "diag", "broadcast_to"})
+_LINEAR = frozenset({"add", "sub", "neg", "div", "transpose"})
+# How many nodes of a sum are searched for structure.
+_NEAR = 12
+# A running sum of this many float64 terms can be wrong in its twelfth digit.
+_LONGEST_RUN = 1 << 18
+# A matrix product keeps at least this many partial sums for each element.
+_PARTIAL_SUMS = 8
+# A factor is moderate if it takes up no more than one part in this many of its type's range of exponents.
+_MODERATE = 8
+
+
+class Safeguard(Enum):
+    """What stands behind a rewritten program when it runs."""
+
+    # Nothing, as in another engine's graph.
+    NONE = auto()
+    # Code that checks each new intermediate result, and has another form to fall back on.
+    CHECKS = auto()
+    # The same for a derivative, whose differences nobody wrote.
+    DERIVATIVE = auto()
+    # This is the form that is fallen back on, so it may have no new intermediate result.
+    FALLBACK = auto()
+
+
+def is_long(count: float, dtype: DType) -> bool:
+    """Whether so many floats, added one after another, could lose half of their digits or drift visibly."""
+    return dtype.is_float and count > min(2 ** (dtype.precision // 2 - 1), _LONGEST_RUN)
+
+
+def can_cancel(node: Term) -> bool:
+    """Whether `node` adds terms that could cancel. Those of the centring matrix, `eye - c`, cannot."""
+    if node.op not in _ADDING:
+        return False
+    return not (node.args[0].op == "eye" and node.args[1].rank == 0)
+
+
+class Hazards:
+    """The ways in which the two sides of one rule differ as computations in floats.
+
+    `moves` says that the right side has an intermediate result that the left side lacks.
+    """
+
+    def __init__(self, left: Term, right: Term, *, moves: bool, rounds_alike: bool) -> None:
+        self.left, self.moves = left, moves
+        # The elementwise operations of the left side that the right side no longer rounds.
+        self.dissolved = [] if rounds_alike else _dissolved(left, right)
+        self._parted = [node for node in self.dissolved if can_cancel(node) and node is not left]
+        self._scalings = [node for node in self.dissolved if _is_scaling(node, left)] if moves else []
+        self._new_runs = _new_runs(left, right)
+
+    def objection(self, binding: Binding, cost: CostModel, safeguard: Safeguard) -> str:
+        """Why the rule could spoil the result at this match, or nothing."""
+        if not all(self._may_part(node, binding, cost, safeguard) for node in self._parted):
+            return "it would take apart terms that could cancel"
+        if safeguard is Safeguard.NONE and self._scalings:
+            factors = [build(arg, binding) for node in self._scalings for arg in node.args]
+            if not _are_moderate([cost.analysis.of(factor) for factor in factors], factors[0].dtype):
+                return "it would move a factor that may be there to keep a result in range"
+        for product in self._new_runs:
+            operand = build(product.args[0], binding)
+            if is_long(cost.size(operand.shape[-1]) / _PARTIAL_SUMS, operand.dtype):
+                return "a long pairwise sum would become a running one"
+        return ""
+
+    def _may_part(self, total: Term, binding: Binding, cost: CostModel, safeguard: Safeguard) -> bool:
+        """Whether the terms of a sum may go their own ways, which they do only to save forming a matrix."""
+        if self.left.op not in ACCUMULATING:
+            # Compensated sums, and rounding by adding a large number, rely on each step.
+            return False
+        if total.op == "sub" and safeguard is not Safeguard.DERIVATIVE:
+            return False
+        terms = [build(arg, binding) for arg in total.args]
+        if safeguard is Safeguard.NONE:
+            # The rounding of a product is already as coarse as that of the parts will be.
+            return any(term.op == "matmul" for term in terms)
+        return any(_has_structure(term, cost) for term in terms)
+
+
+def _dissolved(left: Term, right: Term) -> list[Term]:
+    outlines: dict[Term, Hashable] = {}
+    for node in walk(left, right):
+        outlines[node] = _outline(node, [outlines[arg] for arg in arrays(node)])
+    kept = {outlines[node] for node in walk(right)}
+    rounding = (node for node in walk(left) if node.op in ELEMENTWISE or node.op == "outer")
+    return [node for node in rounding if node.dtype.is_float and node.op != "neg" and outlines[node] not in kept]
+
+
+def _outline(node: Term, operands: list[Hashable]) -> Hashable:
+    """What a node computes, leaving out signs and where the elements lie, since those do not bear on rounding."""
+    if not operands:
+        return node
+    if node.op in KEEPING_MAGNITUDE:
+        return operands[0]
+    if node.op in _ADDING:
+        return "add", frozenset(operands)
+    if node.op in ("mul", "outer"):
+        return "mul", frozenset(operands)
+    return node.op, frozenset(operands) if node.op == "matmul" else tuple(operands)
+
+
+def _is_scaling(node: Term, left: Term) -> bool:
+    """Whether `node` applies a factor. A common factor of two terms only comes out, and is not moved far."""
+    if node.op not in ("mul", "div") or left.op in _ADDING:
+        return False
+    is_inner_product = left.op == "sum" and node.op == "mul" and node.args[0].shape == node.args[1].shape
+    return not is_inner_product
+
+
+def _are_moderate(factors: list[Range], dtype: DType) -> bool:
+    """Whether those of known size are moderate. In a type whose range ordinary data can fill, one must be known."""
+    limit = 2.0 ** (dtype.max_exponent // _MODERATE + 1)
+    sizes = [max(abs(known.low), abs(known.high)) for known in factors]
+    bounded = [size for size in sizes if size < INF]
+    return bool(bounded or dtype is FLOAT64) and all(1 / limit <= size <= limit for size in bounded)
+
+
+def _new_runs(left: Term, right: Term) -> list[Term]:
+    """The products of the right side that add along an axis that the left side leaves to a sum."""
+    if left.op not in ("sum", "mean"):
+        return []
+    before = {node.args[0].shape[-1] for node in walk(left) if node.op == "matmul"}
+    return [node for node in walk(right) if node.op == "matmul" and node.args[0].shape[-1] not in before]
+
+
+def _has_structure(term: Term, cost: CostModel) -> bool:
+    """Whether a product with this term could be far cheaper than one with a dense array."""
+    near = [term]
+    for node in near:
+        if node.op in _STRUCTURED or cost.storage.stored(node) is not None:
+            return True
+        is_linear = node.op in _LINEAR or (node.op == "mul" and not all(arg.shape for arg in node.args))
+        if is_linear and len(near) < _NEAR:
+            near += [arg for arg in node.args if arg.shape]
+    return False
