@@ -9,19 +9,21 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.sizes import as_term
-from rulewright.ir.term import Dim, Shape, Term, literal
+from rulewright.ir.term import Dim, Shape, Term, literal, walk
 from rulewright.ops import OPS, build
 from rulewright.ops.build import apply
+from rulewright.rules.parse import parse_expression
 
 _FOLDED = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "eq": operator.eq, "ne": operator.ne}
+_EXACT_VALUES = {("exp", 0): 1, ("log", 1): 0}
 # Linear operators that keep a uniform array uniform.
 _MOVES = frozenset({"reshape", "transpose", "slice", "take", "flip"})
 
@@ -42,6 +44,11 @@ def constant(term: Term) -> Any:
     if term.op != "literal" or (isinstance(term.value, float) and not math.isfinite(term.value)):
         return None
     return term.value
+
+
+@cache
+def _parsed(text: str) -> Term:
+    return parse_expression(text).term
 
 
 def is_zero(term: Term) -> bool:
@@ -126,7 +133,7 @@ def _split(term: Term, masks_too: bool = True) -> _Parts:
         scale, term = scale * factor, inner
 
 
-def _is_reciprocal(core: Term | None) -> bool:
+def is_reciprocal(core: Term | None) -> bool:
     return core is not None and core.op == "div" and core.args[0].op == "literal" and core.args[0].value == 1
 
 
@@ -141,7 +148,7 @@ def _join(parts: _Parts, dtype: DType, shape: Shape | None = None) -> Term:
         return uniform(0, dtype, shape or ())
     if core is None:
         scale, core = 1, literal(scale, dtype)
-    elif _is_reciprocal(core) and not masks:
+    elif is_reciprocal(core) and not masks:
         scale, core = 1, apply("div", literal(scale, dtype), core.args[1])
     # A sparse pattern goes outermost, so that the other masks are computed only at its non-zeros.
     innermost_first = [*dict.fromkeys(masks)][::-1]
@@ -155,8 +162,8 @@ def _join(parts: _Parts, dtype: DType, shape: Shape | None = None) -> Term:
 def _product(a: Term | None, b: Term | None) -> Term | None:
     if a is None or b is None:
         return a or b
-    if _is_reciprocal(a) != _is_reciprocal(b):
-        return apply("div", *((b, a.args[1]) if _is_reciprocal(a) else (a, b.args[1])))
+    if is_reciprocal(a) != is_reciprocal(b):
+        return apply("div", *((b, a.args[1]) if is_reciprocal(a) else (a, b.args[1])))
     return apply("mul", a, b)
 
 
@@ -199,10 +206,30 @@ class Algebra:
         numbers = [constant(arg) if arg.op == "literal" else None for arg in args]
         if op in _FOLDED and None not in numbers:
             return literal(_FOLDED[op](*numbers), BOOL if OPS[op].result == "bool" else args[0].dtype)
+        if (op, numbers[0]) in _EXACT_VALUES:
+            return literal(_EXACT_VALUES[op, numbers[0]], args[0].dtype)
         if op in ("add", "sub", "mul", "div", "neg", "pow", "where"):
             result: Term = getattr(self, op)(*args)
             return result
         return apply(op, *args)
+
+    def instantiate(self, pattern: Term, values: Mapping[str, Term], dtype: DType) -> Term:
+        """An elementwise expression of the rule language, in `dtype`, with these values for its variables."""
+        done: dict[Term, Term] = {}
+        for node in walk(pattern):
+            args = [done[arg] for arg in node.args]
+            if node.op == "var":
+                done[node] = values[node.name]
+            elif node.op == "literal":
+                done[node] = literal(node.value, dtype)
+            elif node.op == "where" and is_zero(node.args[2]):
+                done[node] = self.kink(*args[:2])
+            else:
+                done[node] = self.elementwise(node.op, *args)
+        return done[pattern]
+
+    def formula(self, text: str, values: Mapping[str, Term], dtype: DType) -> Term:
+        return self.instantiate(_parsed(text), values, dtype)
 
     def add(self, a: Term, b: Term) -> Term:
         if not self.prune:

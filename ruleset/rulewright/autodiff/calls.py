@@ -250,6 +250,7 @@ def _identity(algebra: Algebra, site: Site) -> Term:
 _RULES: dict[str, Callable[[Algebra, Site], Term]] = {
     "gather_rows": lambda algebra, site: gather(algebra, site.d(site.args[0]), site.args[1]),
     "scatter_rows": lambda algebra, site: scatter(algebra, site.d(site.args[0]), *site.args[1:]),
+    "resolvent": lambda algebra, site: linalg.resolvent_tangent(algebra, site.node, *map(site.d, site.args)),
     "bincount": _bincount,
     "add.at": _add_at,
     **dict.fromkeys(("special.gamma", "special.gammaln", "special.psi", "special.zeta"), _gamma),

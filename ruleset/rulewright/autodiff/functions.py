@@ -69,7 +69,7 @@ def _derivative(mode: str, function: Function, argnums: Any, switches: Switches)
     except TypeError:
         raise RulewrightError(f"argnums is {argnums!r}", "give a position, or a tuple of positions") from None
     options: dict[str, Any] = {**switches}
-    transform = Differentiation(mode, numbers, options.pop("prune", True), careful=False)
+    transform = Differentiation(mode, numbers, options.pop("prune", True), options.get("rewrite", True), careful=False)
     return Derivative(function, transform, Options(**options))
 
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from rulewright.autodiff.algebra import Algebra, is_zero, joint_shape, uniform
 from rulewright.compile.seam import term_of, wrap
-from rulewright.ir.dtypes import BOOL
 from rulewright.ir.term import Term, literal
-from rulewright.ops.build import apply, cast
+from rulewright.ops.build import apply
 
 
 def turned(algebra: Algebra, a: Term) -> Term:
@@ -55,34 +55,69 @@ def _lower_half(algebra: Algebra, a: Term) -> Term:
     return algebra.mul(a, algebra.div(apply("add", side, literal(1, a.dtype)), literal(2, a.dtype)))
 
 
-def _congruent(algebra: Algebra, basis: Term, da: Term) -> Term:
-    """`basis.T @ S @ basis`, for the symmetric S that NumPy reads from a lower triangle."""
-    half = _lower_half(algebra, da)
-    return algebra.matmul(algebra.matmul(turned(algebra, basis), algebra.add(half, turned(algebra, half))), basis)
+def _symmetric(algebra: Algebra, a: Term) -> Term:
+    """The symmetric matrix that NumPy reads from a lower triangle."""
+    half = _lower_half(algebra, a)
+    return algebra.add(half, turned(algebra, half))
+
+
+def _column_products(algebra: Algebra, a: Term, b: Term, keepdims: bool = False) -> Term:
+    return algebra.linear("sum", algebra.mul(a, b), axis=-2, keepdims=keepdims)
 
 
 def _cholesky(algebra: Algebra, node: Term, a: Term, da: Term) -> Term:
-    return algebra.matmul(node, _lower_half(algebra, _congruent(algebra, turned(algebra, _inverse(algebra, node)), da)))
+    inverse = _inverse(algebra, node)
+    inner = algebra.matmul(algebra.matmul(inverse, _symmetric(algebra, da)), turned(algebra, inverse))
+    return algebra.matmul(node, _lower_half(algebra, inner))
+
+
+def _eigh(algebra: Algebra, a: Term) -> tuple[Term, Term]:
+    # Like a branch that is not taken, an eigenvector that is not used may have no derivative.
+    algebra.branched = True
+    values, vectors = np.linalg.eigh(wrap(a))
+    return term_of(values), term_of(vectors)
 
 
 def _eigenvalues(algebra: Algebra, node: Term, a: Term, da: Term) -> Term:
-    vectors, half = term_of(np.linalg.eigh(wrap(a))[1]), _lower_half(algebra, da)
-    total = algebra.linear("sum", algebra.mul(algebra.matmul(half, vectors), vectors), axis=-2)
+    _, vectors = _eigh(algebra, a)
+    total = _column_products(algebra, algebra.matmul(_lower_half(algebra, da), vectors), vectors)
     return algebra.mul(literal(2, a.dtype), total)
 
 
+def resolvent(a: Any, b: Any, values: Any, vectors: Any) -> Any:
+    """Column j of `b` times the pseudo-inverse of `values[j] - a`. It is NaN if that eigenvalue is repeated.
+
+    This is what moves an eigenvector. Its own derivative needs no other eigenvector's, which may not exist.
+    """
+    gaps = values[..., None, :] - values[..., :, None]
+    gaps[gaps == 0] = np.nan
+    gaps[..., np.eye(a.shape[-1], dtype=bool)] = np.inf
+    return vectors @ (vectors.mT @ b / gaps)
+
+
+def resolve(algebra: Algebra, a: Term, b: Term, values: Term, vectors: Term) -> Term:
+    """`resolvent` as a term. It is linear in `b`, and its own transpose."""
+    assert algebra.kernel, "only traced code calls numpy.linalg"
+    return b if is_zero(b) else algebra.kernel(resolvent, (a, b, values, vectors), b.shape)
+
+
 def _eigenvectors(algebra: Algebra, node: Term, a: Term, da: Term) -> Term:
-    values = term_of(np.linalg.eigh(wrap(a))[0])
-    *batch, size = values.shape
-    gaps = apply("sub", algebra.reshape(values, (*batch, 1, size)), algebra.reshape(values, (*batch, size, 1)))
-    apart = apply("not", apply("eye", size, size, dtype=BOOL))
-    weights = apply("div", cast(apart, a.dtype), apply("where", apart, gaps, literal(1, a.dtype)))
-    return algebra.matmul(node, algebra.mul(_congruent(algebra, node, da), weights))
+    return resolve(algebra, a, algebra.matmul(_symmetric(algebra, da), node), *_eigh(algebra, a))
+
+
+def resolvent_tangent(algebra: Algebra, node: Term, da: Term, db: Term, dvalues: Term, dvectors: Term) -> Term:
+    """For R, the pseudo-inverse of `w - A` with the eigenvector v: dR = R (dA - dw) R - R dv v' - v dv' R."""
+    a, b, values, vectors = node.args
+    row = algebra.reshape(dvalues, (*values.shape[:-1], 1, values.shape[-1]))
+    moved = algebra.sub(algebra.matmul(_symmetric(algebra, da), node), algebra.mul(row, node))
+    tilted = algebra.mul(dvectors, _column_products(algebra, vectors, b, keepdims=True))
+    across = resolve(algebra, a, algebra.add(db, algebra.sub(moved, tilted)), values, vectors)
+    return algebra.sub(across, algebra.mul(_column_products(algebra, dvectors, node, keepdims=True), vectors))
 
 
 def _singular_values(algebra: Algebra, node: Term, a: Term, da: Term) -> Term:
     left, _, right = map(term_of, np.linalg.svd(wrap(a), full_matrices=False))
-    return algebra.linear("sum", algebra.mul(algebra.matmul(da, turned(algebra, right)), left), axis=-2)
+    return _column_products(algebra, algebra.matmul(da, turned(algebra, right)), left)
 
 
 # By name, and for a call with several results by position as well.

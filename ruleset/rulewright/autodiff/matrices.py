@@ -10,7 +10,7 @@ from rulewright.autodiff.arrays import reduced_axes
 from rulewright.autodiff.branches import cleaned
 from rulewright.autodiff.gathering import gather, scatter
 from rulewright.autodiff.indexed import Indexed, Label, combine, indexed, matmul_labels, spread
-from rulewright.autodiff.linalg import solve
+from rulewright.autodiff.linalg import resolve, solve
 from rulewright.autodiff.pieces import Piece, Pieces, elements
 from rulewright.autodiff.reverse import linear_nodes
 from rulewright.autodiff.transposes import block_offsets, branch_mask, kind, trace_mask
@@ -175,12 +175,20 @@ def _solved(algebra: Algebra, node: Term, dense: Term) -> Term:
     return algebra.reshape(solve(algebra, node.args[0], columns), node.shape + inputs)
 
 
+def _resolved(algebra: Algebra, node: Term, dense: Term) -> Term:
+    """The input's axes go first, to make a stack of operands."""
+    axes, rank = range(len(dense.shape)), len(node.shape)
+    stack = algebra.transpose(dense, (*axes[rank:], *axes[:rank]))
+    return algebra.transpose(resolve(algebra, node.args[0], stack, *node.args[2:]), (*axes[-rank:], *axes[:-rank]))
+
+
 # Operators that mix elements act on the whole matrix, in which the input's axes come last.
 DENSE: dict[str, Callable[[Algebra, Term, Term], Term]] = {
     "cumsum": lambda algebra, node, dense: algebra.like(node, dense),
     "gather_rows": lambda algebra, node, dense: gather(algebra, dense, node.args[1]),
     "scatter_rows": lambda algebra, node, dense: scatter(algebra, dense, node.args[1], node.shape[0]),
     "linalg.solve": _solved,
+    "resolvent": _resolved,
 }
 
 

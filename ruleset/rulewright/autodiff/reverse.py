@@ -52,7 +52,7 @@ def linear_nodes(outputs: Sequence[Term], inputs: Sequence[Term]) -> dict[Term, 
 def transpose(algebra: Algebra, outputs: Sequence[Term], inputs: Sequence[Term], seeds: Sequence[Term]) -> list[Term]:
     """The cotangents of the inputs of a linear function, given those of its outputs."""
     linear = linear_nodes(outputs, inputs)
-    masking = algebra.careful and any(node.op == "where" for node in linear)
+    masking = algebra.careful and (algebra.branched or any(node.op == "where" for node in linear))
     cotangents: dict[Term, Cotangent] = {}
 
     def accumulate(node: Term, more: Cotangent) -> None:
@@ -105,7 +105,12 @@ def _structural(algebra: Algebra, node: Term, at: int, ct: Cotangent, masking: b
     if used and node.op == "matmul":
         return _masked_product(algebra, node, at, ct.value, used)
     value = rule(algebra, node, at, ct.value)
-    if kind(node) == "linalg.solve" or not (used or (masking and kind(node) in _PARTIAL)):
+    if used and kind(node) == "resolvent":
+        # It mixes the rows of each column, and keeps the columns apart.
+        axes = range(len(node.shape))
+        columns = spread(algebra, reduced(algebra, "any", used, [axes[-2]]), axes)
+        return Cotangent(algebra.select(columns, value), (columns,))
+    if kind(node) in ("linalg.solve", "resolvent") or not (used or (masking and kind(node) in _PARTIAL)):
         return Cotangent(value)
     # The transpose itself carries the mask back, as ones and zeros.
     ones = cast(every(ct.masks), value.dtype) if used else uniform(1, value.dtype)

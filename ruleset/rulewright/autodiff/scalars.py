@@ -7,12 +7,10 @@ Forward mode uses it as it stands, and reverse mode transposes it.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
 
 from rulewright.autodiff.algebra import Algebra, broadcast, constant, is_zero
-from rulewright.ir.term import Term, literal, walk
+from rulewright.ir.term import Term, literal
 from rulewright.ops.build import cast
-from rulewright.rules.parse import parse_expression
 
 _LOG_2 = "0.6931471805599453094172321214581765680755"
 _LOG_10 = "2.302585092994045684017991454684364207601"
@@ -45,7 +43,8 @@ OPERATORS: dict[str, tuple[str, ...]] = {
     "tan": ("d * (1 + out ** 2)",),
     "tanh": ("d * (1 - out ** 2)",),
     "erf": (f"d * ({_ERF} * exp(-x ** 2))",),
-    "sigmoid": ("d * (out * (1 - out))",),
+    # Not `1 - out`, which is 0 long before the slope is.
+    "sigmoid": ("d * (out * sigmoid(-x))",),
     "softplus": ("d * sigmoid(x)",),
 }
 # A constant wins a tie, so that maximum(x, 0) has the derivative of relu(x).
@@ -99,25 +98,5 @@ def scalar_tangent(algebra: Algebra, name: str, node: Term, operands: Sequence[T
     for at, (text, tangent) in enumerate(zip(texts, tangents, strict=True)):
         # Even a textbook has a rule of its own for a constant exponent, which takes no logarithm of the base.
         if not (is_zero(tangent) and (algebra.prune or (name == "pow" and at == 1))):
-            changes.append(_instantiate(algebra, text, values | {"d": cast(tangent, node.dtype)}))
+            changes.append(algebra.formula(text, values | {"d": cast(tangent, node.dtype)}, node.dtype))
     return broadcast(algebra.total(changes or [literal(0, node.dtype)]), node.shape)
-
-
-@cache
-def _parsed(text: str) -> list[Term]:
-    return walk(parse_expression(text).term)
-
-
-def _instantiate(algebra: Algebra, text: str, values: dict[str, Term]) -> Term:
-    done: dict[Term, Term] = {}
-    for node in _parsed(text):
-        args = [done[arg] for arg in node.args]
-        if node.op == "var":
-            done[node] = values[node.name]
-        elif node.op == "literal":
-            done[node] = literal(node.value, values["out"].dtype)
-        elif node.op == "where" and is_zero(node.args[2]):
-            done[node] = algebra.kink(*args[:2])
-        else:
-            done[node] = algebra.elementwise(node.op, *args)
-    return done[node]

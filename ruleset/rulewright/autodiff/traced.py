@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from rulewright.autodiff.algebra import Algebra, uniform, unspread
 from rulewright.autodiff.definitions import as_array, may_change_shape
 from rulewright.autodiff.forward import push_forward
 from rulewright.autodiff.patterns import merge_patterns
+from rulewright.autodiff.stable import stabilised
 from rulewright.autodiff.terms import gradient, jacobian, pull_back
 from rulewright.compile.forms import Form, count_of, numpy_type, sparse_kinds
 from rulewright.compile.seam import Graph, subtrace, term_of, wrap
@@ -39,6 +40,7 @@ class Differentiation:
     mode: str
     argnums: int | tuple[int, ...]
     prune: bool
+    stabilise: bool
     careful: bool
     branched: bool = False
 
@@ -49,7 +51,10 @@ class Differentiation:
         graph = subtrace(function, given, kwargs, self._positions(len(given)))
         trace.shape_checks += filter(may_change_shape, trace.may_raise[earlier:])
         _check_types(graph)
-        algebra = Algebra(self.prune, self.careful, _kernel, _sparse_patterns(), _is_python_number)
+        storage = _storage()
+        if self.stabilise:
+            graph = replace(graph, outputs=stabilised(graph.outputs, lambda x: storage.stored(x) is not None))
+        algebra = Algebra(self.prune, self.careful, _kernel, storage.is_pattern, _is_python_number)
         tree = graph.input_tree.children[0] if isinstance(self.argnums, int) else graph.input_tree
         result = _MODES[self.mode](algebra, graph, tree, *args[len(given) :])
         if algebra.branched:
@@ -80,9 +85,9 @@ def _kernel(function: Callable[..., Any], operands: tuple[Any, ...], shape: Shap
     return call.node(Form(np.ndarray if shape else dtype.type, dtype, shape), fresh=True)  # type: ignore[arg-type]
 
 
-def _sparse_patterns() -> Callable[[Term], bool]:
+def _storage() -> Storage:
     leaves = dict.fromkeys(sparse_kinds(current().inputs, current().constants), Known(sparse=True))
-    return Storage(Facts(leaves), count_of).is_pattern
+    return Storage(Facts(leaves), count_of)
 
 
 def _is_python_number(term: Term) -> bool:

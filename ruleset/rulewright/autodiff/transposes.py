@@ -9,7 +9,7 @@ from rulewright.autodiff.algebra import Algebra, broadcast, opposite, permutatio
 from rulewright.autodiff.arrays import reduced_axes
 from rulewright.autodiff.gathering import gather, scatter
 from rulewright.autodiff.indexed import Indexed, Label, contract, indexed, matmul_labels, spread, summed
-from rulewright.autodiff.linalg import solve, turned
+from rulewright.autodiff.linalg import resolve, solve, turned
 from rulewright.errors import RulewrightError
 from rulewright.ir import sizes
 from rulewright.ir.shapes import read_size, slice_parts
@@ -190,6 +190,7 @@ STRUCTURAL: dict[str, Transpose] = {
     "gather_rows": lambda algebra, node, at, ct: scatter(algebra, ct, node.args[1], node.args[0].shape[0]),
     "scatter_rows": lambda algebra, node, at, ct: gather(algebra, ct, node.args[1]),
     "linalg.solve": _solve,
+    "resolvent": lambda algebra, node, at, ct: resolve(algebra, node.args[0], ct, *node.args[2:]),
 }
 # Operators that are linear in their one array operand, and so are their own derivative.
 LINEAR = frozenset(

@@ -7,6 +7,7 @@ import argparse
 from rulewright.autodiff.algebra import Algebra
 from rulewright.autodiff.assuming import with_fixed_shapes
 from rulewright.autodiff.forward import is_continuous
+from rulewright.autodiff.stable import with_stable_names
 from rulewright.autodiff.terms import jacobian
 from rulewright.cli.run import OK, positive
 from rulewright.errors import RulewrightError, nearest
@@ -48,6 +49,8 @@ def run(args: argparse.Namespace) -> int:
         print(f"assuming {', '.join(assumed)}")
     guard = expression.guard and substitute(expression.guard, {x: leaves[x.name] for x in variables(expression.term)})
     rewriter = None if args.no_rewrite else Rewriter(args.rules)
+    if rewriter:
+        [term] = with_stable_names([term])
     for done, name in enumerate(names):
         if rewriter and done:
             # Without the facts: what holds at a point says nothing of the derivative there.

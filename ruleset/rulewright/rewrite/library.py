@@ -32,7 +32,7 @@ def offers(source: Source, unproved: bool) -> list[Offer | PythonRule]:
     if isinstance(source, str | Path):
         path = locate(source)
         if path.parent == SHIPPED:
-            return list(_shipped(path))
+            return list(trusted_offers(path))
         source = load(path)
     if isinstance(source, Rule):
         source = Ruleset((source,))
@@ -75,7 +75,8 @@ def _parsed(rule: Rule, entry: Entry | None, ruleset: str) -> Iterator[Offer]:
 
 
 @cache
-def _shipped(path: Path) -> tuple[Offer, ...]:
+def trusted_offers(path: Path) -> tuple[Offer, ...]:
+    """The rules of a file of our own, whose proofs the tests check. Each is parsed when it is first needed."""
     lock = read_lock(lock_path(path))
     entries = lock.by_id() if lock else {}
     definitions = Definitions()
