@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from experiments.engines.hosts import Host, load_module
+from rulewright.engines.spellings import spellings
 from rulewright.export.engines import ENGINES
 from rulewright.export.result import Claim, Export
 from rulewright.export.targets import export
@@ -18,6 +19,10 @@ from rulewright.export.terms import array_nodes
 from rulewright.ir.dtypes import DType, dtype_named
 from rulewright.ir.term import Term, variables
 from rulewright.ops import OPS
+from rulewright.rewrite.analysis import Analysis
+from rulewright.rewrite.cost import CostModel
+from rulewright.rewrite.facts import Facts, Known
+from rulewright.rewrite.graph import VIEWS, uniform
 from rulewright.rules.policy import Policy, mentions_domain
 from rulewright.rules.rule import Rule
 from rulewright.rules.store import load
@@ -47,6 +52,10 @@ class Exported:
 
     def rewrite(self, claim: Claim, graph: Any) -> Any:
         """What the module's `rewrite` would give if this were its only rule."""
+        if hasattr(self.module, "_RULES"):
+            # An equation runs only where it saves work, so each direction is tried as if it had been written alone.
+            specs = [replace(self.module._RULES.specs[at], fires="always") for at in self.positions(claim)]
+            return self.module._engine.rewrite(graph, self.module.Rules(specs, self.module._RULES.policy), False)
         specs = [self.module._SPECS[at] for at in self.positions(claim)]
         return getattr(self.module, ENGINES[self.target].rewrite_function)(graph, specs, False)
 
@@ -115,7 +124,7 @@ def _fires_on_an_instance(host: Host, found: Exported, claim: Claim, dtype: DTyp
             continue
         if not _agree(host, program, graph, result):
             return f"it changes the result of {program}"
-        if native:
+        if native and not claim.whole.both:
             result = host.apply_native([found.module.RULES[at] for at in found.positions(claim)], host.build(program))
             if str(host.describe(result)) == str(host.describe(graph)) or not _agree(host, program, graph, result):
                 return f"in the engine's own driver it fails on {program}"
@@ -152,9 +161,13 @@ def _must_not_fire(claim: Claim, near: Program, types: list[str]) -> bool:
     if _has_inner_match(claim, near):
         return False
     if near.variation == "shared":
-        # A constant or a uniform array costs nothing to keep, so it may be shared.
+        # What the other output needs stays, so the rule may fire only if it costs no more all the same.
+        facts = Facts({leaf: Known(const=True) for leaf in variables(*near.outputs) if leaf.name in near.constants})
+        cost = CostModel(facts, Analysis(facts)).total
         inner = near.outputs[1]
-        is_uniform = inner.op in ("zeros_like", "ones_like")
-        return not is_uniform and any(leaf.name in near.inputs for leaf in variables(inner))
+        if uniform(inner) or near.is_constant(inner) or inner.op in VIEWS:
+            return False
+        dearest = max(cost([left, inner]) for left in spellings(near.outputs[0]))
+        return near.rewritten is None or cost([near.rewritten, inner]) > 1.001 * dearest
     may_swap = near.variation == "guard" and OPS[claim.rule.left.op].commutative
     return near.variation in ("literal", "guard") and near.rewritten is None and not may_swap

@@ -57,7 +57,6 @@ def test_a_module_needs_only_its_engine_and_names_nothing_twice(export_text, tar
 def test_each_engine_declares_the_operators_that_it_lacks():
     lacking = {
         "onnxscript": {"isfinite", "cumprod", "cummin", "cummax", "sort", "argsort", "set_slice"},
-        "pytensor": {"tdiv", "tmod", "shl", "shr", "isfinite", "cummin", "cummax", "argsort"},
         "fx": {"argsort", "set_slice"},
     }
     operators = {op.name for op in OPS.values() if op.family not in ("leaf", "query", "call")} - {"nnz"}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from rulewright.export.runtime import onnx_table, pytensor_table, torch_table
+from rulewright.export.runtime import onnx_table, torch_table
 from rulewright.export.runtime.values import MACHINE_TYPES
 from rulewright.ir.dtypes import BOOL, REAL, DType
 
@@ -58,22 +58,6 @@ ONNX = Engine(
     "onnxscript RewriteRules, for `onnxscript.rewriter.rewrite(model, RULES)`",
     lacks=_onnx_lacks,
 )
-PYTENSOR = Engine(
-    "PyTensor",
-    frozenset(
-        {*pytensor_table.PYTENSOR_ELEMENTWISE, *pytensor_table.PYTENSOR_REDUCTIONS, *pytensor_table.PYTENSOR_OTHERS}
-        - {"isfinite"}
-    ),
-    tuple(name for name in MACHINE_TYPES if name != "bfloat16"),
-    frozenset({"relu", "sumsq"}),
-    frozenset({"sign", "mod", "floordiv"}),
-    (*_CORE, "pytensor_table", "pytensor_read", "pytensor_graph"),
-    "pytensor_rules",
-    "rewrite_pytensor",
-    "a PyTensor variable or a list of them",
-    "PyTensor NodeRewriters, for `in2out(*RULES)` or a rewrite database",
-    produced_out=frozenset({"clip"}),
-)
 FX = Engine(
     "torch",
     frozenset({*torch_table.TORCH_ELEMENTWISE, *torch_table.TORCH_REDUCTIONS, *torch_table.TORCH_OTHERS}),
@@ -86,4 +70,4 @@ FX = Engine(
     "a torch.fx.GraphModule",
     "fx passes, for `PassManager(RULES)`",
 )
-ENGINES = {"onnxscript": ONNX, "pytensor": PYTENSOR, "fx": FX}
+ENGINES = {"onnxscript": ONNX, "fx": FX}

@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from rulewright.engines.writer import counted
 from rulewright.export.encode import Encoder
 from rulewright.export.engines import Engine
 from rulewright.export.probe import trials
 from rulewright.export.result import Claim, Export, InexpressibleError, LeftOut, check_evidence, claims_of
 from rulewright.export.runtime.patterns import RuleSpec
-from rulewright.export.terms import array_nodes, check_extent, counted, inlined
+from rulewright.export.terms import array_nodes, check_extent, inlined
 from rulewright.ir.dtypes import BOOL, REAL, DType, dtype_named
 from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import OPS

@@ -9,8 +9,8 @@ from rulewright.export.result import InexpressibleError
 from rulewright.ir.dtypes import BOOL, INTEGER
 from rulewright.ir.shapes import SIZE_LEAVES, SIZE_OPS
 from rulewright.ir.sizes import is_run
-from rulewright.ir.term import Term, literal, size_names, tree_size, variables, walk
-from rulewright.ops.build import apply, cast, make, requirements
+from rulewright.ir.term import Term, size_names, tree_size, variables, walk
+from rulewright.ops.build import apply, requirements
 from rulewright.ops.expand import expand
 from rulewright.rewrite.graph import arrays
 from rulewright.rules.rule import Rule
@@ -46,14 +46,6 @@ def check_extent(*terms: Term) -> None:
         depths[node] = 1 + max((depths[arg] for arg in node.args), default=0)
     if max(depths.values()) > _DEEPEST or max(map(tree_size, terms)) > _MOST_OPERATORS:
         raise InexpressibleError(f"written out, it is over {_DEEPEST} deep or has over {_MOST_OPERATORS} operators")
-
-
-def counted(node: Term) -> Term:
-    """`nnz` as a sum in its own type, since no engine has the unbounded integers of its definition."""
-    if node.op != "nnz":
-        return node
-    present = apply("ne", node.args[0], literal(0, node.args[0].dtype))
-    return make("sum", (cast(present, node.dtype),), node.attrs._replace(dtype=None))
 
 
 def inlined(rule: Rule) -> Rule:

@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Literal
 
 from rulewright.errors import RulewrightError, nearest
 
-Kind = Literal["real", "integer", "int", "uint", "float", "bool", "weak"]
+Kind = Literal["real", "integer", "int", "uint", "float", "bool", "weak", "foreign"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DType:
-    """An element type. For floats, `precision` counts the significand's bits, the hidden one included."""
+    """An element type. For floats, `precision` counts the significand's bits, the hidden one included.
+
+    A type with `members` is one of them, and it is not known which: see `one_of`.
+    """
 
     name: str
     kind: Kind
     bits: int = 0
     precision: int = 0
+    members: tuple[DType, ...] = ()
 
     def __repr__(self) -> str:
         return self.name
@@ -34,6 +39,11 @@ class DType:
     def is_word(self) -> bool:
         """Whether this is a wrapping integer type."""
         return self.kind in ("int", "uint")
+
+    @property
+    def may_wrap(self) -> bool:
+        """Whether this is a wrapping integer type, or may turn out to be one."""
+        return self.is_word or any(member.is_word for member in self.members)
 
     @property
     def is_integral(self) -> bool:
@@ -70,6 +80,8 @@ FLOAT64 = DType("float64", "float", 64, 53)
 FLOATS = (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
 # The type of a literal that has not met a neighbour yet. It never leaves the parser.
 WEAK = DType("weak", "weak")
+# The type of an engine's value that no operator takes, such as a string, a complex array or a tuple.
+FOREIGN = DType("foreign", "foreign")
 
 _WORDS = [DType(f"int{n}", "int", n) for n in range(1, 65)] + [DType(f"uint{n}", "uint", n) for n in range(1, 65)]
 _BY_NAME = {dtype.name: dtype for dtype in (REAL, INTEGER, BOOL, *FLOATS, *_WORDS)}
@@ -82,6 +94,15 @@ _SPELLINGS = {
     "double": "float64",
 }
 _PREFIXES = {"f": "float", "fp": "float", "bf": "bfloat", "i": "int", "u": "uint"}
+
+
+@cache
+def one_of(name: str, members: tuple[DType, ...]) -> DType:
+    """The unknown type of this name, among members that include floats. It equals no type but itself.
+
+    It is treated as a float, since floats call for the most care, and its literals are held as float64.
+    """
+    return replace(FLOAT64, name=name, members=members)
 
 
 def _full_name(name: str) -> str:

@@ -10,8 +10,8 @@ from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Dim, Shape, Term
 from rulewright.ops import COMPARISONS, OPS
 from rulewright.ops.build import inline, make
-from rulewright.rewrite.facts import Facts, Known
-from rulewright.rewrite.graph import arrays
+from rulewright.rewrite.facts import Facts, Foreign, Known
+from rulewright.rewrite.graph import VIEWS, arrays
 from rulewright.rewrite.ranges import INF, Range, exactly, intersect, of_number, of_truth, transfer, widest
 from rulewright.rules.rule import conjuncts
 
@@ -32,7 +32,7 @@ class Analysis:
         self._counts: dict[Term, Range] = {}
         self._memo: dict[tuple[object, ...], Range] = {}
         for leaf, known in facts.leaves.items():
-            self._know(leaf, known)
+            self.know(leaf, known)
         for condition in conjuncts(facts.guard):
             self._assume(condition)
 
@@ -61,6 +61,9 @@ class Analysis:
             # Most nodes of a large program pose the same few questions.
             key = (node.op, node.dtype, node.args[0] is node.args[-1], *parts)
             found = self._memo.get(key) or self._memo.setdefault(key, transfer(node, parts, False))
+        if node.dtype.members and node.dtype.may_wrap and not special and node.op not in VIEWS:
+            # Bounds that were worked out for floats do not hold of an integer that has wrapped round.
+            found = widest(node.dtype)._replace(defined=found.defined, const=found.const)
         if node.op == "nnz" and node.args[0] in self._counts and node.attrs.axis is None:
             found = found if node.dtype.is_word else intersect(found, self._counts[node.args[0]])
         if node not in self.stated:
@@ -82,7 +85,7 @@ class Analysis:
         earlier = self.stated.get(term, known)
         self.stated[term] = intersect(intersect(earlier, known), earlier)
 
-    def _know(self, leaf: Term, known: Known) -> None:
+    def know(self, leaf: Term, known: Known) -> None:
         low, high = (0, 0) if known.nnz == 0 else (exactly(known.low), exactly(known.high))
         certain = low > -INF or high < INF or known.nonzero or not leaf.dtype.is_float
         self._state(leaf, Range(low, high, known.nonzero or low > 0 or high < 0, True, certain, known.const))
@@ -125,8 +128,8 @@ class Analysis:
 
 
 def _unknown(analysis: Analysis, node: Term, parts: list[Range]) -> Range:
-    # Nothing says where an opaque computation is defined.
-    return widest(node.dtype)._replace(defined=False)
+    is_total = isinstance(node.attrs.data, Foreign) and node.attrs.data.total
+    return widest(node.dtype)._replace(defined=is_total and all(part.defined for part in parts))
 
 
 def _variable(analysis: Analysis, node: Term, parts: list[Range]) -> Range:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Rational, Real
+from typing import NamedTuple
 
 from rulewright.errors import RulewrightError
 from rulewright.ir.term import Term
@@ -41,6 +42,19 @@ class Known:
             object.__setattr__(self, name, plain)
         if self.nnz is not None and self.nnz < 0:
             raise RulewrightError(f"`nnz` is {self.nnz}, which is no count", "give a whole number from 0 up")
+
+
+class Foreign(NamedTuple):
+    """What is known of an engine's operator that no rule looks inside. It is the data of an `opaque` node.
+
+    A `total` one is defined wherever its operands are. A `continuous` one neither tests nor rounds them.
+    """
+
+    name: str = "opaque"
+    total: bool = False
+    continuous: bool = False
+    # Tells it from the other nodes of its graph.
+    serial: int = 0
 
 
 @dataclass(frozen=True)

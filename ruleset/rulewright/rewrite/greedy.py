@@ -83,6 +83,10 @@ class Sweep:
                 done[top] = cost.rebuild(turned[top], new) if new else turned[top]
         return [done[start] for start in starts]
 
+    def at(self, node: Term) -> Term:
+        """What the first rule that pays makes of one node of the program, or else the node itself."""
+        return self._once(*self._watched(node, FREE))
+
     def freed(self) -> bool:
         """Whether a node that stood in the way of a rewrite has since lost a consumer."""
         return any(0 < self.uses.get(node, 0) < count for node, count in self._shared.items())

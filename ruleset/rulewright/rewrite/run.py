@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from rulewright.ir.term import Term
 from rulewright.rewrite.accuracy import Safeguard
@@ -41,6 +41,8 @@ class Run:
         self.steps: list[Step] = []
         self.declined: dict[tuple[str, Term], Declined] = {}
         self.limits_met: list[str] = []
+        # Whoever has to write the program out may object to a right side, given the terms that the match bound.
+        self.veto: Callable[[Term, Collection[Term]], str] | None = None
         self.counted: tuple[Sequence[Term], dict[Term, int]] | None = None
 
     def uses(self, roots: Sequence[Term]) -> dict[Term, int]:
@@ -79,6 +81,9 @@ class Run:
         if right.flaw or (right.shape != subject.shape and _differ(right, subject)):
             # Only a rule with no proof comes to this.
             self.decline(candidate.name, subject, "it would change the shape")
+            return None
+        if self.veto and (why := self.veto(right, binding.values())):
+            self.decline(candidate.name, subject, why)
             return None
         return binding, right
 

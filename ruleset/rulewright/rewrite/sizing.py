@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from rulewright.errors import IllFormedError
 from rulewright.ir import shapes
-from rulewright.ir.sizes import Condition, is_run
+from rulewright.ir.sizes import Condition, as_term, is_run
 from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import rebuild, var
@@ -63,21 +64,23 @@ def unify(roots: Sequence[Term], facts: Facts, others: Sequence[Term] = ()) -> U
 
 def _equal_sizes(roots: Sequence[Term], facts: Facts) -> list[tuple[Term, ...]]:
     conditions = [atom.args[0] if atom.op == "all" else atom for atom in conjuncts(facts.guard)]
-
-    def need(condition: Condition, problem: str = "") -> None:
-        conditions.extend(conjuncts(condition) if isinstance(condition, Term) else ())
-
     runs = []
     for stated in [condition for condition in conditions if condition.op == "same_shape"]:
         a, b = (arg.shape for arg in stated.args)
-        need(shapes.same(a, b))
+        conditions += conjuncts(as_term(shapes.same(a, b)))
         if len(a) == len(b) == 1 and all(isinstance(dim, Term) and is_run(dim) and dim.name for dim in a + b):
             runs.append(tuple(dim for dim in a + b if isinstance(dim, Term)))
-    for node in walk(*roots):
-        if node.op in ("matmul", "concat"):
-            try:
-                OPS[node.op].shape(node.args, node.attrs, need)
-            except (shapes.UnknownRankError, IllFormedError):
-                continue
-    equal = [c.args for c in conditions if c.op == "eq" and all(arg.op in ("size", "literal") for arg in c.args)]
-    return [*runs, *(pair for pair in equal if any(arg.op == "size" for arg in pair))]
+    pairs = [condition.args for condition in conditions if condition.op == "eq"]
+    pairs += [pair for node in walk(*roots) for pair in equal_sizes_of(node)]
+    plain = [pair for pair in pairs if all(arg.op in ("size", "literal") for arg in pair)]
+    return [*runs, *(pair for pair in plain if any(arg.op == "size" for arg in pair))]
+
+
+def equal_sizes_of(node: Term) -> list[tuple[Term, ...]]:
+    """The pairs of sizes that must be equal for one node to be well-formed."""
+    if node.op not in ("matmul", "concat"):
+        return []
+    needed: list[Condition] = []
+    with suppress(shapes.UnknownRankError, IllFormedError):
+        OPS[node.op].shape(node.args, node.attrs, lambda condition, problem: needed.append(condition))
+    return [part.args for condition in needed for part in conjuncts(as_term(condition)) if part.op == "eq"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term, variables, walk
@@ -17,9 +17,11 @@ from rulewright.rewrite.guards import CERTAIN, UNKNOWN, Guard
 from rulewright.rewrite.match import Binding, RuleMatcher
 from rulewright.rewrite.reads import is_elementwise, surplus
 from rulewright.rewrite.watch import BITS, LAYOUT, NANS, OPERAND
-from rulewright.rules.lock import Direction
 from rulewright.rules.policy import has_new_intermediate, holds_in, is_test
 from rulewright.rules.rule import Rule
+
+if TYPE_CHECKING:
+    from rulewright.rules.lock import Direction
 
 
 class Flow(NamedTuple):

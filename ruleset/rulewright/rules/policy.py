@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import BOOL, FLOAT16, INTEGER, REAL, DType
@@ -16,10 +17,12 @@ from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import COMPARISONS
 from rulewright.ops.build import retype
 from rulewright.ops.expand import expand
-from rulewright.rules.lock import Direction
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.rule import Rule
 from rulewright.syntax.definitions import Definitions
+
+if TYPE_CHECKING:
+    from rulewright.rules.lock import Direction
 
 _TESTS = COMPARISONS | {"isnan", "isfinite", "nnz"}
 _GROWING = frozenset({"add", "sub", "mul", "div", "pow", "exp", "matmul", "outer", "sum", "sumsq", "prod", "trace"})
@@ -67,6 +70,8 @@ def holds_in(rule: Rule, evidence: Direction | None, dtype: DType) -> bool:
     """Whether the rule holds in `dtype` itself, bit for bit, and not by floats standing in for reals."""
     if dtype is rule.domain or not mentions_domain(rule):
         return True
+    if dtype.members:
+        return all(holds_in(rule, evidence, member) for member in dtype.members)
     if evidence is None:
         return False
     return dtype.name in evidence.also_in or bool(evidence.floats and evidence.floats.exact.get(dtype.name) == ())

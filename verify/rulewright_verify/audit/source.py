@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rulewright.export.terms import counted
+from rulewright.engines.writer import counted
 from rulewright.ir.term import Term
 from rulewright.ops.build import NONE
 from rulewright.ops.expand import definition

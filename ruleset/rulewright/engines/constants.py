@@ -1,0 +1,158 @@
+"""What is known of a graph's values before it runs: constant arrays, and vectors that are made of sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from rulewright.engines.terms import DeclinedError, sizes_of
+from rulewright.ir import shapes, sizes
+from rulewright.ir.dtypes import BFLOAT16, FLOAT64, INTEGER, DType
+from rulewright.ir.term import Dim, Shape, Term, literal
+from rulewright.ops import OPS
+from rulewright.ops.build import apply, cast, full, var
+from rulewright.rewrite.facts import Known
+from rulewright.rewrite.graph import arrays, count_uses
+
+Array: TypeAlias = "np.ndarray[Any, Any]"
+# Equal constants are one term up to this many elements. Beyond it, comparing them is not worth the time.
+_LARGEST_COMPARED = 1024
+# A computed constant with more elements than this is left to the engine.
+_LARGEST_FOLDED = 2**16
+# No shape has more axes than this.
+_LONGEST_SHAPE = 64
+# Every engine computes these to the same bits as NumPy.
+_FOLDED = frozenset({"add", "sub", "mul", "div", "neg", "abs"})
+# These types hold any size.
+_WIDE = frozenset({"int32", "int64", "float32", "float64"})
+_ON_SIZES: dict[str, Callable[[Dim, Dim], Dim]] = {"add": sizes.add, "sub": sizes.sub, "mul": sizes.mul}
+
+
+def storage(dtype: DType) -> str:
+    """The NumPy type that holds the elements of a constant. One of unknown type is held in 64 bits."""
+    if dtype.members:
+        return FLOAT64.name
+    return "float32" if dtype is BFLOAT16 else dtype.name
+
+
+class Constants:
+    """The leaves of one graph that stand for constant arrays or for vectors of sizes. `facts` is for the rewriter."""
+
+    def __init__(self) -> None:
+        self.facts: dict[Term, Known] = {}
+        self._arrays: dict[Term, Array] = {}
+        self._held: dict[Term, Shape] = {}
+        self._leaves: dict[Hashable, Term] = {}
+
+    def _leaf(self, key: Hashable, dtype: DType, shape: Shape, const: bool) -> Term:
+        return self._leaves.setdefault((key, dtype, shape), var(f"known{len(self._leaves)}", dtype, shape, const))
+
+    def of_array(self, given: Any, dtype: DType) -> Term:
+        """The term for a constant: a literal, a uniform array, an identity matrix, or else a leaf with its bounds."""
+        array = np.asarray(given, storage(dtype))
+        if array.size and _is_uniform(array):
+            value = array.flat[0].item()
+            return full(array.shape, value, dtype) if array.ndim else literal(value, dtype)
+        low, high = (array.min().item(), array.max().item()) if array.size else (0, 0)
+        if not np.isfinite([float(low), float(high)]).all():
+            raise DeclinedError("an infinity or a NaN stands for no real number")
+        is_binary_matrix = array.ndim == 2 and (low, high) == (0, 1)
+        if is_binary_matrix and array.tobytes() == np.eye(*array.shape, dtype=array.dtype).tobytes():
+            return apply("eye", *array.shape, dtype=dtype)
+        key = array.tobytes() if array.size <= _LARGEST_COMPARED else len(self._leaves)
+        leaf = self._leaf(key, dtype, array.shape, const=True)
+        self._arrays[leaf] = array
+        if array.size:
+            self.facts[leaf] = Known(low=low, high=high, nonzero=bool(array.all()), const=True)
+        return leaf
+
+    def of_sizes(self, dims: Shape, dtype: DType, vector: bool = True) -> Term:
+        """The term for a vector of sizes, or for one size as a number."""
+        if all(isinstance(dim, int) for dim in dims):
+            return self.of_array(dims if vector else dims[0], dtype)
+        if not vector:
+            return cast(sizes.as_term(dims[0]), dtype)
+        leaf = self._leaf(dims, dtype, (len(dims),), const=False)
+        self._held[leaf] = dims
+        return leaf
+
+    def array(self, term: Term) -> Array | None:
+        """The elements of a term, if it is made of constants in a way that leaves no doubt about their bits."""
+        found: dict[Term, Array] = {}
+        for node in count_uses([term], lambda node: arrays(node) if _is_foldable(node) else ()):
+            if node in self._arrays:
+                found[node] = self._arrays[node]
+            elif node.op == "literal":
+                found[node] = np.asarray(node.value, storage(node.dtype))
+            elif _is_foldable(node):
+                found[node] = _folded(node, [found[arg] for arg in arrays(node)])
+            else:
+                return None
+        return found[term]
+
+    def held(self, term: Term) -> Shape | None:
+        """The elements of a scalar or a vector that is made of sizes, as programs put shapes together."""
+        if term in self._held:
+            return self._held[term]
+        if term.op == "literal" and term.dtype.is_word:
+            return (int(term.value),)
+        if term.rank not in (0, 1) or not (term.dtype.name in _WIDE or term in self._arrays):
+            return None
+        if term.op == "cast" and term.args[0].dtype is INTEGER:
+            return (shapes.read_size(term.args[0]),)
+        if term.op == "cast":
+            return None if term.args[0].dtype.is_float else self.held(term.args[0])
+        if term.dtype.is_float or not all(isinstance(dim, int) and dim <= _LONGEST_SHAPE for dim in term.shape):
+            return None
+        if term in self._arrays:
+            return tuple(self._arrays[term].tolist()) if term.dtype.is_word else None
+        return self._held_by_operator(term)
+
+    def _held_by_operator(self, term: Term) -> Shape | None:
+        if term.op not in (*_ON_SIZES, "reshape", "concat", "broadcast_to", "slice", "take", "prod"):
+            return None
+        parts: list[Shape] = []
+        for arg in arrays(term):
+            # What was read is a leaf already if it holds sizes, so a long computation is not followed to its end.
+            part = None if arg.op in _ON_SIZES and term.op in _ON_SIZES else self.held(arg)
+            if part is None:
+                return None
+            parts.append(part)
+        count, bounds = sizes.product(term.shape), sizes_of(term)
+        if not isinstance(count, int) or any(isinstance(bound, Term) for bound in bounds):
+            return None
+        if term.op in ("slice", "take"):
+            return parts[0][slice(*bounds)] if term.op == "slice" else (parts[0][int(term.args[1].value)],)
+        if term.op == "prod":
+            return (sizes.product(parts[0]),)
+        if term.op in ("reshape", "concat"):
+            return tuple(dim for part in parts for dim in part)
+        spread = [part * count if len(part) == 1 else part for part in parts]
+        return spread[0] if term.op == "broadcast_to" else tuple(map(_ON_SIZES[term.op], *spread))
+
+
+def _is_uniform(array: Array) -> bool:
+    first = array.flat[0].tobytes()
+    return bool(first == array.flat[array.size - 1].tobytes() and array.tobytes() == first * array.size)
+
+
+def _is_foldable(node: Term) -> bool:
+    count = sizes.product(node.shape) if node.rank is not None else None
+    if not isinstance(count, int) or count > _LARGEST_FOLDED:
+        return False
+    is_exact = node.op in _FOLDED and storage(node.dtype) == node.dtype.name
+    return is_exact or node.op in ("reshape", "transpose", "broadcast_to")
+
+
+def _folded(node: Term, operands: list[Array]) -> Array:
+    if node.op == "transpose":
+        return operands[0].transpose(node.attrs.axis)
+    if node.op not in _FOLDED:
+        return np.asarray(getattr(np, node.op)(operands[0], node.shape))
+    try:
+        with np.errstate(all="raise" if node.dtype.is_float else "ignore"):
+            return np.asarray(getattr(np, OPS[node.op].numpy)(*operands))
+    except FloatingPointError:
+        raise DeclinedError("a constant would overflow or underflow") from None

@@ -1,0 +1,162 @@
+"""Which rules an engine gets, in which types, and why it does not get the others."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from rulewright.engines.engine import Engine
+from rulewright.engines.rules import Spec
+from rulewright.engines.writer import counted
+from rulewright.errors import RulewrightError
+from rulewright.export.result import Claim, Export, InexpressibleError, LeftOut, check_evidence, claims_of
+from rulewright.export.terms import array_nodes, check_extent, inlined
+from rulewright.ir.dtypes import BOOL, FLOAT32, REAL, DType, dtype_named
+from rulewright.ir.term import Term, walk
+from rulewright.ops.build import transform
+from rulewright.ops.expand import EXACT, expand
+from rulewright.rewrite.graph import ELEMENTWISE
+from rulewright.rules.lock import Direction
+from rulewright.rules.parse import parse_rule
+from rulewright.rules.policy import Policy, in_type, mentions_domain
+from rulewright.rules.rule import Rule
+from rulewright.rules.store import LockedRuleset
+
+# These choose among their operands, and engines do not say which of two zeros they choose.
+_EXTREMES = {"minimum", "maximum", "relu", "clip", "min", "max", "cummin", "cummax", "sort"}
+# These are there for their accuracy, so a right side never has them written out.
+_ACCURATE = {"log1p", "expm1"}
+
+
+def select(locked: LockedRuleset, engine: Engine, policy: Policy) -> tuple[list[Spec], Export]:
+    """The rules that the engine gets, and the account of what was exported."""
+    specs, account = [], Export()
+    for claim in claims_of(locked):
+        try:
+            specs.append(_spec(claim, locked.ruleset.name, engine, policy))
+            account.exported.append(claim)
+        except InexpressibleError as reason:
+            account.left_out.append(LeftOut(claim, str(reason)))
+    return specs, account
+
+
+def _spec(claim: Claim, ruleset: str, engine: Engine, policy: Policy) -> Spec:
+    check_evidence(claim, policy)
+    given = replace(claim.rule, name="")
+    rule = _in_engine_words(given, engine)
+    evidence = claim.evidence
+    if doubt := _doubt_about_bits(rule, engine):
+        if rule.domain is not REAL or policy.exact:
+            raise InexpressibleError(doubt)
+        evidence = _over_reals_only(evidence)
+    elif rule.domain is REAL and rule != _in_engine_words(given, engine, floats_too=False):
+        evidence = _over_reals_only(evidence)
+    types = _types(rule, evidence, engine, policy)
+    fires = "always"
+    if claim.whole.both:
+        fires = "if cheaper" if claim.backward else "if no dearer"
+    written = "" if rule == given else _text(rule)
+    return Spec(claim.whole.id, claim.whole.name, str(given), ruleset, types, _fields(evidence, types), fires, written)
+
+
+def _in_engine_words(rule: Rule, engine: Engine, floats_too: bool = True) -> Rule:
+    """The rule with its definitions, and the operators that the engine has only as theirs, written out."""
+    written = inlined(rule)
+
+    def without(operators: frozenset[str], side: Term) -> Term:
+        # Outside the floats, `expand` also uses the definitions that would change a float's rounding.
+        only = operators if floats_too else operators & EXACT.keys()
+        return expand(transform(side, counted), only)
+
+    left, right = without(engine.written_out, written.left), without(engine.written_out - _ACCURATE, written.right)
+    check_extent(left, right, *written.terms[2:])
+    if left is right:
+        hidden = [node for node in walk(rule.right, rule.left) if node.op in engine.written_out | {"call", "nnz"}]
+        if not hidden:
+            raise InexpressibleError("its two sides are the same")
+        name = hidden[0].function.name if hidden[0].op == "call" else hidden[0].op
+        problem = f"{engine.title} has no `{name}`, and with that written out the two sides are the same"
+        raise InexpressibleError(problem)
+    if not left.args:
+        raise InexpressibleError("its left side has no operator, so it would match everywhere")
+    if left.flaw or right.flaw or left.dtype is not right.dtype:
+        raise InexpressibleError("its sides differ in type, or one is ill-formed")
+    if rule.domain is REAL and mentions_domain(rule) and any(node.dtype.is_float for node in walk(*rule.terms)):
+        raise InexpressibleError("it mixes reals with floats, which one machine type cannot keep apart")
+    return replace(written, left=left, right=right)
+
+
+def _text(rule: Rule) -> str:
+    try:
+        if parse_rule(str(rule)).id == rule.id:
+            return str(rule)
+    except RulewrightError:
+        pass
+    raise InexpressibleError("with its definitions written out, the rule language cannot say it")
+
+
+def _doubt_about_bits(rule: Rule, engine: Engine) -> str:
+    """Why the engine may give a float of this rule other bits than the rule language does; empty if it cannot."""
+    for node in array_nodes(rule.left, rule.right):
+        if not node.args or _working_type(node).kind not in ("real", "float"):
+            continue
+        if node.op in engine.unspecified:
+            return f"{engine.title}'s `{node.op}` is not ours at NaN, infinity or zero"
+        bounds = [arg for arg in node.args if arg.op == "literal" and arg.value != 0 and arg.value == arg.value]
+        if node.op in _EXTREMES and len(bounds) < max(len(node.args) - 1, 1):
+            return f"{engine.title} does not say which zero, or whether a NaN, comes out of `{node.op}`"
+    return ""
+
+
+def _working_type(node: Term) -> DType:
+    return node.args[-1].dtype if node.op in ELEMENTWISE else node.dtype
+
+
+def _over_reals_only(evidence: Direction | None) -> Direction | None:
+    if evidence is None or evidence.floats is None:
+        return evidence
+    return msgspec.structs.replace(evidence, floats=msgspec.structs.replace(evidence.floats, exact={}))
+
+
+def _types(rule: Rule, evidence: Direction | None, engine: Engine, policy: Policy) -> tuple[str, ...]:
+    """The names of the engine's types in which the rule may be used."""
+    if not mentions_domain(rule):
+        refusals = {BOOL: _lack(rule, engine)}
+    else:
+        refusals = {dtype: _refusal(rule, evidence, dtype, engine, policy) for dtype in engine.types}
+    if allowed := tuple(dtype.name for dtype, refusal in refusals.items() if not refusal):
+        return allowed
+    if rule.domain.bits and rule.domain not in engine.types:
+        raise InexpressibleError(f"{engine.title} has no {rule.domain}")
+    usual = FLOAT32 if rule.domain is REAL else dtype_named("int64")
+    raise InexpressibleError(refusals.get(rule.domain) or refusals.get(usual) or refusals[BOOL])
+
+
+def _refusal(rule: Rule, evidence: Direction | None, dtype: DType, engine: Engine, policy: Policy) -> str:
+    if refusal := policy.refusal(rule, evidence, dtype):
+        return refusal
+    typed = in_type(rule, dtype)
+    return f"it has no meaning in {dtype}" if typed is None else _lack(typed, engine)
+
+
+def _lack(rule: Rule, engine: Engine) -> str:
+    """The operator or type of a typed rule that the engine is without, in words; empty if it has them all."""
+    for node in array_nodes(rule.left, rule.right):
+        if node.args and node.op not in engine.operators:
+            return f"{engine.title} has no `{node.op}`"
+        if node.args and engine.lacks(node.op, _working_type(node)):
+            return f"{engine.title} has no `{node.op}` on {_working_type(node)}"
+        if node.dtype not in engine.types:
+            return f"{engine.title} has no {node.dtype}"
+    return ""
+
+
+def _fields(evidence: Direction | None, types: tuple[str, ...]) -> dict[str, Any] | None:
+    if evidence is None:
+        return None
+    fields = msgspec.structs.asdict(evidence)
+    fields["also_in"] = tuple(name for name in evidence.also_in if name in types)
+    fields["floats"] = evidence.floats and msgspec.structs.asdict(evidence.floats)
+    return fields
