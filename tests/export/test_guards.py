@@ -43,10 +43,8 @@ GUARDS = [
 
 @pytest.mark.parametrize("target", HOSTS)
 def test_no_rule_fires_where_its_guard_is_undefined(module_of, target):
-    module = module_of("\n".join(f"-(x * c) => x for const c if {guard}" for guard, *_ in GUARDS), target)
-    specs = list(module._SPECS)
-    for spec, (guard, dtype, passing, undefined) in zip(specs, GUARDS, strict=True):
-        module._SPECS[:] = [spec]
+    for guard, dtype, passing, undefined in GUARDS:
+        module = module_of(f"-(x * c) => x for const c if {guard}", target)
         text = f"-(x * c) for x[3], c[] in {dtype}"
         assert [c for c in (*passing, *undefined) if fires(module, target, program(text, c=c))] == passing, guard
 
@@ -64,8 +62,8 @@ def test_a_rule_fires_only_in_the_types_that_its_lock_names(module_of, target):
 
 @pytest.mark.parametrize("target", HOSTS)
 def test_a_size_is_never_solved_for_as_a_negative_number(module_of, target):
-    module = module_of("x * sum(ones((n + 2,))[:2]) => x + x", target)
-    given = [program(f"x * sum(ones(({count},))[:2]) for x[3] in float32") for count in (1, 2, 5)]
+    module = module_of("x * sum(full((n + 2,), y)[:2]) => x * y + x * y for y[]", target)
+    given = [program(f"x * sum(full(({count},), y)[:2]) for x[3], y[] in float32") for count in (1, 2, 5)]
     assert [fires(module, target, each) for each in given] == [False, True, True]
 
 
