@@ -10,6 +10,7 @@ from rulewright.export.runtime.values import MACHINE_TYPES
 from rulewright.ir.dtypes import BOOL, REAL, DType
 
 _CORE = ("dims", "values", "spans", "expr", "readings", "patterns", "guards", "matching", "costs", "driver")
+_FX_EDITING = ("fx_calls", "fx_modes", "fx_memory", "fx_gradients", "fx_edit")
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ FX = Engine(
     tuple(name for name in MACHINE_TYPES if name not in ("uint16", "uint32", "uint64")),
     frozenset({"sumsq"}),
     frozenset({"sign", "mod", "floordiv", "softplus"}),
-    (*_CORE, "torch_table", "fx_calls", "fx_types", "fx_read", "fx_write", "fx_graph"),
+    (*_CORE, "torch_table", *_FX_EDITING, "fx_types", "fx_read", "fx_write", "fx_graph"),
     "fx_rules",
     "rewrite_fx",
     "a torch.fx.GraphModule",

@@ -1,9 +1,8 @@
-"""The calls of a torch.fx graph under one name each, and which of their results share or change memory."""
+"""The calls of a torch.fx graph under one name each."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import torch
@@ -39,11 +38,10 @@ FRESH_CALLS = frozenset(
     | {"zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full", "zeros", "ones", "full", "clone"}
     | {"square", "reciprocal", "rsub", "size", "shape", "dim", "sym_size", "numel", "dtype", "device", "result_type"}
     | {"logical_and", "logical_or", "logical_xor", "logical_not", "clamp_min", "clamp_max", "constant_pad_nd"}
+    | {"pad", "diag_embed", "eye", "arange", "scalar_tensor", "lift_fresh_copy"}
 )
-_SEES_STRIDES = {"as_strided", "stride", "view_as_complex", "is_contiguous", "data_ptr", "storage_offset"}
-# `iadd` and the rest of Python's augmented assignments.
-_AUGMENTED = [name for name in operator.__all__ if name[0] == "i" and hasattr(operator, f"__{name[1:]}__")]
-_IN_PLACE_OPERATORS = {"setitem", "delitem", "setattr", "__setitem__", *_AUGMENTED, *map("__{}__".format, _AUGMENTED)}
+CAST_METHODS = {"float": "float32", "double": "float64", "half": "float16", "long": "int64", "int": "int32"}
+CAST_METHODS |= {"short": "int16", "char": "int8", "byte": "uint8", "bool": "bool", "bfloat16": "bfloat16"}
 
 
 class Call(NamedTuple):
@@ -104,79 +102,12 @@ def call_of(node: Any) -> Call:
     )
 
 
-def changes_operands(node: Any) -> bool:
-    if not node.op.startswith("call_"):
-        return False
-    if isinstance(node.target, torch._ops.OpOverload):
-        return bool(node.target._schema.is_mutable)
-    name, args, kwargs, _ = call_of(node)
-    if not name or name in _IN_PLACE_OPERATORS or (name.endswith("_") and not name.endswith("__")):
-        return True
-    activation = getattr(node.target, "__module__", "") == "torch.nn.functional" and args[-1:] == (True,)
-    return bool(kwargs.get("inplace") or kwargs.get("out") is not None or activation)
+def is_call(node: Any) -> bool:
+    return bool(node.op.startswith("call_"))
 
 
-class Memory:
-    """Which values of a graph may share memory, and which of those are changed in place or returned."""
-
-    def __init__(self, nodes: Iterable[Any]) -> None:
-        self.parents: dict[Any, Any] = {}
-        changed, returned, strided, views = (list[Any]() for _ in range(4))
-        for node in nodes:
-            name = call_of(node).name
-            if node.op in ("placeholder", "get_attr"):
-                # A caller may pass one tensor twice, and a module may hold one under two names.
-                self._join(node, node.op)
-            elif node.op == "output":
-                returned += node.all_input_nodes
-            elif changes_operands(node) or name not in FRESH_CALLS:
-                shared = _changed_by(node) if changes_operands(node) else node.all_input_nodes
-                changed += shared if changes_operands(node) else []
-                for operand in shared:
-                    self._join(node, operand)
-            strided += [node] if name in _SEES_STRIDES or (name == "view" and not is_view_of_sizes(node)) else []
-            views += [node] if name in ("view", "view_as") else []
-        self.changed, self.returned = set(map(self.group, changed)), set(map(self.group, returned))
-        # A rewrite may change a layout, and that may carry on through any later operator.
-        self.fixed_layout: set[Any] = set()
-        strided += filter(self.is_changed, views)
-        while strided:
-            new = set(strided.pop().all_input_nodes) - self.fixed_layout
-            self.fixed_layout |= new
-            strided += new
-
-    def group(self, node: Any) -> Any:
-        while node in self.parents:
-            node = self.parents[node]
-        return node
-
-    def _join(self, node: Any, other: Any) -> None:
-        mine, theirs = self.group(node), self.group(other)
-        if mine != theirs:
-            self.parents[mine] = theirs
-
-    def inherit(self, new: Iterable[Any], old: Any) -> None:
-        for node in new:
-            self._join(node, old)
-
-    def is_changed(self, node: Any) -> bool:
-        return self.group(node) in self.changed
-
-    def is_returned(self, node: Any) -> bool:
-        return self.group(node) in self.returned
-
-
-def _changed_by(node: Any) -> list[Any]:
-    """torch's own in-place operators change their first operand. Other code may change any."""
-    name, args, kwargs, _ = call_of(node)
-    only_first = name and "out" not in kwargs and args and isinstance(args[0], torch.fx.Node)
-    spelled = name.endswith("_") or name in _IN_PLACE_OPERATORS or kwargs.get("inplace")
-    return [args[0]] if only_first and spelled else list(node.all_input_nodes)
-
-
-def is_view_of_sizes(node: Any) -> bool:
-    """`view` with a type in place of sizes reads the same bits as something else."""
-    given = (*node.args[1:], *node.kwargs.values())
-    return not any(
-        isinstance(x, torch.dtype) or (isinstance(x, torch.fx.Node) and call_of(x).name == "dtype") for x in given
-    )
+def example_of(node: Any) -> Any:
+    """What a graph records of a value: a tensor, a fake one, or the summary that shape propagation leaves."""
+    if node.op == "get_attr":
+        return operator.attrgetter(node.target)(node.graph.owning_module)
+    return next((node.meta[key] for key in ("val", "example_value", "tensor_meta") if key in node.meta), None)

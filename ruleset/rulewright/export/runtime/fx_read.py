@@ -11,7 +11,7 @@ import torch
 from rulewright.export.runtime.dims import DeclinedError, Dim, Shape, broadcast, ranked, same_shape
 from rulewright.export.runtime.driver import check_shift
 from rulewright.export.runtime.expr import COMPARISONS, Expr, converted, make, number, unknown, with_ones
-from rulewright.export.runtime.fx_calls import FLOAT_LAYERS, FRESH_CALLS, Call, call_of
+from rulewright.export.runtime.fx_calls import CAST_METHODS, FLOAT_LAYERS, FRESH_CALLS, Call, call_of
 from rulewright.export.runtime.fx_types import TO_FLOAT, in_family, new_type, promoted, torch_type_name
 from rulewright.export.runtime.readings import Subscript, padded, subscripted
 from rulewright.export.runtime.torch_table import TORCH_ELEMENTWISE, TORCH_REDUCTIONS
@@ -20,8 +20,6 @@ from rulewright.export.runtime.values import MACHINE_TYPES, is_float
 _TORCH_OPS = {name: op for op, name in (TORCH_ELEMENTWISE | TORCH_REDUCTIONS).items()}
 _BINARY = {*COMPARISONS, "add", "sub", "mul", "div", "pow", "minimum", "maximum", "floordiv", "mod", "tmod"}
 _BINARY |= {"and", "or", "xor", "shl", "shr"}
-_CAST_METHODS = {"float": "float32", "double": "float64", "half": "float16", "long": "int64", "int": "int32"}
-_CAST_METHODS |= {"short": "int16", "char": "int8", "byte": "uint8", "bool": "bool", "bfloat16": "bfloat16"}
 _FACTORY_OPTIONS: dict[str, Any] = dict.fromkeys(("dtype", "layout", "device", "pin_memory", "memory_format"))
 
 
@@ -36,8 +34,8 @@ class FxReader:
         special = getattr(self, f"_read_{name}", None)
         if special is not None:
             return special()  # type: ignore[no-any-return]
-        if name in _CAST_METHODS:
-            return self._cast(self.call.take("input")[0], _CAST_METHODS[name])
+        if name in CAST_METHODS:
+            return self._cast(self.call.take("input")[0], CAST_METHODS[name])
         op = _TORCH_OPS[name]
         if op in TORCH_REDUCTIONS:
             return self._reduction(op, *self.call.take("input", dim=None, keepdim=False, dtype=None))

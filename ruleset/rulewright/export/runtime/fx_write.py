@@ -11,6 +11,7 @@ import torch
 from rulewright.export.runtime.dims import DeclinedError, Dim, settled
 from rulewright.export.runtime.driver import Step, written_size
 from rulewright.export.runtime.expr import COMPARISONS, Expr, axes_of, make
+from rulewright.export.runtime.fx_calls import example_of
 from rulewright.export.runtime.fx_types import TO_FLOAT, is_safe_scalar
 from rulewright.export.runtime.torch_table import TORCH_ELEMENTWISE, TORCH_REDUCTIONS
 from rulewright.export.runtime.values import MACHINE_TYPES, is_float
@@ -25,11 +26,6 @@ _OVERLOADS = {
 }
 _METHODS = ("expand", "to", "new_full", "clone")
 _ONLY_ADDED = ("uint16", "uint32", "uint64")
-
-
-def example_of(node: Any) -> Any:
-    """What a graph records of a value: a fake tensor, or the summary that shape propagation leaves."""
-    return next((node.meta[key] for key in ("val", "example_value", "tensor_meta") if key in node.meta), None)
 
 
 class FxWriter:
