@@ -22,7 +22,7 @@ from rulewright.rules.rule import Rule
 from rulewright.rules.ruleset import Ruleset, read_rules
 from rulewright_verify.prove import Budget, prove
 from rulewright_verify.prove.proof import Bound
-from rulewright_verify.refute.search import QUICK, Search
+from rulewright_verify.refute.refuter import QUICK, Refuter
 from rulewright_verify.refute.shrink import shrink
 from rulewright_verify.refute.trial import Trial, bind_shapes, run_trial
 
@@ -208,7 +208,7 @@ def examine(rule: Rule, budget: Budget) -> Outcome:
     started = time.process_time()
     proof = prove(rule, budget)
     seconds = time.process_time() - started
-    search = Search(rule, seed=1, largest=LARGEST_SIZE, grade=False)
+    search = Refuter(rule, seed=1, largest=LARGEST_SIZE, grade=False)
     trials: list[Trial] = list(search.trials(QUICK))
     if proof.status != "proved":
         trials += search.replay(proof.suspects, vary=False)
@@ -224,7 +224,7 @@ def examine(rule: Rule, budget: Budget) -> Outcome:
     return Outcome(truth, proof.status, seconds, _breaks(proof.bound, rule, failed))
 
 
-def _trials_within(search: Search, bound: Bound) -> list[Trial]:
+def _trials_within(search: Refuter, bound: Bound) -> list[Trial]:
     """Trials at layouts that a bounded proof covers, and the counterexample so far at its smallest."""
     draws = (search.layouts.draw() for _ in range(_DRAWS))
     layouts = islice((layout for layout in draws if _covers(bound, search.rule, *layout)), _BOUNDED_TRIALS)

@@ -13,8 +13,9 @@ import numpy as np
 from experiments.harness import CORPUS, Bench, call_in_child, run_child
 from rulewright.rules.ruleset import read_rules
 from rulewright.syntax.printer import show_guard
+from rulewright_verify.request import Request
 from rulewright_verify.verdict import Verdict
-from rulewright_verify.verifier import Request, verify_all
+from rulewright_verify.verifier import verify_all
 
 _PROVED = {"engines-hold": 257, "xla-hold": 68, "traps-hold": 20, "reports-hold": 46}
 _FALSE = ("engines-fail", "reports-fail", "traps-fail")

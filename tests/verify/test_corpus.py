@@ -2,8 +2,10 @@
 
 import pytest
 
-from rulewright_verify.refute.search import DEEP, Search
-from rulewright_verify.verifier import Request, verify_all
+from rulewright_verify.refute.refuter import DEEP, Refuter
+from rulewright_verify.request import Request
+from rulewright_verify.verifier import verify_all
+from tests.frozen.corrections import CORRECTED_VERDICTS
 from tests.frozen.verdicts import weakened
 from tests.support import corpus
 
@@ -17,6 +19,18 @@ def test_every_false_rule_is_refuted_by_an_example_small_enough_to_read(name):
     assert [verdict.rule.name for verdict in verdicts if verdict.status != "refuted"] == []
     assert weakened(name, verdicts) == {}
     assert max(len(x.values) for verdict in verdicts for x in verdict.counterexample.inputs.values()) <= 9
+
+
+def test_no_rule_that_is_easily_misread_is_proved():
+    statuses = {verdict.rule.name: verdict.status for verdict in verify_all(corpus("open-fail"), REQUEST)}
+    unrefuted = {name: status for name, status in statuses.items() if status != "refuted"}
+    # The evaluator has one way to compute a power, so it cannot show that NumPy's ways differ.
+    assert unrefuted == {"power-half-array": "tested", "power-two-array": "tested"}
+
+
+def test_true_rules_that_were_misread_or_taken_for_vacuous_are_proved():
+    rules = [rule for rule in corpus("open-hold") if f"open-hold {rule.name}" in CORRECTED_VERDICTS]
+    assert {verdict.status for verdict in verify_all(rules, REQUEST)} == {"proved"}
 
 
 @pytest.mark.parametrize(
@@ -33,4 +47,4 @@ def test_true_rules_are_proved_and_none_is_refuted(name, least):
 @pytest.mark.parametrize("name", ["engines-hold", "xla-hold", "traps-hold", "reports-hold"])
 def test_a_longer_search_refutes_no_true_rule(name):
     directions = [direction for rule in corpus(name) for direction in rule.directions()]
-    assert [rule.name for rule in directions if Search(rule, seed=1).run(DEEP // 20)] == []
+    assert [rule.name for rule in directions if Refuter(rule, seed=1).run(DEEP // 20)] == []

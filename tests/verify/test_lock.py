@@ -8,7 +8,7 @@ from rulewright.rules.parse import parse_rule
 from rulewright.rules.policy import in_type
 from rulewright.rules.store import load, save_lock
 from rulewright_verify.evidence import WORDS, is_ring_identity, lock_entry
-from rulewright_verify.refute.search import QUICK, Search
+from rulewright_verify.refute.refuter import QUICK, Refuter
 from tests.support import corpus
 
 RULES = "ruleset t 1.0.0\none: x * 1 <=> x\nmask: where(p, x, 0) => p * x for p: bool\n"
@@ -106,7 +106,7 @@ def test_the_ring_lemma_agrees_with_evaluation():
     ring = [direction for rule in rules for direction in rule.directions() if is_ring_identity(direction)]
     assert len(ring) > 40
     for rule in ring:
-        assert Search(in_type(rule, dtype_named("int8")), grade=False).run(QUICK) is None, rule
+        assert Refuter(in_type(rule, dtype_named("int8")), grade=False).run(QUICK) is None, rule
 
 
 def test_check_refuses_a_lock_that_claims_too_much_and_accepts_one_that_claims_less(tmp_path, capsys):

@@ -12,8 +12,8 @@ from rulewright.ir.term import walk
 from rulewright.ops import OPS
 from rulewright.rules.parse import parse_rule
 from rulewright_verify.reference import approximate
+from rulewright_verify.refute.refuter import DEEP, QUICK, Refuter
 from rulewright_verify.refute.script import numpy_script
-from rulewright_verify.refute.search import DEEP, QUICK, Search
 from rulewright_verify.refute.shrink import shrink
 from tests.support import corpus
 
@@ -86,7 +86,7 @@ def check(rule, trial):
 
 def refuted(rule, work):
     for direction in rule.directions():
-        search = Search(direction)
+        search = Refuter(direction)
         if search.run(QUICK) or search.run(work):
             return direction, search.found
     return None

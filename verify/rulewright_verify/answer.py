@@ -9,9 +9,9 @@ from rulewright.rules.rule import Rule
 from rulewright_verify.clock import Clock
 from rulewright_verify.decide import decide
 from rulewright_verify.prove import Budget
-from rulewright_verify.refute.search import QUICK
+from rulewright_verify.refute.refuter import QUICK
+from rulewright_verify.request import Request
 from rulewright_verify.verdict import Verdict
-from rulewright_verify.verifier import Request
 from rulewright_verify.workers import publish
 
 # The share of the time limit that is planned for. The rest lets a late solver return before it is stopped.

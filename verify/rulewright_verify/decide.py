@@ -16,9 +16,11 @@ from rulewright_verify.clock import Clock
 from rulewright_verify.prove import Budget, admit, prove
 from rulewright_verify.prove.proof import Admission, Proof
 from rulewright_verify.refute.clarity import CLEAR
+from rulewright_verify.refute.refuter import DEEP, EDGES, QUICK, Refuter
 from rulewright_verify.refute.report import counterexample
-from rulewright_verify.refute.search import DEEP, QUICK, Search
 from rulewright_verify.refute.shrink import shrink
+from rulewright_verify.sample import flexible
+from rulewright_verify.vacuity import fillable
 from rulewright_verify.verdict import DIRECTIONS, InternalError, Verdict
 
 _FIRST_TRY_SECONDS = 1.5
@@ -61,7 +63,7 @@ def guarded_prove(rule: Rule, budget: Budget, **options: Any) -> Proof:
         return Proof("open", reason=f"the prover failed ({type(error).__name__}: {error})")
 
 
-def follow_up(search: Search, hints: Proof | Admission) -> None:
+def follow_up(search: Refuter, hints: Proof | Admission) -> None:
     """Evaluate where the solver's models point."""
     search.replay(hints.suspects)
     for layout in hints.layouts:
@@ -73,7 +75,7 @@ class _Claim:
 
     def __init__(self, rule: Rule, at: int, clock: Clock) -> None:
         self.rule, self.direction, self.clock = rule, DIRECTIONS[at], clock
-        self.search = Search(rule)
+        self.search = Refuter(rule)
         self.proof = Proof("open", reason="no proof was tried")
         self.admission = Admission("unknown")
         self.hurried = False
@@ -112,6 +114,7 @@ class _Claim:
         self.hurried = budget.by_clock and self.clock.elapsed - before > 0.1 * budget.seconds
 
     def test_deeply(self) -> None:
+        self.search.try_edges(EDGES, self.clock.deadline(0.5))
         self.search.run(DEEP, self.clock.deadline(0.3))
         self._check_consistent()
 
@@ -124,6 +127,7 @@ class _Claim:
     def recheck(self, work: int) -> None:
         if work and self.status == "proved":
             self.search.run(work, self.clock.deadline(0.5))
+            self.search.try_edges(work, self.clock.deadline(0.5))
             self._check_consistent()
 
     def polish(self) -> None:
@@ -136,10 +140,14 @@ class _Claim:
         if self.admitted:
             return
         try:
-            self.admission = admit(self.rule, budget)
+            self.search.filled = fillable(self.rule, budget)
+            self.admission = admit(self.rule, budget, self.search.filled)
         except Exception as error:
             self.admission = Admission("unknown", f"the prover failed ({type(error).__name__}: {error})")
         follow_up(self.search, self.admission)
+        if not self.search.witnessed and self.search.filled != flexible(self.rule.variables):
+            # The trials so far asked for more elements than the guard on sizes allows.
+            self.search.run(QUICK, self.clock.deadline(0.2))
         self._check_consistent()
 
     def _prove(self, budget: Budget) -> None:

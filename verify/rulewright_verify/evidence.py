@@ -23,7 +23,7 @@ from rulewright_verify import workers
 from rulewright_verify.decide import decide, guarded_prove
 from rulewright_verify.floats import UNMEASURED, float_report
 from rulewright_verify.prove import SOLVER, Budget
-from rulewright_verify.refute.search import QUICK, Search
+from rulewright_verify.refute.refuter import QUICK, Refuter
 from rulewright_verify.verdict import InternalError
 
 LOCK_BUDGET = Budget(10.0, by_clock=False)
@@ -94,7 +94,7 @@ def lock_entries(
 
 def _holds(rule: Rule, budget: Budget, undefined: bool = False) -> bool | None:
     """True if a directed rule is proved, False if it is refuted, and None if neither."""
-    search = Search(rule, undefined=undefined, grade=False)
+    search = Refuter(rule, undefined=undefined, grade=False)
     if search.run(QUICK // 2):
         return False
     proof = guarded_prove(rule, budget, undefined=undefined, bounded=False)

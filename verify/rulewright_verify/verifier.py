@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -15,18 +15,8 @@ from rulewright.ir.dtypes import dtype_named
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.rule import Rule
 from rulewright_verify import workers
+from rulewright_verify.request import TIMEOUT, Request
 from rulewright_verify.verdict import InternalError, Verdict
-
-TIMEOUT = 10.0
-
-
-@dataclass(frozen=True)
-class Request:
-    """What to find out about each rule, and how many seconds all of it may take."""
-
-    timeout: float = TIMEOUT
-    floats: bool = False
-    suggest: bool = False
 
 
 class _Answer:

@@ -19,7 +19,7 @@ from rulewright_verify.exhaustive import METHOD, prove_exhaustively
 from rulewright_verify.floats import UNMEASURED
 from rulewright_verify.prove import SOLVER, Budget, prove
 from rulewright_verify.prove.proof import Proof
-from rulewright_verify.refute.search import QUICK, Search
+from rulewright_verify.refute.refuter import QUICK, Refuter
 
 # Counted in the solver's own steps, so that the output does not depend on the machine or its load.
 BUDGET = Budget(3.0, by_clock=False)
@@ -79,7 +79,7 @@ def _scalar_entry(rule: Rule, proof: Proof) -> Entry:
 
 def _counterexamples(rule: Rule, proof: Proof) -> tuple[dict[str, Number], ...]:
     """The elements of an input at which the reference evaluator finds the rule false, from a model or by trial."""
-    search = Search(rule, grade=False)
+    search = Refuter(rule, grade=False)
     search.replay(proof.suspects)
     found = search.found or search.run(QUICK)
     if found is None:

@@ -11,7 +11,7 @@ from rulewright.ir.numbers import Number
 from rulewright.ir.term import Term
 from rulewright.rules.rule import Rule
 from rulewright_verify.reference import UNDEFINED, UNSURE, Array, TooLargeError, agree, array_of, evaluate
-from rulewright_verify.refute.search import QUICK, Search
+from rulewright_verify.refute.refuter import QUICK, Refuter
 from rulewright_verify.refute.values import STYLES, Values, as_element, literals
 from rulewright_verify.verdict import InternalError
 
@@ -30,7 +30,7 @@ def recheck(rule: Rule) -> None:
     except TooLargeError:
         verdicts = []
     if not verdicts:
-        verdicts = [Search(each, grade=False).run(QUICK) is None for each in rule.directions()]
+        verdicts = [Refuter(each, grade=False).run(QUICK) is None for each in rule.directions()]
     if not all(verdicts):
         remedy = "this is a fault in rulewright: please report it with the rule"
         raise InternalError(f"`{rule}` was proved, yet evaluation refutes it; {remedy}")

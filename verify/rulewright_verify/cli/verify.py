@@ -20,8 +20,9 @@ from rulewright.rules.rule import Rule
 from rulewright.rules.ruleset import scan_file, scan_rules
 from rulewright.rules.store import locate
 from rulewright_verify.render import render
+from rulewright_verify.request import TIMEOUT, Request
 from rulewright_verify.verdict import InternalError, Verdict
-from rulewright_verify.verifier import TIMEOUT, Request, verify_all
+from rulewright_verify.verifier import verify_all
 from rulewright_verify.workers import cores
 
 _EXIT_CODES = "Exits 0 when all is proved, 1 when something is refuted or vacuous, 2 on bad input, and 3 otherwise."

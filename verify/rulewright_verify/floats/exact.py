@@ -19,7 +19,7 @@ from rulewright_verify.clock import Clock
 from rulewright_verify.decide import guarded_prove
 from rulewright_verify.prove.ladder import assuming
 from rulewright_verify.reference import evaluate
-from rulewright_verify.refute.search import QUICK, Search
+from rulewright_verify.refute.refuter import QUICK, Refuter
 from rulewright_verify.refute.trial import Trial
 from rulewright_verify.sample import Sample
 from rulewright_verify.verdict import InternalError
@@ -61,7 +61,7 @@ class _Ladder:
         if self.stuck or not self.clock.left:
             return None
         rule = in_floats(self.rule, dtype)
-        search = Search(rule, grade=False)
+        search = Refuter(rule, grade=False)
         # For each counterexample, the flags of which any one would excuse it.
         excuses: set[frozenset[str]] = set()
         work = QUICK if dtype is FLOAT32 else QUICK // 4
@@ -99,7 +99,7 @@ def _can_be_met(rule: Rule, flags: frozenset[str]) -> bool:
     """Whether some input is found to meet the flags. If a literal overflows, none meets `ninf`, and anything holds."""
     if flags <= {"nsz"}:
         return True
-    search = Search(assuming(rule, flags), grade=False)
+    search = Refuter(assuming(rule, flags), grade=False)
     return any(search.witnessed for _ in search.trials(4 * QUICK))
 
 

@@ -20,7 +20,7 @@ from rulewright.rules.rule import Rule
 from rulewright_verify.floats.bounds import UNDERFLOW, UNIT, WRITTEN_OUT, as_floats, error_bound
 from rulewright_verify.floats.exact import in_floats
 from rulewright_verify.reference import array_of, evaluate, guard_holds
-from rulewright_verify.refute.search import Search
+from rulewright_verify.refute.refuter import Refuter
 from rulewright_verify.refute.steer import Steering
 from rulewright_verify.refute.trial import Trial, flat, run_trial
 from rulewright_verify.refute.values import Draw
@@ -87,7 +87,7 @@ class _HardInputs:
 
     def __init__(self, rule: Rule) -> None:
         self.rule = rule
-        self.search = Search(rule, grade=False)
+        self.search = Refuter(rule, grade=False)
         self.rng = Random(0)
         whole = _inlined(rule)
         sums = [node for node in walk(whole.left, whole.right) if node.op in ("add", "sub") and node.dtype is FLOAT32]
@@ -160,7 +160,7 @@ def special_value_risk(rule: Rule) -> str:
     if not any(map(_selects, sides[0] | sides[1])):
         return ""
     changed = [node for node in sides[0] ^ sides[1] if node.op in _TESTS and node.args[0].dtype.is_float]
-    search = Search(single, grade=False)
+    search = Refuter(single, grade=False)
     leaves = [leaf for leaf in search.leaves if leaf.dtype is FLOAT32]
     work = count = 0
     for at in range(8 * _BASES):

@@ -229,10 +229,13 @@ def _bounded(
     return best
 
 
-def admit(rule: Rule, budget: Budget = _DEFAULT) -> Admission:
-    """Look for an input that passes the guard and leaves some of the left side defined, or show that there is none."""
+def admit(rule: Rule, budget: Budget = _DEFAULT, filled: Collection[Term] | None = None) -> Admission:
+    """Look for an input that passes the guard and leaves some of the left side defined, or show that there is none.
+
+    An input does not count if the variables in `filled` are empty. By default they are all that may have elements.
+    """
     solver, problem = Solver(budget), Problem.of(rule)
-    names = {variable.name for variable in flexible(rule.variables)}
+    names = {variable.name for variable in (flexible(rule.variables) if filled is None else filled)}
     failures: list[Failure] = []
     with suppress(OutOfTimeError):
         for effort in _EFFORTS:
@@ -251,7 +254,9 @@ def admit(rule: Rule, budget: Budget = _DEFAULT) -> Admission:
 
 def _inputs(attempt: _Attempt, problem: Problem, names: set[str]) -> list[Failure]:
     found: list[Failure] = []
-    if runs_of(problem.variables) and is_elementwise(problem.left) and not any(0 in v.shape for v in problem.variables):
+    has_elements = all(v.name in names or not flexible([v]) for v in problem.variables)
+    has_elements = has_elements and not any(0 in v.shape for v in problem.variables)
+    if runs_of(problem.variables) and is_elementwise(problem.left) and has_elements:
         if not (failure := attempt.goals.no_input(one_element(problem)[0], ())):
             return []
         found.append(failure)

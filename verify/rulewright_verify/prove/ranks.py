@@ -93,7 +93,9 @@ def one_element(problem: Problem) -> tuple[Problem, bool]:
     scalars = {v: var(v.name, v.dtype, ()) for v in problem.variables}
     single = replace(problem, guard=weakened(problem.guard, atom)).substituted(scalars)
     without_runs = with_runs(problem, dict.fromkeys(runs_of(problem.variables), ()))
-    return replace(single, variables=without_runs.variables), not any(lost)
+    # A condition on a size may leave no element at all, which the single element does not show.
+    may_be_empty = any(node.op in ("size", "dim") for node in walk(problem.guard))
+    return replace(single, variables=without_runs.variables), not any(lost) and not may_be_empty
 
 
 @dataclass

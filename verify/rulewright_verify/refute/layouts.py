@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Iterator
 from random import Random
@@ -76,7 +77,7 @@ def _size_conditions(rule: Rule) -> list[_Condition]:
 
 def mentioned_sizes(rule: Rule) -> list[int]:
     """The whole numbers at which the rule may start to behave differently."""
-    nodes = _nodes(rule)
+    nodes = nodes_of(rule)
     as_values = any(node.op in ("nnz", "arange", "ones_like", "cast", "broadcast_to") for node in nodes)
     numbers = {dim for node in nodes if node.op == "var" for dim in node.shape if isinstance(dim, int)}
     for node in nodes:
@@ -89,12 +90,13 @@ def mentioned_sizes(rule: Rule) -> list[int]:
     return sorted(number for number in numbers if 1 < number <= _MENTIONED_SIZE)
 
 
-def _nodes(rule: Rule) -> list[Term]:
+def nodes_of(rule: Rule) -> list[Term]:
+    """The nodes of a rule and of its definitions."""
     return walk(*rule.terms, *(function.body for function in rule.functions()))
 
 
 def _mentioned_rank(rule: Rule) -> int:
-    nodes = _nodes(rule)
+    nodes = nodes_of(rule)
     ranks = [len(node.shape) for node in nodes]
     ranks += [abs(axis) + 1 for node in nodes for axis in node.attrs.axis or ()]
     if any(node.op == "ndim" for node in nodes):
@@ -119,6 +121,29 @@ class Layouts:
         fixed = [node for node in walk(*rule.terms) if node.rank and self.runs]
         self.neighbours = list(dict.fromkeys(node.shape for node in fixed))
         self.rounds = 0
+        self._shapes = {node.shape for node in walk(*rule.terms)}
+        self._pinned: dict[Term, int] = {}
+
+    def pins(self, edge: int, longest: int) -> list[tuple[Term, int]]:
+        """Each name and run, with each value that would bring a count to the edge. No axis is over `longest`."""
+        found = []
+        for name in (*self.names, *self.runs):
+            uses = max(shape.count(name) for shape in self._shapes)
+            sizes = [edge, edge + 1]
+            if uses > 1:
+                sizes.append(math.isqrt(edge - 1) + 1)
+            if name.op == "index":
+                sizes.append(-edge - 1)
+            found += [(name, size) for size in sizes if size <= longest or not uses]
+        return found
+
+    def draw_pinned(self, name: Term, size: int) -> tuple[dict[str, Shape], dict[str, int]]:
+        """A layout in which one name has this value, or one run is a single axis of it, and the rest is small."""
+        self._pinned = {name: size}
+        try:
+            return self.draw("least")
+        finally:
+            self._pinned = {}
 
     def draw(self, mood: str = "") -> tuple[dict[str, Shape], dict[str, int]]:
         mood = mood or _MOODS[self.rounds % len(_MOODS)]
@@ -135,6 +160,8 @@ class Layouts:
         rng = self.rng
         if mood == "distinct":
             return next((size for size in (*rng.sample((2, 3), 2), 4) if size not in taken), rng.randint(2, 3))
+        if mood == "least":
+            return rng.choice((1, 1, 1, 2))
         if mood == "equal":
             return taken[0] if taken else rng.randint(2, 4)
         if mood == "edge" and self.mentioned and rng.random() < 0.6:
@@ -147,9 +174,14 @@ class Layouts:
     def _choices(self, leaf: Term, mood: str, chosen: dict[str, int]) -> Iterator[int]:
         """Values for one name, best first. Only a condition makes the search go past the first."""
         rng, taken = self.rng, [abs(value) for value in chosen.values()]
+        if leaf in self._pinned:
+            yield self._pinned[leaf]
+            return
         reach = max([2, *taken]) + 1
         if leaf.op == "size":
             yield self._favourite(mood, taken)
+        elif mood == "least":
+            yield rng.randint(-2, 2)
         else:
             far = mood == "edge" and self.mentioned and rng.random() < 0.5
             yield self._favourite(mood, taken) * rng.choice((1, -1)) if far else rng.randint(-reach - 1, reach + 1)
@@ -174,6 +206,7 @@ class Layouts:
         order = list(self.names)
         if self.rng.random() < 0.3:
             self.rng.shuffle(order)
+        order.sort(key=lambda name: name not in self._pinned)
         chosen: dict[str, int] = {}
         stack = [self._choices(order[0], mood, chosen)] if order else []
         for _ in range(_SEARCH_STEPS + len(order)):
@@ -194,6 +227,10 @@ class Layouts:
     def _runs(self, mood: str, sizes: dict[str, int]) -> dict[int | Term, Shape]:
         """Most runs are one shape with some axes dropped or set to 1, so that they broadcast together."""
         rng = self.rng
+        if self._pinned:
+            [(name, size)] = self._pinned.items()
+            others: Shape = rng.choice(((), (size,))) if is_run(name) else ()
+            return {run: (size,) if run is name else others for run in self.runs}
         base = self._base(mood, sizes)
         runs: dict[int | Term, Shape] = {}
         for run in self.runs:

@@ -10,7 +10,7 @@ from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Dim, Term
 from rulewright.rules.rule import Rule
 from rulewright_verify.reference import UNDEFINED, UNSURE, Array, Element, TooLargeError, agree, evaluate, guard_holds
-from rulewright_verify.sample import Sample, flexible
+from rulewright_verify.sample import Sample
 
 Result = Literal["outside", "blank", "pass", "value", "shape", "dtype", "undefined"]
 # What evaluating a node costs besides its elements, in elements.
@@ -111,11 +111,11 @@ def split_shape(leaf: Term, shape: tuple[int, ...]) -> list[tuple[Dim, tuple[int
     return parts
 
 
-def is_witness(leaves: list[Term], trial: Trial) -> bool:
-    """Whether a trial shows that the rule is not vacuous: it applies, and not only because arrays are empty."""
+def is_witness(fillable: list[Term], trial: Trial) -> bool:
+    """Whether a trial shows that the rule is not vacuous: it applies, and not only because these arrays are empty."""
     if trial.left is None:
         return False
-    filled = [trial.sample.inputs[leaf.name].size > 0 for leaf in flexible(leaves)]
+    filled = [trial.sample.inputs[leaf.name].size > 0 for leaf in fillable]
     if not trial.left.size:
         return all(filled)
     return (any(filled) or not filled) and any(x is not UNDEFINED and x is not UNSURE for x in flat(trial.left))

@@ -10,8 +10,8 @@ from random import Random
 
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.numbers import Number, coerce
-from rulewright.ir.term import walk
 from rulewright.rules.rule import Rule
+from rulewright_verify.refute.layouts import nodes_of
 
 Draw = Callable[[], Number]
 # The order of the rounds. Its length shares no factor with that of the layouts' rounds, so all pairs come up.
@@ -20,6 +20,8 @@ STYLES = (
     "generic", "sparse",
 )  # fmt: skip
 _PLAIN: dict[str, list[Number]] = {
+    "ones": [1],
+    "zeros": [0],
     "small": [-3, -2, -1, 0, 1, 2, 3],
     "positive": [1, 2, 3, 4, 5, 9],
     "negative": [-1, -2, -3, -4, -5],
@@ -72,8 +74,7 @@ def _special(dtype: DType) -> list[Number]:
 
 def literals(rule: Rule) -> list[Number]:
     """The finite numbers in a rule and its definitions."""
-    nodes = walk(*rule.terms, *(function.body for function in rule.functions()))
-    values = (node.value for node in nodes if node.op == "literal" and node.dtype is not BOOL)
+    values = (node.value for node in nodes_of(rule) if node.op == "literal" and node.dtype is not BOOL)
     return list(dict.fromkeys(value for value in values if not isinstance(value, float) or math.isfinite(value)))
 
 
@@ -87,8 +88,11 @@ class Values:
 
     def source(self, style: str, dtype: DType) -> Draw:
         rng = self.rng
+        if style == "uniform":
+            value = self.source(rng.choice(("small", "special")), dtype)()
+            return lambda: value
         if dtype is BOOL:
-            chance = {"positive": 1.0, "negative": 0.0}.get(style, 0.5)
+            chance = {"positive": 1.0, "ones": 1.0, "negative": 0.0, "zeros": 0.0}.get(style, 0.5)
             return lambda: rng.random() < chance
         if style in _PLAIN:
             return lambda: rng.choice(_plain(style, dtype))

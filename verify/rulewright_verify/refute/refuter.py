@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterable, Iterator
+from itertools import product
 from random import Random
 
 from rulewright.ir.dtypes import BOOL
@@ -15,24 +16,34 @@ from rulewright.ops.build import apply
 from rulewright.rules.rule import Rule
 from rulewright_verify.reference import UNDEFINED, Element, array_of
 from rulewright_verify.refute.clarity import CLEAR, clarity
-from rulewright_verify.refute.layouts import Layouts, Shape
+from rulewright_verify.refute.edges import conversion_edges, count_edges
+from rulewright_verify.refute.layouts import Layouts, Shape, nodes_of
 from rulewright_verify.refute.steer import Steering
 from rulewright_verify.refute.trial import Trial, bind_shapes, flat, is_witness, run_trial
 from rulewright_verify.refute.values import STYLES, Values, as_element, literals
-from rulewright_verify.sample import Sample
+from rulewright_verify.sample import Sample, flexible
 
 # Amounts of work, in evaluated elements. One takes a few microseconds.
-QUICK, DEEP = 4_000, 200_000
+QUICK = 4_000
+DEEP = 200_000
+# Enough for a few trials at the sizes where a 16-bit count wraps.
+EDGES = 2_000_000
+# What choosing a layout costs.
 _DRAW_WORK = 12
+# The reference evaluator builds no larger array.
 _MOST_ELEMENTS = 1_000_000
+# How many layouts that passed the guard are kept to be used again.
+_KEPT_LAYOUTS = 64
+# What fills the arrays at an edge, in turn. A count is largest, or least, when all elements are alike.
+_EDGE_STYLES = ("ones", "zeros", *["uniform"] * 16, "positive", "generic", "small")
 _RISKY_OPERAND = {"div": 1, "floordiv": 1, "mod": 1, "tdiv": 1, "tmod": 1, "log": 0, "sqrt": 0, "pow": 0}
 
 
-class Search:
+class Refuter:
     """Runs trials and keeps what they showed. The same rule and seed give the same trials.
 
     `found` is the clearest counterexample so far, and `passed` counts the trials in which elements were compared.
-    `witnessed`: some trial showed that the rule is not vacuous.
+    `witnessed`: some trial showed that the rule is not vacuous, with elements in the variables that are to be `filled`.
     With `undefined`, the variables hold some undefined elements. Without `grade`, `found` is simply the first.
     """
 
@@ -42,8 +53,10 @@ class Search:
         self.rule, self.undefined, self.grade = rule, undefined, grade
         self.rng = Random(seed)
         self.layouts = Layouts(rule, self.rng, largest)
-        self.values = Values(self.rng, literals(rule))
+        edges = [edge for node in nodes_of(rule) if node.op == "cast" for edge in _edges_of(node)]
+        self.values = Values(self.rng, [*literals(rule), *edges])
         self.leaves = self.layouts.leaves
+        self.filled = flexible(self.leaves)
         self.needles = _needles(rule)
         self.found: Trial | None = None
         self.clarity = -1
@@ -73,6 +86,19 @@ class Search:
             yield trial
             if not self.leaves and not sizes:
                 return
+
+    def try_edges(self, work: int, deadline: float | None = None) -> None:
+        """Try the sizes at which a count wraps or rounds, each name in turn, until one gives a counterexample."""
+        spent, largest = 0, min(work // 4, _MOST_ELEMENTS)
+        for edge in count_edges(nodes_of(self.rule)):
+            for style, (name, size) in product(_EDGE_STYLES, self.layouts.pins(edge, largest)):
+                if self.found or spent >= work or (deadline is not None and time.monotonic() > deadline):
+                    return
+                shapes, sizes = self.layouts.draw_pinned(name, size)
+                elements = sum(math.prod(shape) for shape in shapes.values())
+                spent += _DRAW_WORK
+                if elements <= largest:
+                    spent += elements + self._record(run_trial(self.rule, self.fill(shapes, sizes, style))).work
 
     def replay(self, samples: Iterable[Sample], vary: bool = True) -> list[Trial]:
         """Try inputs that came from elsewhere, such as a solver's models. Those that are malformed are dropped.
@@ -157,9 +183,9 @@ class Search:
         inputs = trial.sample.inputs
         self.admitted += 1
         self.passed += trial.result == "pass"
-        if is_witness(self.leaves, trial):
+        if is_witness(self.filled, trial):
             self.witnessed = True
-            if len(self._good_layouts) < 64:
+            if len(self._good_layouts) < _KEPT_LAYOUTS:
                 self._good_layouts.append(({name: array.shape for name, array in inputs.items()}, trial.sample.sizes))
         if trial.failed and self.clarity < CLEAR:
             grade = clarity(self.rule, trial) if self.grade else CLEAR
@@ -168,13 +194,23 @@ class Search:
         return trial
 
 
+def _edges_of(cast: Term) -> list[Number]:
+    """The edges of a conversion of elements, as values of its operand's type."""
+    source = cast.args[0].dtype
+    if source is BOOL or not variables(cast):
+        return []
+    return [as_element(edge, source) for edge in conversion_edges(cast)]
+
+
 def _needles(rule: Rule) -> list[Term]:
-    """Conditions that random values seldom meet: a tie in a comparison, a zero divisor."""
+    """Conditions that random values seldom meet: a tie in a comparison, a zero divisor, the edge of a conversion."""
     pairs = []
     for node in walk(rule.left, rule.right):
         if node.op in (*COMPARISONS, "minimum", "maximum") and node.args[0].dtype is not BOOL:
             pairs.append((node.args[0], node.args[1]))
         elif node.op in _RISKY_OPERAND:
             pairs.append((node.args[_RISKY_OPERAND[node.op]], literal(0, node.dtype)))
+        elif node.op == "cast":
+            pairs += [(node.args[0], literal(edge, node.args[0].dtype)) for edge in _edges_of(node)]
     ties = (apply("eq", *pair) for pair in pairs[:32] if variables(*pair))
     return [apply(scope, tie) for tie in ties for scope in ("any", "all")]

@@ -1,0 +1,39 @@
+"""Which arrays must have elements in an input that shows a rule not to be vacuous."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import reduce
+
+from rulewright.ir.dtypes import BOOL
+from rulewright.ir.term import Term, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import apply, full
+from rulewright.rules.rule import Rule, conjuncts
+from rulewright_verify.prove import Budget, admit
+from rulewright_verify.sample import flexible
+
+
+def fillable(rule: Rule, budget: Budget) -> list[Term]:
+    """As many variables as may have elements together, where a guard on sizes alone counts as a declaration."""
+    leaves = flexible(rule.variables)
+    on_sizes = [part for part in conjuncts(rule.guard) if _is_about_sizes(part)]
+    if not on_sizes:
+        return leaves
+    # With an empty left side, an input is admitted only if all the chosen variables have elements. The right side
+    # is not looked at, and only brings in the variables.
+    guard = reduce(lambda a, b: apply("and", a, b), on_sizes)
+    probe = Rule(full((0,), False, BOOL), rule.left, guard, rule.domain)
+    share = replace(budget, seconds=budget.seconds / (len(leaves) + 1))
+    if admit(probe, share, leaves).status != "none":
+        return leaves
+    chosen: list[Term] = []
+    for leaf in leaves:
+        if admit(probe, share, [*chosen, leaf]).status != "none":
+            chosen.append(leaf)
+    return chosen
+
+
+def _is_about_sizes(condition: Term) -> bool:
+    nodes = walk(condition, stop=lambda node: OPS[node.op].family == "query")
+    return not any(node.op == "var" for node in nodes)
