@@ -94,6 +94,7 @@ CANCELLING = {
     "shift, on the right": (lambda A, v: v @ (A - 1e10 * np.eye(400)), 1e10 * np.eye(400) + 1e-6 * X, Y[0]),
     "shift by adding": (lambda A, v, s: (A + s * np.eye(400)) @ v, 1e10 * np.eye(400) + 1e-6 * X, Y[0], -1e10),
     "residual": (lambda A, U, V: (A - U @ V.T) @ V, U @ V.T + 1e-13 * X, U, V),
+    "diagonal": (lambda A, U, V, B: np.diag((A + U @ V.T) @ B), 1e-13 * X - U @ V.T, U, V, Y),
     "residual by adding": (lambda A, U, V: (A + U @ V.T) @ V, 1e-13 * X - U @ V.T, U, V),
     "rank one": (lambda A, u, v: np.sum(A - np.outer(u, v)), np.outer(X[0], Y[0]) + 1e-14 * X, X[0], Y[0]),
     "sparse": (lambda S, T, v: (S - T) @ v, S * 1e12 + S, S * 1e12, Y[0]),
@@ -116,10 +117,14 @@ LONG_SUMS = {
     "weighted": (lambda A, w: np.sum(A * w, axis=1), TENTHS.T.copy(), np.ones(300_000, f32)[::-1] * 3),
     "mixed layouts": (lambda A, B: np.sum(A.T.copy() * B), TENTHS, TENTHS.T.copy()),
     "rank three": (lambda A: A.transpose(1, 2, 0).copy().sum((0, 2)), TENTHS.reshape(-1, 2, 2)),
+    "in a library": (lambda A: np.nansum(A.T.copy(), 1), TENTHS),
+    "padded": (lambda A: np.pad(A.T, 1, constant_values=0.1).sum(0), TENTHS.T.copy()),
+    "float16": (lambda A: (A.T.copy() * 2).sum(1), TENTHS[:9000].astype(np.float16)),
     "as NumPy drifts": (lambda A: A.sum(0), TENTHS),
 }
 JUMPS = {
     "astype": lambda y: y.astype(int),
+    "order and type": lambda y: np.asarray(y, int, "F"),
     "floor": np.floor,
     "ceil": np.ceil,
     "round": lambda y: np.round(y + 0.5),
@@ -214,6 +219,11 @@ def test_harmless_values_keep_the_gain(A):
         # This would raise if the function had to be run as written.
         compiled.run(*compiled.match((A, Y, X[0]), {}))
     assert compiled.rewriting.cost_after < compiled.rewriting.cost_before / 5
+
+
+def test_a_test_of_integers_leaves_the_floats_before_it_free():
+    explanation = rw.explain(lambda A, B, v: np.bincount(np.argsort(A @ B @ v) % 3), X, Y, X[0])
+    assert explanation.cost_after < explanation.cost_before / 5
 
 
 def test_the_callers_own_error_state_is_heeded():

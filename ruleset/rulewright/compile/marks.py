@@ -30,8 +30,10 @@ def marks_of(before: Sequence[Term], result: Result, unwritten: Sequence[Term]) 
     changed = [node for node in nodes if node not in written and node.dtype.is_float and arrays(node)]
     values = _equalities(result.steps, [*before, *changed]) if changed else EGraph()
     held = {values.find(node) for node in written if node in values}
-    parted = {values.find(step.after) for step in result.steps if step.after in values and _parts_a_sum(step)}
-    marks = _intermediates(changed, values, held, parted)
+    marks = _intermediates(changed, values, held)
+    if any(map(_parts_a_sum, result.steps)):
+        # Later steps may have carried the parts to any sum that reads or gives a new result.
+        marks.update((node, mark | Mark.PARTED) for node, mark in list(marks.items()) if can_cancel(node))
     # The generator may add the terms of a sum in another order.
     drifting = set(changed) | {node for node in nodes if node.op in ("sum", "sumsq") and node.dtype.is_float}
     for node in nodes:
@@ -42,8 +44,8 @@ def marks_of(before: Sequence[Term], result: Result, unwritten: Sequence[Term]) 
     return marks
 
 
-def _intermediates(changed: list[Term], values: EGraph, held: set[Term], parted: set[Term]) -> dict[Term, Mark]:
-    """`held` are the classes of `values` that the program as written had, and `parted` those that were split."""
+def _intermediates(changed: list[Term], values: EGraph, held: set[Term]) -> dict[Term, Mark]:
+    """`held` are the classes of `values` that the program as written had."""
     for node in reversed(changed):
         if node.op in ("neg", "transpose", "reshape", "broadcast_to") and values.find(node) in held:
             held.add(values.find(node.args[0]))
@@ -60,9 +62,6 @@ def _intermediates(changed: list[Term], values: EGraph, held: set[Term], parted:
             marks[node] = Mark.MOVED
         elif reads_unheld:
             marks[node] = Mark.REJOINS
-        # Taking out a common factor leaves the parts in a sum that is itself new.
-        if parted and node in marks and can_cancel(node) and (values.find(node) in parted or node in unheld):
-            marks[node] |= Mark.PARTED
     return marks
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from rulewright.compile.capture.guards import Matcher
 from rulewright.compile.forms import Form, count_of, is_sparse_class, numpy_type, sizes_of, sparse_kinds
 from rulewright.compile.generate.dense import unspread
-from rulewright.compile.generate.layout import library_operands, same_layouts
+from rulewright.compile.generate.layout import laid_as_written, library_operands, same_layouts
 from rulewright.compile.generate.program import Output, Writer
 from rulewright.compile.generate.safeguards import Safeguards
 from rulewright.compile.generate.simplify import delay_broadcast, foldable, rebuilt, recognise, substituted
@@ -141,7 +141,7 @@ class _Rewriting:
     def __init__(self, recording: Recording, roots: list[Term], caution: Caution) -> None:
         self.world, self.trace, self.roots = recording.world, recording.trace, roots
         self.caution = caution
-        self.safeguards = Safeguards(as_written=frozenset(() if self.trace.relaid else walk(*roots)))
+        self.safeguards = Safeguards(as_written=frozenset() if self.trace.was_transformed else laid_as_written(roots))
         self.result: Result | None = None
         self.checks: list[str] = []
         self.notes: list[str] = []

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from rulewright.compile.forms import Form
 from rulewright.compile.trees import Tree
 
@@ -14,10 +16,12 @@ ARITHMETIC = (
     *("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"),
     *("and", "or", "xor", "lshift", "rshift"),
 )
-# What feeds any other call keeps its bits. Ranking is listed since it jumps only between values that are nearly equal.
+# These jump only between values that are nearly equal. `item` picks a result of a call that has answered for itself.
+_RANKING = ("argmin", "argmax", "argsort", "argpartition", "item")
+# What feeds a call that is not listed keeps its bits.
 _CONTINUOUS = frozenset(
     """
-    getitem setitem item take take_along_axis put put_along_axis place putmask copyto fill fill_diagonal compress delete
+    getitem setitem take take_along_axis put put_along_axis place putmask copyto fill fill_diagonal compress delete
     insert append copy array asarray ascontiguousarray asfortranarray toarray todense tocsr tocsc tocoo T A real imag
     reshape ravel flatten squeeze transpose swapaxes concatenate stack hstack vstack dstack column_stack block split
     array_split hsplit vsplit pad tile repeat roll fliplr flipud rot90 triu tril diag diagonal diagflat meshgrid
@@ -26,10 +30,10 @@ _CONTINUOUS = frozenset(
     sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh arctanh sinc deg2rad rad2deg minimum maximum clip
     matmul imatmul dot vdot inner outer kron cross tensordot einsum trace convolve correlate polyval polyfit interp
     sum prod cumsum cumprod mean average var std cov corrcoef min max ptp diff gradient trapezoid linspace
-    sort partition median quantile percentile argmin argmax argsort argpartition
+    sort partition median quantile percentile cdist pdist squareform fftconvolve convolve2d correlate2d gaussian_filter
     """.split()  # noqa: SIM905
 )
-_CONTINUOUS_MODULES = ("linalg", "fft", "special")
+_CONTINUOUS_MODULES = ("linalg", "fft", "special", "autodiff")
 # The members of those modules that compare or round.
 _DECIDING = (
     "matrix_rank",
@@ -96,12 +100,14 @@ class Replay:
     @property
     def continuous(self) -> bool:
         """Whether the call is known neither to test for NaN nor to turn a last bit into a jump."""
-        name = name_of(self.function)
-        family, _, member = name.rpartition(".")
-        if family in _CONTINUOUS_MODULES:
-            return member not in _DECIDING
         # The `outer`, `reduce` or `at` of a ufunc is as the ufunc is.
-        return name in _CONTINUOUS or (member if family in ("math", "cmath") else family) in _CONTINUOUS
+        owner = getattr(self.function, "__self__", None)
+        module, _, name = name_of(owner if isinstance(owner, np.ufunc) else self.function).rpartition(".")
+        if name in _RANKING:
+            return True
+        if self.result is not None and self.result.dtype.kind not in "fc":
+            return False
+        return name not in _DECIDING if module in _CONTINUOUS_MODULES else name in _CONTINUOUS
 
     @property
     def operands(self) -> list[Form]:
@@ -127,10 +133,10 @@ def name_of(function: Any) -> str:
         return function.name
     name: str = getattr(function, "__name__", type(function).__name__)
     owner = getattr(function, "__self__", None)
-    if type(owner).__name__ == "ufunc":
+    if isinstance(owner, np.ufunc):
         return f"{name_of(owner)}.{name}"
     module = getattr(function, "__module__", None)
-    if module is None and type(function).__name__ == "ufunc":
+    if module is None and isinstance(function, np.ufunc):
         module = "scipy.special"
     package, *parts = (module or "").split(".")
     if package in ("math", "cmath"):

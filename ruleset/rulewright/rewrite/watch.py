@@ -52,10 +52,12 @@ class Watch:
             level = LAYOUT if own == OPERAND and node.op not in VIEWS else own
             if self._exact and node.op in _ORDERED and any(arg.dtype.is_float for arg in node.args):
                 level = OPERAND
-            elif node.op in _WATCHERS and not self._is_mask(node):
-                level = max(level, self.demand(node))
-            for arg in node.args if level else ():
-                levels[arg] = max(level, levels.get(arg, FREE))
+            demand = self.demand(node) if node.op in _WATCHERS and not self._is_mask(node) else FREE
+            for arg in node.args if level or demand else ():
+                # Every rule is exact on integers, so a test of them asks nothing.
+                asked = demand if arg.dtype.kind in ("float", "real") else FREE
+                if level or asked:
+                    levels[arg] = max(level, asked, levels.get(arg, FREE))
         return levels
 
     def demand(self, node: Term) -> int:

@@ -28,6 +28,15 @@ def has_long_axis(term: Term) -> bool:
     return len(term.shape) > 1 and is_long(max(sizes_of(term)), term.dtype)
 
 
+def laid_as_written(roots: list[Term]) -> frozenset[Term]:
+    """The traced nodes whose operands generated code lays out as NumPy did. It builds new arrays in C order."""
+    found: set[Term] = set()
+    for node in walk(*roots):
+        if node.op not in ("pad", "set_slice") and found.issuperset(x for x in node.args if len(x.shape) > 1):
+            found.add(node)
+    return frozenset(found)
+
+
 class Layouts:
     """Numbers the layouts of terms. Terms of one shape with equal numbers have equal strides; 0 is C order."""
 

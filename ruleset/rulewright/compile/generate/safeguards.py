@@ -48,23 +48,24 @@ class Safeguards:
             # These may be anything that a library gives, and not arrays at all.
             return plan
         every = range(len(plan.operands))
-        silent = sparse or plan.silent or _is_threaded(node)
+        silent = sparse or plan.silent or _hides_flags(node)
         if self.thorough:
             plan = replace(plan, text=f"{names.helper(ranges.quietly)}(lambda: {plan.text})")
         if (self.thorough and mark & (Mark.MOVED | Mark.REJOINS)) or (silent and Mark.MOVED in mark):
             is_product = node.op == "matmul" and plan.operands == node.args
             plan = _through(ranges.product_in_range if is_product else ranges.in_range, plan, every, names)
-        if self.thorough and Mark.BRINK in mark:
+        if (self.thorough or silent) and Mark.BRINK in mark:
             plan = _through(ranges.in_domain, plan, every, names)
         if Mark.PARTED in mark:
             plan = _through(ranges.uncancelled, plan, range(1), names)
         return plan
 
 
-def _is_threaded(node: Term) -> bool:
+def _hides_flags(node: Term) -> bool:
     if node.op != "matmul":
-        return False
-    return count_of(node) * sizes_of(node.args[0])[-1] >= (_THREADED if node.shape else _THREADED_DOT)
+        return node.op == "opaque" and node.name.startswith("special.")
+    work = count_of(node) * sizes_of(node.args[0])[-1]
+    return work >= (_THREADED if node.shape else _THREADED_DOT) or not ranges.products_raise_flags()
 
 
 def _through(check: Any, plan: Plan, operands: range, names: Namespace) -> Plan:

@@ -42,6 +42,8 @@ def long_sum(x: Any, axes: tuple[int, ...] | None, keepdims: bool) -> Any:
     """A sum whose error grows with the logarithm of its length. NumPy's own does so only along the closest axis."""
     if axes is None and x.flags.forc:
         return x.sum(keepdims=keepdims)
+    if x.dtype == np.float16:
+        return long_sum(x.astype(np.float32), axes, keepdims).astype(np.float16)
     # The closest axis comes first, since summing along it is the quickest way to make the array smaller.
     for axis in sorted(range(x.ndim) if axes is None else axes, key=lambda axis: abs(x.strides[axis])):
         lanes = np.moveaxis(x, axis, 0)

@@ -37,6 +37,17 @@ def quietly(step: Any) -> Any:
 
 
 @cache
+def products_raise_flags() -> bool:
+    """False with Apple's BLAS, whose flags NumPy has to ignore."""
+    huge = np.full((2, 2), np.finfo(float).max)
+    try:
+        raising(np.matmul)(huge, huge)
+    except FloatingPointError:
+        return True
+    return False
+
+
+@cache
 def _normal_range(dtype: np.dtype[Any]) -> tuple[float, float]:
     return float(np.finfo(dtype).smallest_normal), float(np.finfo(dtype).max)
 
@@ -100,6 +111,9 @@ def in_domain(result: Any, *operands: Any) -> Any:
 
 def uncancelled(result: Any, term: Any) -> Any:
     """Check that a sum is not so much smaller than one of its two terms that their rounding swamps it."""
-    if is_sparse(result) or is_sparse(term) or (abs(result) < abs(term) / (_BEYOND_CHANCE * result.size or 1)).any():
+    if is_sparse(result) or is_sparse(term):
+        raise SpoiltError
+    sizes, floors = np.abs(result), np.abs(term * (1 / (_BEYOND_CHANCE * max(result.size, 1))))
+    if np.count_nonzero(sizes < floors):
         raise SpoiltError
     return result

@@ -141,7 +141,9 @@ def _lower(call: Call) -> Any:
         return _DECLINED
     if function in table.MAKING:
         result = table.MAKING[function](*call.args, **call.kwargs)
-        if not exact or any(result is x for x in operands) or _all_in_c_order(call, result.term):
+        is_copy = any(result.term is x.term for x in operands)
+        layout_shows = exact or (is_copy and current().keeps_layout(result.term))
+        if not layout_shows or any(result is x for x in operands) or _all_in_c_order(call, result.term):
             return result
         return opaque.with_form(call, result.form) if len(result.buffer.group) == 1 else _DECLINED
     if not operands:

@@ -16,7 +16,7 @@ from typing import Any, Literal, NoReturn
 import numpy as np
 
 from rulewright.compile.forms import Form, form_of, plain
-from rulewright.compile.generate.layout import Layouts
+from rulewright.compile.generate.layout import Layouts, has_long_axis
 from rulewright.compile.generate.plan import RESERVED
 from rulewright.compile.generate.program import evaluate
 from rulewright.compile.generate.simplify import recognise, substituted
@@ -68,8 +68,6 @@ class Trace:
         # Intermediate results of a call such as `einsum`, which NumPy itself might not have formed.
         self.unwritten: list[Term] = []
         self.ignored_errors: set[str] = set()
-        # Whether the function put a long array in another layout, of which its term says nothing.
-        self.relaid = False
         self.layouts = Layouts(self.inputs, self.constants)
         self.failure: Untraceable | None = None
         self.calls = 0
@@ -108,6 +106,10 @@ class Trace:
             term = self.variable(f"c{len(self.constants)}", form, const=True)
             self.constants[term] = value
         return term
+
+    def keeps_layout(self, term: Term) -> bool:
+        """Whether a copy of `term` in another layout must really be made, since that sets the order of a later sum."""
+        return self.exact or (has_long_axis(term) and not self.transformed)
 
     def varies(self, term: Term) -> bool:
         """Whether `term` depends on an input."""

@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 
 from rulewright.compile.forms import Form, form_of, sizes_of, term_type
-from rulewright.compile.generate.layout import has_long_axis
-from rulewright.compile.generate.simplify import is_uniform_term, spread
+from rulewright.compile.generate.simplify import spread
 from rulewright.compile.trace.elementwise import converted, typed
 from rulewright.compile.trace.opaque import Call
 from rulewright.compile.trace.products import reshaped
-from rulewright.compile.trace.state import current
 from rulewright.compile.trace.tracer import ArrayTracer, Tracer, as_tracer, traced
 from rulewright.ir.dtypes import REAL, DType
 from rulewright.ir.term import Term
@@ -65,7 +63,6 @@ def copy(a: Tracer) -> Tracer:
         return a
     result = new_array(a.term, a.form.dtype)
     result.buffer.c_order = True
-    current().relaid |= has_long_axis(a.term) and not is_uniform_term(a.term)
     return result
 
 

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rulewright.compile.forms import Form, form_of, sizes_of
-from rulewright.compile.generate.layout import has_long_axis
+from rulewright.compile.forms import Form, count_of, form_of, sizes_of
 from rulewright.compile.generate.simplify import spread
 from rulewright.compile.replay import Method
 from rulewright.compile.trace.elementwise import typed
@@ -209,11 +208,12 @@ def assign(target: Tracer, value: Any) -> None:
     term = spread(reshaped(term, sizes_of(term)[extra:]) if extra > 0 else term, shape)
     if term.flaw:
         raise NotImplementedError
-    if trace.exact and not (trace.layouts.is_c(term) and trace.layouts.is_c(target.term)):
+    replaces_all = count_of(term) == count_of(target.buffer.term)
+    layout_shows = trace.exact or (replaces_all and trace.keeps_layout(term))
+    if layout_shows and not (trace.layouts.is_c(term) and trace.layouts.is_c(target.term)):
         # The target keeps its own layout.
         overwrite(Call(operator.setitem, (target, ..., value), {}), target)
     else:
-        trace.relaid |= has_long_axis(term)
         target.buffer.write(target.views, term)
 
 
