@@ -9,6 +9,7 @@ from rulewright.rules.store import LockedRuleset
 from rulewright_miner.scalar.derive import ITERATIONS, derive
 from rulewright_miner.scalar.projection import covers_scalars, element
 
+# The limit on an e-graph that the manual states for `derives`.
 _NODES = 100_000
 
 

@@ -25,9 +25,11 @@ from rulewright_miner.jobs.progress import Progress
 from rulewright_miner.jobs.store import Store
 from rulewright_miner.spec import Spec, load_spec
 
+# For a spec that names no size. It takes seconds with most sets of operators.
 DEFAULT_SIZE = 2
 # The cheap form of `sum(A @ B)` has three new operators.
 WORKLOAD_SIZE = 3
+# Only a search with very few operators gets this far.
 MOST_SIZE = 12
 
 

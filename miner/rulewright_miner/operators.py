@@ -15,6 +15,7 @@ from rulewright.rules.parse import parse_expression
 from rulewright.syntax.definitions import Definitions
 from rulewright.syntax.signatures import SIGNATURES, SPELLINGS
 
+# Each operand multiplies the terms of a layer by the number of classes.
 MOST_OPERANDS = 4
 _SYMBOLS = {
     **{op.symbol: f"x {op.symbol} y" for op in OPS.values() if op.symbol and op.arity == 2},

@@ -22,7 +22,9 @@ from rulewright.syntax.tokens import Line, statements, tokenize
 from rulewright_miner.operators import Operator, is_elementwise, read_operator
 
 PRESETS = Path(__file__).parent / "presets"
+# A longer list is more likely a mistake than a search that could finish.
 MOST_ITEMS = 200
+# The variables of a term are kept as the bits of a 16-bit number.
 MOST_VARIABLES = 16
 _KEYS = ("name", "version", "domain", "size", "variables", "constants", "operators", "definitions", "guards")
 _OTHER_NAMES = {"ops": "operators", "vars": "variables", "defs": "definitions", "def": "definitions", "dtype": "domain"}

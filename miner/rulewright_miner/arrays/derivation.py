@@ -15,9 +15,11 @@ from rulewright.rules.rule import Rule, conjuncts, disjuncts
 # Rounds and nodes. A rule is left out only if it follows well within what `derives` allows, which leaves room for
 # the other steps of a derivation that would have used it.
 _EASILY = (4, 250)
+# For a rule that is so often a step of others that it must not take several steps itself.
 _AT_ONCE = (2, 150)
 # Most goals fall to a small graph, which spends none of its nodes on what a large one would try first.
 _EFFORTS = ((5, 2_000), (5, 20_000))
+# Each case of a guard is a derivation of its own.
 _MOST_CASES = 16
 
 

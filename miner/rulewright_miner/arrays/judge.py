@@ -20,6 +20,7 @@ from rulewright_miner.arrays.worlds import SIZE
 from rulewright_miner.operators import Operator
 from rulewright_verify.prove import Budget, prove
 
+# Short, since the general forms that are tried first are often false.
 _FIRST_TRY = Budget(1.0, by_clock=False)
 
 

@@ -21,8 +21,16 @@ from rulewright_miner.spec import Spec
 
 # Above this size only rules that lower the order of the cost are kept. The others are legion, and seldom of use.
 COMPLETE_SIZE = 3
+# Terms with more operators than this are built without zeros.
 _LITERAL_SIZE = 2
+# For the estimate: a node with its share of the tables that classify and explain it.
 _BYTES_PER_NODE = 130
+# What the interpreter and the solver take before any node is made.
+_PROCESS_BYTES = 2e8
+# A layer with more terms than this is not built before the estimate has been checked.
+_LARGE_LAYER = 100_000
+# A layer past the complete ones leaves out constants and renamings, and keeps about one term in this many.
+_SPARING = 3
 
 
 def search(spec: Spec, size: int, job: Job, prior: Sequence[LockedRuleset]) -> Findings:
@@ -48,23 +56,26 @@ class _Search:
     def enumerate(self, world: World) -> Space:
         space = Space(world, self._spec.operators, self._job.check)
         last, announced = len(space.nodes), bool(world.name)
-        for size in range(1, min(world.size, COMPLETE_SIZE) + 1):
+        complete = min(world.size, COMPLETE_SIZE)
+        for size in range(1, complete + 1):
             planned = plan_size(space.plan(self._operands(space)))
-            if not announced and (size == min(world.size, COMPLETE_SIZE) or planned > 100_000):
-                # Layers past the complete ones leave out constants and renamings, which is about two thirds.
-                terms = (
-                    planned * (planned / max(last, 1)) ** (world.size - size) / (3 if world.size > COMPLETE_SIZE else 1)
-                )
-                self._job.require(terms, terms * _BYTES_PER_NODE + 2e8)
+            if not announced and (size == complete or planned > _LARGE_LAYER):
+                growth = planned / max(last, 1)
+                terms = planned * growth ** (world.size - size) / (_SPARING if world.size > complete else 1)
+                self._job.require(terms, terms * _BYTES_PER_NODE + _PROCESS_BYTES)
                 announced = True
             self.grow(space)
             last = planned
         return space
 
     def _operands(self, space: Space) -> Mask:
-        """Larger terms need no zeros, which vanish. Nor, if polynomial, literals: a scalar variable stands for any."""
-        banned = (NOUGHT | LITERAL * space.world.exact) * (space.size >= _LITERAL_SIZE)
-        banned |= (LITERAL | CONSTANT) * (space.size >= COMPLETE_SIZE)
+        """The classes that the next layer is built on."""
+        banned = 0
+        if space.size >= _LITERAL_SIZE:
+            # Zeros only vanish. In a polynomial, a scalar variable says all that a literal would.
+            banned = NOUGHT | LITERAL if space.world.exact else NOUGHT
+        if space.size >= COMPLETE_SIZE:
+            banned |= LITERAL | CONSTANT
         firsts = space.nodes[space.first]
         # An array of one element is a scalar in all but shape, and combines with everything in too many ways.
         single = np.array([bool(space.size and space.world.special) and {*s.large} == {1} for s in space.sorts.all])
@@ -74,8 +85,8 @@ class _Search:
         with self._job.working("enumerate"):
             before, plan = len(space.nodes), space.plan(self._operands(space))
             sparing = space.size >= COMPLETE_SIZE and space.size + 1 == space.world.size
-            self._job.check(plan_size(plan) * _BYTES_PER_NODE // (3 if sparing else 1))
-            space.grow(plan, (lambda nodes: _uses_first_names(space, nodes)) if sparing else None)
+            self._job.check(plan_size(plan) * _BYTES_PER_NODE // (_SPARING if sparing else 1))
+            space.grow(plan, partial(_uses_first_names, space) if sparing else None)
         self.ledger.add(terms=len(space.nodes) - before)
 
     def equations(self, space: Space) -> None:

@@ -10,7 +10,9 @@ from rulewright.ir.term import Term, size_names
 from rulewright.ops.build import substitute, var
 from rulewright.rules.rule import Rule
 
+# Letters for variables, by rank. Higher ranks get capitals.
 _BY_RANK = {None: "xyzw", 0: "abc", 1: "uvt"}
+# Letters for the sizes of a rule, by how many it has.
 _SIZES = ("", "n", "mn", "mkn", "mkpn", "mkpqn", "mkpqrn")
 
 

@@ -36,9 +36,12 @@ from rulewright_miner.jobs import Job
 from rulewright_miner.operators import Operator, read_operator
 from rulewright_miner.spec import PRESETS, load_spec
 
+# The most rules for one expression.
 _MOST_STEPS = 30
-# The most array elements that one layer may compute, and the most subterms that one search starts from.
-_LAYER_ELEMENTS, _MOST_LEAVES = 2e7, 24
+# The most array elements that one layer may compute, which bounds its time.
+_LAYER_ELEMENTS = 2e7
+# The most subterms that one search starts from. A larger expression is searched in parts.
+_MOST_LEAVES = 24
 # A new form must cost at most this share of the old.
 _WORTHWHILE = 0.8
 

@@ -16,6 +16,7 @@ from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.term import Term, variables
 from rulewright_miner.arrays.batch import Batch, Program
 
+# The values at which a condition on elements is tried. They are exact in floats, and so are their sums.
 _GRID = sorted({sign * size / 32 for size in (0, 1, 3, 7, 12, 16, 23, 32, 45, 64, 83, 96, 160) for sign in (1, -1)})
 # Adding and taking away this number rounds to a multiple of 2 ** -30.
 _SNAP = 1.5 * 2**22
@@ -55,20 +56,25 @@ class Assumption:
         return np.asarray(np.array(self.pool)[rng.integers(low, high + 1, (count, *shape)), leaves.index(leaf)])
 
 
+def _grid(dtype: DType) -> Sequence[float]:
+    if dtype is BOOL:
+        return (0, 1)
+    return range(-5, 6) if dtype.is_integral else _GRID
+
+
 def assumption(term: Term) -> Assumption:
     """The condition `term` with its pool, which is empty if no small numbers meet it."""
     leaves = variables(term)
-    grids = [(0, 1) if v.dtype is BOOL else range(-5, 6) if v.dtype.is_integral else _GRID for v in leaves]
-    rows = np.array(list(itertools.product(*grids)), float)
+    rows = np.array(list(itertools.product(*(_grid(leaf.dtype) for leaf in leaves))), float)
     met = Program(term)({leaf.name: rows[:, column] for column, leaf in enumerate(leaves)}, {})
     return Assumption(term, tuple(map(tuple, rows[np.broadcast_to(met == 1, len(rows))].tolist())))
 
 
 @lru_cache(maxsize=1024)
-def _weights(*layout: object) -> NDArray[np.int64]:
-    count = layout[-1]
-    assert isinstance(count, int)
-    return generator(layout).integers(-(2**62), 2**62, count) | 1
+def _weights(dtype: str, scale: int, shape: tuple[int, ...]) -> NDArray[np.int64]:
+    """A random odd number for each element of an array, and one more."""
+    count = math.prod(shape) + 1
+    return generator((dtype, scale, shape, count)).integers(-(2**62), 2**62, count) | 1
 
 
 def fingerprints(values: Sequence[Batch], dtype: DType) -> NDArray[np.int64]:
@@ -80,6 +86,6 @@ def fingerprints(values: Sequence[Batch], dtype: DType) -> NDArray[np.int64]:
             with np.errstate(all="ignore"):
                 rounded = ((flat + _SNAP) - _SNAP).astype(np.float32)
             flat = np.where(np.isnan(rounded), 1, rounded.view(np.int32)).astype(np.int64)
-        weights = _weights(dtype.name, scale, block.shape[1:], flat.shape[1] + 1)
+        weights = _weights(dtype.name, scale, block.shape[1:])
         total += flat @ weights[1:] + weights[0]
     return total

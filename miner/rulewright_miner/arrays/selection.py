@@ -21,8 +21,12 @@ from rulewright_miner.operators import is_elementwise
 
 # At the sizes where costs are compared, a ratio above this is a lower order and not a smaller constant.
 ORDER = 40
+# Terms of up to this many operators get a rule of their own that leads to their cheap form.
 _SHORTCUT_SIZE = 2
+# How many other terms of its class are tried for a rule that holds at more shapes.
 _MOST_PARTNERS = 8
+# Each batch of identities can use the unions that those before it made.
+_IDENTITIES_AT_ONCE = 2000
 
 
 class Choice(NamedTuple):
@@ -67,10 +71,10 @@ class Selection:
 
         roots = partial(explanation.in_classes_of, among=layer)
         self._run(explanation, queue, first, explanation.is_open, roots, self._known.gives)
-        return self._choice(prune=True)
+        return self._choice()
 
     def gains(self, size: int) -> Choice:
-        """Rules for the terms that have a form of `size` operators, or are one, where that lowers the order of cost."""
+        """Rules that lower the order of a term's cost, where either side may have `size` operators."""
         nodes = self._space.nodes
         least, _ = self._space.cheapest(nodes["work"])
         goal = self._cheapest_terms()
@@ -91,7 +95,7 @@ class Selection:
             return has_idle_variable(rule) or self._known.gives(rule)
 
         self._run(explanation, np.flatnonzero(costly), goal, is_open, roots, is_needless)
-        return self._choice(prune=True)
+        return self._choice()
 
     def shortcuts(self, earlier: Sequence[Identity], prior: Sequence[Rule]) -> Choice:
         """For each small term that has a form of a lower order in time or memory, a rule that goes there in one step.
@@ -122,7 +126,7 @@ class Selection:
             self._progress(total - len(queue), total)
             identity = self._consider(queue[0], goal[nodes["owner"][queue[0]]], given.gives)
             queue = explanation.unmatched([identity], queue[1:])
-        return self._choice(prune=False)
+        return self._choice()
 
     def _explanation(self, size: int) -> ShapedExplanation:
         """Rules look inside the smaller nodes that are as small as their class, unless that is a leaf's."""
@@ -146,6 +150,7 @@ class Selection:
     def _cheapest_terms(self) -> Ints:
         """For each class, its cheapest node as that would be written."""
         nodes = self._space.nodes
+        # One number that orders by rough cost, then size, constants and leaves. Its low half is the node itself.
         rank = (4 * np.log2(nodes["cost"] + 1)).astype(np.int64) << 4 | nodes["size"]
         rank = (rank << 2 | nodes["marks"] & (LITERAL | CONSTANT)) << 8 | nodes["leaves"]
         best = np.full(len(self._space.first), np.iinfo(np.int64).max)
@@ -153,15 +158,14 @@ class Selection:
         return np.asarray(best & 0xFFFFFFFF)
 
     def _relevant(self) -> Mask:
+        """The nodes about which this world can say something that earlier ones did not."""
         nodes, world = self._space.nodes, self._space.world
         special = nodes["marks"] & SPECIAL != 0
         if world.assumptions:
             # Beyond single operators, conditions on several operands multiply without saying anything new.
             bits = sum(1 << at % 32 for at, leaf in enumerate(self._space.variables) if leaf in (world.special or ()))
-            special &= (nodes["size"] == 1) | (
-                np.bitwise_count(nodes["uses"] & bits) <= len(world.assumptions[0].pool[0])
-            )
-            return np.asarray(special & (nodes["op"] >= 0))
+            one_condition = np.bitwise_count(nodes["uses"] & bits) <= len(world.assumptions[0].pool[0])
+            return np.asarray(special & (nodes["op"] >= 0) & (one_condition | (nodes["size"] == 1)))
         everything = world.special is None and not world.conditions
         return np.asarray((nodes["op"] >= 0) & (everything | special | special[self._space.first[nodes["owner"]]]))
 
@@ -171,9 +175,8 @@ class Selection:
         mine, other = nodes[queue], nodes[goal[nodes["owner"][queue]]]
         repeats = mine["leaves"] - np.bitwise_count(mine["uses"]).astype(int)
         constants = mine["marks"] & (LITERAL | CONSTANT)
-        return np.asarray(
-            queue[np.lexsort((mine["sort"], mine["leaves"], constants, other["size"], repeats, mine["size"]))]
-        )
+        order = np.lexsort((mine["sort"], mine["leaves"], constants, other["size"], repeats, mine["size"]))
+        return np.asarray(queue[order])
 
     def _run(
         self,
@@ -184,6 +187,7 @@ class Selection:
         roots: Callable[[Ints], Ints],
         is_needless: Callable[[Rule], bool],
     ) -> None:
+        """Pair each node of `queue` that is still open with the `goal` of its class. Identities match at `roots`."""
         owner = self._space.nodes["owner"]
         queue = self._in_order(queue[is_open(queue)], goal)
         identities, due, total = self._earlier.copy(), 0, 0
@@ -191,8 +195,8 @@ class Selection:
             if len(identities) >= due:
                 # Now and then all identities again: a union can let another match count.
                 explanation.focus(roots(queue))
-                for start in range(0, len(identities), 2000):
-                    explanation.apply(identities[start : start + 2000])
+                for start in range(0, len(identities), _IDENTITIES_AT_ONCE):
+                    explanation.apply(identities[start : start + _IDENTITIES_AT_ONCE])
                 due = len(identities) * 5 // 4 + 20
             else:
                 identities.append(self._consider(queue[0], goal[owner[queue[0]]], is_needless))
@@ -201,6 +205,7 @@ class Selection:
             queue = queue[is_open(queue)]
             total = total or len(queue)
             self._progress(total - len(queue), total)
+        self._drop_redundant()
 
     def _consider(self, node: int, other: int, is_needless: Callable[[Rule], bool]) -> Identity:
         """Keep one candidate, unless its rule is needless.
@@ -254,11 +259,12 @@ class Selection:
                     self._keep(rule)
                     return
 
-    def _choice(self, prune: bool) -> Choice:
-        """The rules, less those that later ones have made redundant."""
-        rules = self._rules
-        for rule in sorted(rules, key=lambda rule: -tree_size(rule.left) - tree_size(rule.right)) if prune else ():
+    def _drop_redundant(self) -> None:
+        """Forget the rules that later ones derive, the largest first."""
+        for rule in sorted(self._rules, key=lambda rule: -tree_size(rule.left) - tree_size(rule.right)):
             self._progress(0, 0)
             if self._known.remove_if_given(rule):
-                rules = [each for each in rules if each is not rule]
-        return Choice(tuple(rules), tuple(self._doubtful), tuple(self._identities))
+                self._rules = [each for each in self._rules if each is not rule]
+
+    def _choice(self) -> Choice:
+        return Choice(tuple(self._rules), tuple(self._doubtful), tuple(self._identities))

@@ -25,7 +25,9 @@ from rulewright_miner.operators import is_elementwise
 
 # Groups of sizes that are equal. A group that holds a number stands for that number.
 Blocks: TypeAlias = tuple[tuple[Dim, ...], ...]
+# A rule that passes at these is offered to the prover at any rank: they broadcast together in every way.
 _ANY_SHAPES = ((), (3,), (2, 3), (2, 1), (1, 3), (2, 2, 3))
+# Trials give each block two lengths, so their number doubles with each.
 _MOST_BLOCKS = 7
 
 

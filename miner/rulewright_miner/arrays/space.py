@@ -20,9 +20,16 @@ from rulewright_miner.arrays.worlds import World, indices_of, work
 from rulewright_miner.engine.nodes import ID, Ints, Mask
 from rulewright_miner.operators import Operator
 
-LEAF, ZEROS, ONES = -1, -2, -3
-# What a term holds: a literal, zeros or ones, something that a guard speaks of, zeros.
-LITERAL, CONSTANT, SPECIAL, NOUGHT = 1, 2, 4, 8
+# The `op` of a node without operands: one of the world's leaves, or an array of zeros or of ones.
+LEAF = -1
+ZEROS = -2
+ONES = -3
+# The bits of `marks`, which say what a term holds.
+LITERAL = 1  # a number
+CONSTANT = 2  # an array of zeros or ones
+SPECIAL = 4  # something that the world's guard speaks of
+NOUGHT = 8  # an array of zeros
+# Nodes are evaluated in blocks of about this many elements, which bounds the memory.
 _BLOCK_ELEMENTS = 400_000
 NODE = np.dtype(
     [("op", "i2"), ("sort", "i2"), ("size", "i1"), ("marks", "u1"), ("leaves", "u1"), ("owner", ID), ("uses", "u4"),
@@ -92,9 +99,12 @@ class Space:
         twins = np.flatnonzero(self._prints == found)
         if len(twins) and not alone:
             return
-        # An input that a guard makes constant still needs a class of its own, and yields the name to the constant.
+        # A guard such as `x == 0` makes an input equal a constant. The input still gets a class of its own, under a
+        # made-up fingerprint, so that terms with that value join the constant.
         if leaf is not None and alone and leaf.op == "var" and any(len(a.pool) == 1 for a in self.world.assumptions):
-            found, twins = np.int64(len(self.nodes)) if node["marks"][0] & SPECIAL else found, twins[:0]
+            twins = twins[:0]
+            if node["marks"][0] & SPECIAL:
+                found = np.int64(len(self.nodes))
         self._leaves[len(self.nodes)] = leaf
         node["owner"] = twins[0] if len(twins) else len(self.first)
         if not len(twins):
@@ -146,7 +156,8 @@ class Space:
                     kids.append(operands[chosen])
                     dtype = self.sorts.all[signature.result].dtype
                     prints.append(fingerprints(self._evaluate(signature, kids[-1]), dtype))
-                    self._unstored.append((signature, end, end := end + len(nodes[-1])))
+                    self._unstored.append((signature, end, end + len(nodes[-1])))
+                    end += len(nodes[-1])
         self.nodes, self.kids = np.concatenate(nodes), np.concatenate(kids)
         del nodes, kids
         self._classify(start, np.concatenate(prints))
@@ -171,13 +182,10 @@ class Space:
         block["marks"] = SPECIAL * bool(indexed or (narrow and not self.world.assumptions))
         for column in range(len(signature.operands)):
             below = firsts[operands[:, column]]
-            for name, combine in (
-                ("uses", np.bitwise_or),
-                ("marks", np.bitwise_or),
-                ("leaves", np.add),
-                ("cost", np.add),
-            ):
-                block[name] = combine(block[name], below[name])
+            block["uses"] |= below["uses"]
+            block["marks"] |= below["marks"]
+            block["leaves"] += below["leaves"]
+            block["cost"] += below["cost"]
         return block
 
     def _evaluate(self, signature: Signature, operands: Ints) -> list[Batch]:
@@ -200,7 +208,8 @@ class Space:
         opens = np.flatnonzero(np.r_[True, prints[1:] != prints[:-1]])
         lengths, distinct = np.diff(np.r_[opens, len(prints)]), prints[opens]
         del prints
-        # Zeros come last, since a class that they stand for is no operand of large terms.
+        # One number that orders by variables, marks, rough cost and leaves. Terms with zeros come last, since a class
+        # that such a term stands for is no operand of large terms.
         plainness = np.bitwise_count(layer["uses"]).astype(np.int64) << 4 | layer["marks"] & ~np.uint8(SPECIAL)
         plainness = (plainness << 8 | (2 * np.log2(layer["cost"] + 1)).astype(np.int64)) << 8 | layer["leaves"]
         best = np.minimum.reduceat(plainness[order] << 32 | order, opens) & 0xFFFFFFFF

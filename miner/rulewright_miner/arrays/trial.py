@@ -14,7 +14,10 @@ from rulewright_miner.arrays.batch import ILL_FORMED, Batch, Program, is_polynom
 from rulewright_miner.arrays.samples import Assumption, draw, generator
 
 Layout: TypeAlias = tuple[tuple[int, ...], ...]
-_DRAWN, _TRIED = 4000, 24
+# Choices of indices that are drawn, so that some meet even a narrow condition.
+_DRAWN = 4000
+# How many of those are tried, for each index.
+_TRIED = 24
 
 
 class Outcome(Enum):
@@ -61,10 +64,10 @@ class Trial:
         if layout not in self._outcomes:
             inputs, sizes = dict[str, Batch](), dict[str, int]()
             for leaf, shape in zip(self.leaves, layout, strict=True):
-                held = self._held.get(leaf)
-                inputs[leaf.name] = (
-                    held.draw(leaf, shape, self._count) if held else draw(leaf.name, leaf.dtype, shape, self._count)
-                )
+                if leaf in self._held:
+                    inputs[leaf.name] = self._held[leaf].draw(leaf, shape, self._count)
+                else:
+                    inputs[leaf.name] = draw(leaf.name, leaf.dtype, shape, self._count)
                 sizes |= {dim.name: n for dim, n in zip(leaf.shape, shape, strict=False) if isinstance(dim, Term)}
             outcome = Outcome.ILL_FORMED
             for given in self._with_indices(sizes):
@@ -77,7 +80,8 @@ class Trial:
 
     def _with_indices(self, sizes: dict[str, int]) -> Iterator[dict[str, int]]:
         if not self._free:
-            yield from [sizes] * all(condition({}, sizes)[0] == 1 for condition in self._conditions)
+            if all(condition({}, sizes)[0] == 1 for condition in self._conditions):
+                yield sizes
             return
         reach = max(sizes.values(), default=3)
         rng = generator(reach)

@@ -31,8 +31,11 @@ from rulewright_miner.spec import Spec
 SIZE = sizes.size("n")
 # Costs are compared where sizes are this many times the last sample's.
 MAGNIFIED = 256
+# The most operators on a side under a guard. Each guard is a search of its own.
 _GUARDED_SIZE = 2
+# Inputs for each fingerprint, unless all terms are polynomials, for which one is enough.
 _SAMPLES = 40
+# Every combination of small values of the indices is tried.
 _MOST_INDICES = 4
 
 
@@ -126,7 +129,7 @@ def worlds(spec: Spec, size: int) -> list[World]:
 
 
 def _strength(world: World) -> float:
-    """The share of inputs that a world's assumption rules out, near enough to put weaker ones first."""
+    """A key that puts weaker assumptions first: those that more values of each variable meet."""
     return min((-(len(each.pool) ** (1 / len(each.pool[0]))) for each in world.assumptions), default=-np.inf)
 
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from rulewright_miner.jobs.progress import Progress, Step
 
+# A log gets a line about a running stage this often.
 _LOG_SECONDS = 10.0
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Ints: TypeAlias = NDArray[Any]
 Mask: TypeAlias = NDArray[np.bool_]
 ID = np.int32
+# Multiplying by an odd number mixes the bits of a key and loses none.
 _ODD = np.int64(0x2545F4914F6CDD1D)
 
 

@@ -14,7 +14,9 @@ from rulewright.errors import Place, RulewrightError
 from rulewright_miner.jobs.executors import Executor, Outcome, Task, timed
 from rulewright_verify.workers import Lost
 
+# A scheduler that is still starting gets this long to answer.
 _CONNECT_SECONDS = 10
+# How often the job's limits are checked while it waits for workers.
 _POLL_SECONDS = 0.2
 _ONE_AT_A_TIME = threading.Lock()
 

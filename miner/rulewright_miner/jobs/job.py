@@ -19,6 +19,7 @@ from rulewright_verify.workers import Lost
 
 T = TypeVar("T")
 Item = TypeVar("Item")
+# A task may run this far past the time limit, so that the job stops for the limit and not for a lost task.
 _GRACE_SECONDS = 0.5
 _STATM = Path("/proc/self/statm")
 

@@ -13,6 +13,7 @@ from typing import Any
 from rulewright.errors import Place, RulewrightError
 from rulewright_miner.jobs.codec import decode, encode
 
+# Stored in each job file, so that an earlier release refuses a later one's.
 FORMAT = 1
 _APPLICATION = int.from_bytes(b"rwjb")
 # Results wait this long for others to share a commit, which bounds what a kill can lose.

@@ -11,9 +11,11 @@ from rulewright_miner.scalar.language import Language
 from rulewright_miner.scalar.projection import element, equations, keeps_shape_and_definedness, spellings
 from rulewright_miner.scalar.saturate import Limits, saturate
 
+# Rounds of applying every rule, as the manual states for `derives`.
 ITERATIONS = 5
 # Most goals need little room, and those are tried many at a time. Each pair is the nodes for a goal and the goals.
 _ATTEMPTS = ((1_000, 200), (10_000, 20))
+# Matching can take long without adding a node, so partial matches have a limit too.
 _MATCHES_FOR_A_NODE = 200
 
 

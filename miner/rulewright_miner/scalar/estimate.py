@@ -9,18 +9,25 @@ from rulewright_miner.scalar.bank import Bank, Evaluator
 from rulewright_miner.scalar.samples import HEAD, Samples
 from rulewright_verify.exhaustive import value_count
 
-# Roughly what the presets show: the share of a layer's terms that compute something new, and the bytes for each term.
+# The share of a layer's terms that compute something new, roughly as the presets show.
 _NEW = 0.5
+# A first layer of up to this many terms is evaluated, to measure that share.
 _TRIAL_TERMS = 20_000
+# A term with its share of the tables that classify and explain it.
 _TERM_BYTES = 200
+# What the interpreter and the solver take before any term is made.
 _PROCESS_BYTES = 100e6
 
 
 def layer_bytes(bank: Bank, terms: float, classes: float, samples: Samples) -> int:
     """The memory for one layer, built on this many classes."""
-    partial = not bank.is_total
-    per_class = max(values.nbytes for values in samples) + partial * len(samples[0])
-    return int(terms * (_TERM_BYTES + partial * _NEW * 20 * HEAD) + classes * per_class)
+    per_term: float = _TERM_BYTES
+    per_class = max(values.nbytes for values in samples)
+    if not bank.is_total:
+        # Each new term is compared with others at the first samples, and each class records where it is defined.
+        per_term += _NEW * 20 * HEAD
+        per_class += len(samples[0])
+    return int(terms * per_term + classes * per_class)
 
 
 def _share_of_new(bank: Bank, samples: Samples) -> float:

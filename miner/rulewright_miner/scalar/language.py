@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import OPS
@@ -72,14 +73,17 @@ def _fits(template: Term, term: Term, found: dict[Term, Term]) -> bool:
     return same and all(_fits(*pair, found) for pair in zip(template.args, term.args, strict=True))
 
 
+@lru_cache(maxsize=4096)
 def price(term: Term) -> int:
     """A rough cost, which decides between terms of one size: `relu(x)` before `maximum(x, 0)` before `x / y`."""
-    prices: dict[Term, int] = {}
-    for node in walk(term):
-        op = OPS[node.op]
-        own = 8 if op.transcendental else 4 if op.name in ("mul", "call") else 1 + 4 * op.partial
-        prices[node] = own + sum(prices[arg] for arg in node.args)
-    return prices[term]
+    op = OPS[term.op]
+    if op.transcendental:
+        own = 8
+    elif op.name in ("mul", "call"):
+        own = 4
+    else:
+        own = 5 if op.partial else 1
+    return own + sum(map(price, term.args))
 
 
 def is_total(term: Term) -> bool:

@@ -14,10 +14,13 @@ from rulewright_miner.scalar.samples import HEAD, Samples
 from rulewright_miner.scalar.values import canonical, fingerprints, hash_rows, number
 from rulewright_verify.exhaustive import Lanes, Values
 
+# Fewer terms than this take less time to evaluate than to send to a worker.
 _TASK_TERMS = 20_000
-# A partial term is looked up by its values at this many samples, and compared with so many of the classes found.
+# A term that is undefined somewhere is looked up by its values at this many samples.
 _KEY_SAMPLES = 3
+# It is then compared with at most this many of the classes found.
 _MOST_COMPARED = 24
+# Pairs that are compared at every sample in one block, which bounds the memory.
 _PAIRS_AT_ONCE = 2048
 
 
@@ -98,6 +101,7 @@ def _classify(bank: Bank, size: int, terms: Terms, hashes: Values, evaluator: Ev
 def _constants(terms: Terms, evaluator: Evaluator) -> dict[Term, np.uint64]:
     """The literals that some of the terms equal wherever they are defined, each with its fingerprint."""
     found: dict[Term, np.uint64] = {}
+    # A first pass at a few samples leaves few terms to evaluate at all of them.
     for columns in (slice(HEAD // 4), ALL):
         constant = np.zeros(len(terms.op), bool)
         for rows, sort, lanes in evaluator.blocks(terms.op, terms.kids, columns):

@@ -16,6 +16,7 @@ from rulewright_miner.scalar.language import Language, is_total
 from rulewright_verify.exhaustive import prove_exhaustively
 from rulewright_verify.prove import Budget, prove
 
+# Trees are walked by recursion and share nothing, so larger rules are left to the rewriter's e-graph.
 _MOST_OPERATORS = 100
 _BUDGET = Budget(2.0, by_clock=False)
 

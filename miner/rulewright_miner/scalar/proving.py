@@ -25,6 +25,7 @@ from rulewright_verify.refute.refuter import QUICK, Refuter
 BUDGET = Budget(3.0, by_clock=False)
 # For each of a rule's other types. Bit-exact float proofs that need more are seldom found with ten times as much.
 _EVIDENCE_BUDGET = Budget(0.3, by_clock=False)
+# Each element of a counterexample joins the samples, so only the first of a large one are taken.
 _MOST_ELEMENTS = 16
 
 

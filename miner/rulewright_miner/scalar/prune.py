@@ -18,8 +18,11 @@ from rulewright_miner.scalar.select import usable_directions
 
 # Tighter than what `derives` allows, since a dropped rule may have helped to drop another.
 LIMITS = Limits(iterations=4, nodes=500, matches=50_000)
+# Small e-graphs that share one table, so that each NumPy call has enough to do.
 _GOALS_AT_ONCE = 100
+# Candidates in the first wave of pruning. Later waves grow with the rules that are kept.
 _FIRST_WAVE = 300
+# A tenth of what `derives` allows. What needs more is seldom derived at all.
 _PRIOR_NODES = 10_000
 
 

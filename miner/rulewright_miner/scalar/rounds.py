@@ -30,8 +30,11 @@ from rulewright_miner.spec import Spec
 
 # After this many rounds of counterexamples, the candidates that are still false are just left out.
 _MOST_ROUNDS = 12
+# Pruning is done again when a rule that it leaned on stays undecided, but only so often.
 _MOST_PRUNINGS = 3
+# A term of up to this many operators that has a smaller form gets a rule of its own.
 _SHORTCUT_SIZE = 2
+# Seconds after which a worker is taken to hang. The solver's budget ends a proof long before.
 _PROOF_TIMEOUT = 300.0
 # For an equation that is true and is not worth writing.
 _NO_RULE = Outcome("proved")
@@ -69,7 +72,7 @@ class _Search:
         terms = self.bank.count(size)
         self.job.check(layer_bytes(self.bank, terms, len(self.bank.size), self.samples))
         for attempt in count(1):
-            name = f"size {size}" + f", round {attempt}" * (attempt > 1)
+            name = f"size {size}, round {attempt}" if attempt > 1 else f"size {size}"
             layer = next_layer(self.bank, size, self.samples, self.job, name)
             # An undecided rule still explains its instances, or the solver would be given each of them in turn.
             known = [*self.prior, *self._with("proved", self.kept), *self._with("undecided", self.kept)]
@@ -92,13 +95,13 @@ class _Search:
         """Rules such as `-(-x) => x`. The others derive them, but by steps that a rewriter would not take."""
         language, name = self.bank.language, f"size {layer.size}, short cuts"
         smaller = [each for each in proved if size_of(each.right) < size_of(each.left)]
-        patterns = [RuleMatcher(self._rule(each), COMMUTATIVE) for each in smaller]
+        matchers = [RuleMatcher(self._rule(each), COMMUTATIVE) for each in smaller]
         found = []
         for equation in shrinking(layer):
             rule = self._rule(equation)
-            if rule.left is not rule.right and not any(pattern.matches(rule.left) for pattern in patterns):
+            if rule.left is not rule.right and not any(matcher.matches(rule.left) for matcher in matchers):
                 found.append(equation)
-                patterns.append(RuleMatcher(rule, COMMUTATIVE))
+                matchers.append(RuleMatcher(rule, COMMUTATIVE))
         if self.prior:
             old_news = implied(found, self.prior, language, self._constants(), self.job, name)
             found = [equation for equation in found if equation not in old_news]
@@ -117,7 +120,7 @@ class _Search:
         language, constants = self.bank.language, self._constants()
         known = [*self.prior, *self._with("proved", self.kept)]
         for attempt in range(1, _MOST_PRUNINGS + 1):
-            label = name + f", pass {attempt}" * (attempt > 1)
+            label = f"{name}, pass {attempt}" if attempt > 1 else name
             undecided = self._with("undecided", candidates)
             with self.job.working("prune"):
                 rest = [equation for equation in candidates if equation not in undecided]

@@ -15,10 +15,13 @@ from rulewright.ir.term import Term
 from rulewright_miner.scalar.values import column, numpy_type, rounded
 from rulewright_verify.exhaustive import Values, every_input, value_count, wrapped
 
-# One array for each variable. The first HEAD samples are ordinary ones, at which most terms are defined.
+# One array for each variable.
 Samples: TypeAlias = tuple[Values, ...]
+# This many samples come first and are ordinary ones, at which most terms are defined.
 HEAD = 64
+# With no more inputs than this, as three 4-bit words have, all of them are samples.
 _EXHAUSTIVE = 4096
+# Renamings of each counterexample: all those of four variables.
 _MOST_ORDERS = 24
 
 
