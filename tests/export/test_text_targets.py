@@ -1,5 +1,6 @@
 import ast
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -67,6 +68,12 @@ def test_shipped_rulesets_load_everywhere(name):
     assert z3_answers(script.replace("(check-sat)", "")) == cvc5_answers(script, solve=False) == []
     run_egglog(export(load(name), "egglog", Policy()).text)
     jsonschema.validate(json.loads(export(load(name), "json", Policy()).text), json.loads(schema()))
+
+
+def test_conversions_have_their_standard_names(export_text):
+    text = export_text("cast(cast(x, int8), integer) => (x + 128) % 256 - 128 in integer", "smtlib").text
+    assert {"int_to_bv", "sbv_to_int"} <= {*re.findall(r"\w+", text)} and "int2bv" not in text
+    assert z3_answers(text) == cvc5_answers(text) == ["unsat"]
 
 
 def test_smtlib_needs_no_solver(tmp_path):

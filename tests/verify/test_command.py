@@ -94,3 +94,60 @@ def test_cvc5_checks_the_obligations_again(tmp_path, capsys):
     assert [str(path) for path in files] == sorted(name for verdict in verdicts for name in verdict["obligations"])
     for path in files:
         assert cvc5_answers(path) == ["unsat"], path.read_text()
+
+
+def emitted(rules, folder, capsys):
+    main([*rules, "--emit-smt", str(folder), "--json", "--jobs", "1"])
+    return lines(capsys)[0]
+
+
+def test_evidence_that_cannot_fail_says_so(tmp_path, capsys):
+    rules = ["trace(A @ B) => sum(A * B.T) for A[m, n], B[n, m]", "A.T.T => A for A[m, n]", "abs(x) => maximum(x, -x)"]
+    *by_normal_form, by_solver = emitted(rules, tmp_path, capsys)
+    assert by_solver["obligations"] and not by_solver["by_normal_form"]
+    for verdict in by_normal_form:
+        assert verdict["by_normal_form"] and verdict["unrolled"]
+        for name in verdict["obligations"]:
+            assert ("normal form did all the work" in Path(name).read_text()) == (name not in verdict["unrolled"])
+    main([rules[0], "--emit-smt", str(tmp_path)])
+    assert "normal form did all the work" in capsys.readouterr().out
+
+
+# A side, a true replacement, a near miss, and the clauses.
+UNROLLED = [
+    ("trace(A @ B)", "sum(A * B.T)", "sum(A * B)", "for A[n, n], B[n, n]"),
+    ("sum(A @ B)", "sum(A, axis=0) @ sum(B, axis=1)", "sum(A, axis=1) @ sum(B, axis=0)", "for A[m, k], B[k, n]"),
+    ("sum(x + y)", "sum(y + x)", "sum(x) + sum(y)", ""),
+    ("x + zeros_like(y)", "x * ones_like(y)", "x", ""),
+    ("cumsum(x)[-1]", "sum(x)", "sum(x[1:])", "for x[n]"),
+    ("sort(x)[0]", "min(x)", "max(x)", "for x[n]"),
+    ("sum(x[:k]) + sum(x[k:])", "sum(x)", "sum(x[:k]) + sum(x[k + 1:])", "for x[n], k: index"),
+    ("x[:6]", "x", "x[:5]", "for x[n] if n == 6"),
+    ("max(c * x)", "c * max(x)", "c * min(x)", "for x[n], c[] if c > 0"),
+    ("sum(x * y)", "sum(y * x)", "sum(x * y) + 0 * sum(x // y)", "for x[n], y[n] in integer"),
+    ("x + -0.0", "x", "x + 0", "in float16"),
+]
+
+
+def test_a_second_solver_can_fault_the_unrolled_rule(tmp_path, capsys):
+    rules = [f"{left} => {right} {clauses}" for left, *rights, clauses in UNROLLED for right in rights]
+    verdicts = emitted(rules, tmp_path, capsys)
+    assert [verdict["status"] for verdict in verdicts] == ["proved", "refuted"] * len(UNROLLED)
+    for verdict in verdicts:
+        answers = (cvc5_answers(name) for name in verdict["unrolled"])
+        if verdict["status"] == "refuted":
+            assert ["sat"] in answers, verdict["rule"]
+        else:
+            assert verdict["unrolled"] and all(answer == ["unsat"] for answer in answers), verdict["rule"]
+
+
+def test_a_function_that_smtlib_lacks_never_gives_a_false_alarm(tmp_path, capsys):
+    rules = [
+        "sum(softmax(x)) => 1 for x[n] if n > 0",
+        "sum(x.T.T) => sum(x) for x[m, n] in float32",
+        "sin(x) ** 2 + cos(x) ** 2 => ones_like(x)",
+    ]
+    *written, left_out = emitted(rules, tmp_path, capsys)
+    for verdict in written:
+        assert {answer for name in verdict["unrolled"] for answer in cvc5_answers(name)} == {"unsat"}
+    assert not left_out["unrolled"] and "`sin`" in left_out["not_unrolled"]

@@ -45,7 +45,7 @@ def render(verdict: Verdict, explain: bool = False) -> str:
 def _explanation(verdict: Verdict) -> list[str]:
     if verdict.counterexample:
         return ["how: the reference evaluator ran both sides on these inputs, after shrinking them"]
-    steps = [*verdict.steps, *(f"the solver found no way to break: {title}" for title, _ in verdict.obligations)]
+    steps = [*verdict.steps, *(f"obligation: {title}" for title, _ in verdict.obligations)]
     if verdict.trials:
         steps.append(f"the reference evaluator found no difference in {verdict.trials} trials")
     return ["how:", *(f"  {number}. {step}" for number, step in enumerate(steps, 1))] if steps else []

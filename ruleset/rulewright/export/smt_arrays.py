@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from rulewright.ops import OPS
 
 _MOST_SUMMANDS = 512
 _FOLDS = {"sum": "add", "prod": "mul", "min": "minimum", "max": "maximum", "any": "or", "all": "and"}
+_SCANS = {"cumsum": "add", "cumprod": "mul", "cummin": "minimum", "cummax": "maximum"}
 
 
 class Element(NamedTuple):
@@ -33,8 +34,16 @@ def _either(condition: str, first: Element, second: Element) -> Element:
     return Element(*(a if a == b else f"(ite {condition} {a} {b})" for a, b in zip(first, second, strict=True)))
 
 
-def _applied(name: str, index: Sequence[str]) -> str:
+def applied(name: str, index: Sequence[str]) -> str:
     return f"({name} {' '.join(index)})" if index else name
+
+
+def positions(dims: Sequence[Dim]) -> list[tuple[str, ...]] | None:
+    """Every index of a shape, if its sizes are numbers and it is small enough to write out."""
+    known = [dim for dim in dims if isinstance(dim, int)]
+    if len(known) < len(dims) or math.prod(known) > _MOST_SUMMANDS:
+        return None
+    return list(itertools.product(*([str(i) for i in range(dim)] for dim in known)))
 
 
 def symbol(leaf: Term) -> str:
@@ -46,7 +55,7 @@ def symbol(leaf: Term) -> str:
 class Script:
     """With `one_element`, every array is taken at one position, and so has no indices."""
 
-    def __init__(self, one_element: bool) -> None:
+    def __init__(self, one_element: bool = False) -> None:
         self.one_element = one_element
         self.lines: list[str] = []
         self.names: dict[Term, Element] = {}
@@ -62,12 +71,14 @@ class Script:
             f"(and (<= 0 {i}) (< {i} {self.size(dim)}))" for i, dim in zip(index, self.shape(term), strict=True)
         )
 
-    def everywhere(self, term: Term, claim: str) -> str:
-        """`claim`, which is about the indices i0, i1 and so on, at every element of `term`."""
+    def everywhere(self, term: Term, claim: Callable[[Sequence[str]], str]) -> str:
+        """That a claim about an index holds at every element of `term`."""
+        if (spots := positions(self.shape(term))) is not None:
+            return all_of(map(claim, spots))
         index = self.indices(term)
-        if not index or claim == "true":
-            return claim
-        return f"(forall ({' '.join(f'({i} Int)' for i in index)}) (=> {self.in_range(term, index)} {claim}))"
+        if (body := claim(index)) == "true":
+            return body
+        return f"(forall ({' '.join(f'({i} Int)' for i in index)}) (=> {self.in_range(term, index)} {body}))"
 
     def indices(self, term: Term) -> list[str]:
         return [f"i{axis}" for axis in range(len(self.shape(term)))]
@@ -77,25 +88,26 @@ class Script:
             is_query = OPS[term.op].family == "query"
             for node in [term] if is_query else walk(term, stop=lambda node: OPS[node.op].family == "query"):
                 if node not in self.names and node.op != "none":
-                    self.names[node] = self._define(node)
+                    self.names[node] = self.define(node)
         value, defined = self.names[term]
-        return Element(_applied(value, index), defined if defined == "true" else _applied(defined, index))
+        return Element(applied(value, index), defined if defined == "true" else applied(defined, index))
 
-    def _define(self, node: Term) -> Element:
+    def define(self, node: Term) -> Element:
         index, sort = self.indices(node), scalars.sort(node.dtype)
         if node.op == "literal":
             return Element(scalars.constant(node.value, node.dtype))
         if node.op in ("var", "size", "index"):
-            self.lines.append(f"(declare-fun {symbol(node)} ({' '.join(['Int'] * len(index))}) {sort})")
-            self.lines += [f"(assert (<= 0 {symbol(node)}))"] if node.op == "size" else []
-            return Element(symbol(node))
-        value, defined = self._element(node, index)
+            name = symbol(node)
+            self.lines.append(f"(declare-fun {name} ({' '.join(['Int'] * len(index))}) {sort})")
+            self.lines += [f"(assert (<= 0 {name}))"] if node.op == "size" else []
+            return Element(name)
+        value, defined = self.element(node, index)
         name, parameters = f"t{len(self.lines)}", " ".join(f"({i} Int)" for i in index)
         self.lines.append(f"(define-fun {name} ({parameters}) {sort} {value})")
         self.lines += [] if defined == "true" else [f"(define-fun {name}.defined ({parameters}) Bool {defined})"]
         return Element(name, defined if defined == "true" else f"{name}.defined")
 
-    def _element(self, node: Term, index: list[str]) -> Element:
+    def element(self, node: Term, index: list[str]) -> Element:
         family = OPS[node.op].family
         if family == "elementwise":
             return self._elementwise(node, index)
@@ -106,6 +118,8 @@ class Script:
             return Element(self.size(compare(node.args[0].shape, node.args[1].shape)))
         if node.op in _FOLDS:
             return self._reduction(node, index)
+        if node.op in _SCANS:
+            return self._scan(node, index)
         if node.op in ("matmul", "trace"):
             return self._product(node, index)
         if family == "structure":
@@ -119,11 +133,15 @@ class Script:
             "0" if dim == 1 else i if dim == full else f"(ite (= {self.size(dim)} 1) 0 {i})" for dim, full, i in last
         ]
 
+    def operands(self, node: Term, index: Sequence[str]) -> list[Element]:
+        """The elements that an elementwise operator reads."""
+        return [self.at(arg, self._spread(self.shape(arg), self.shape(node), index)) for arg in node.args]
+
     def _elementwise(self, node: Term, index: list[str]) -> Element:
         op, dtype = node.op, node.args[-1].dtype
         if op in ("zeros_like", "ones_like"):
             return Element(scalars.constant(op == "ones_like", dtype))
-        xs = [self.at(arg, self._spread(self.shape(arg), self.shape(node), index)) for arg in node.args]
+        xs = self.operands(node, index)
         values, defined = [x.value for x in xs], "true"
         if op == "where":
             chosen = _either(values[0], xs[1], xs[2])
@@ -135,23 +153,30 @@ class Script:
                 values[0], node.args[1].value if node.args[1].op == "literal" else None, dtype
             )
         elif op == "sqrt" and dtype is REAL:
-            value, defined = _applied(root := f"root{len(self.lines)}", index), f"(<= 0.0 {values[0]})"
-            self.lines.append(f"(declare-fun {root} ({' '.join(['Int'] * len(index))}) Real)")
-            law = f"(=> {defined} (and (<= 0.0 {value}) (= (* {value} {value}) {values[0]})))"
-            self.lines.append(f"(assert {self.everywhere(node, law)})")
+            value, defined = self._root(node, index), f"(<= 0.0 {values[0]})"
         else:
             value = scalars.operation(op, dtype, *values)
             if OPS[op].partial and op not in ("shl", "shr") and not dtype.is_float:
                 defined = f"(distinct {values[1]} {scalars.constant(0, dtype)})"
         return Element(value, all_of([*(x.defined for x in xs), defined]))
 
-    def _positions(self, node: Term, dims: Sequence[Dim]) -> list[tuple[str, ...]]:
-        known = [dim for dim in dims if isinstance(dim, int)]
-        if len(known) < len(dims) or math.prod(known) > _MOST_SUMMANDS:
+    def _root(self, node: Term, index: list[str]) -> str:
+        name = f"root{len(self.lines)}"
+
+        def law(spot: Sequence[str]) -> str:
+            x, root = self.at(node.args[0], spot).value, applied(name, spot)
+            return f"(=> (<= 0.0 {x}) (and (<= 0.0 {root}) (= (* {root} {root}) {x})))"
+
+        self.lines.append(f"(declare-fun {name} ({' '.join(['Int'] * len(index))}) Real)")
+        self.lines.append(f"(assert {self.everywhere(node, law)})")
+        return applied(name, index)
+
+    def summands(self, node: Term, dims: Sequence[Dim]) -> list[tuple[str, ...]]:
+        if (spots := positions(dims)) is None:
             raise InexpressibleError(f"SMT-LIB has no `{node.op}` over a length that is unknown or large")
-        if node.dtype.is_float and node.op not in ("min", "max") and math.prod(known) > 1:
+        if node.dtype.is_float and OPS[node.op].accumulates and len(spots) > 1:
             raise InexpressibleError("the order of a sum or product of floats is not specified")
-        return list(itertools.product(*([str(i) for i in range(dim)] for dim in known)))
+        return spots
 
     def _folded(self, node: Term, op: str, parts: list[Element]) -> Element:
         name = f"{op}{len(self.lines)}"
@@ -167,24 +192,33 @@ class Script:
         x = node.args[0]
         axes = list(range(len(x.shape)) if node.attrs.axis is None else node.attrs.axis)
         parts = []
-        for position in self._positions(node, [x.shape[axis] for axis in axes]):
+        for position in self.summands(node, [x.shape[axis] for axis in axes]):
             kept = iter(i for axis, i in enumerate(index) if not (node.attrs.keepdims and axis in axes))
             parts.append(
                 self.at(x, [position[axes.index(at)] if at in axes else next(kept) for at in range(len(x.shape))])
             )
         return self._folded(node, _FOLDS[node.op], parts)
 
+    def _scan(self, node: Term, index: list[str]) -> Element:
+        x, axis = node.args[0], node.axis
+        lane = [self.at(x, [*index[:axis], k, *index[axis + 1 :]]) for (k,) in self.summands(node, [x.shape[axis]])]
+        result = self._folded(node, _SCANS[node.op], lane)
+        for length in range(1, len(lane)):
+            head = self._folded(node, _SCANS[node.op], lane[:length])
+            result = _either(f"(= {index[axis]} {length - 1})", head, result)
+        return result
+
     def _product(self, node: Term, index: list[str]) -> Element:
         a, b = node.args[0], node.args[-1]
         if node.op == "trace":
-            steps = self._positions(node, [sizes.minimum(*a.shape[:2])])
+            steps = self.summands(node, [sizes.minimum(*a.shape[:2])])
             return self._folded(node, "add", [self.at(a, [k, k, *index]) for (k,) in steps])
         batch = len(node.shape) - (len(a.shape) > 1) - (len(b.shape) > 1)
         row, column = index[batch:][: len(a.shape) > 1], index[-1:][: len(b.shape) > 1]
         left, right = (self._spread(x.shape[:-2], node.shape[:batch], index[:batch]) for x in (a, b))
         pairs = [
             (self.at(a, [*left, *row, k]), self.at(b, [*right, k, *column]))
-            for (k,) in self._positions(node, a.shape[-1:])
+            for (k,) in self.summands(node, a.shape[-1:])
         ]
         products = [
             Element(scalars.operation("mul", node.dtype, x.value, y.value), all_of([x.defined, y.defined]))

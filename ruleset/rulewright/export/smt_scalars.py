@@ -167,7 +167,9 @@ def cast(x: str, source: DType, target: DType) -> tuple[str, str]:
         defined = f"(and (not (fp.isInfinite {x})) (fp.leq {low} {whole}) (fp.lt {whole} {high}))"
         return f"((_ fp.to_{'s' if target.kind == 'int' else 'u'}bv {target.bits}) RTZ {x})", defined
     if source is INTEGER and (target is REAL or target.is_word):
-        return f"(to_real {x})" if target is REAL else f"((_ int2bv {target.bits}) {x})", "true"
+        return f"(to_real {x})" if target is REAL else f"((_ int_to_bv {target.bits}) {x})", "true"
+    if source.is_word and target in (INTEGER, REAL):
+        return cast(f"({'s' if source.kind == 'int' else 'u'}bv_to_int {x})", INTEGER, target)
     if source is REAL and target is INTEGER:
         return f"(ite (< {x} 0.0) (- (to_int (- {x}))) (to_int {x}))", "true"
     raise InexpressibleError(f"solvers share no conversion from {source} to {target}")

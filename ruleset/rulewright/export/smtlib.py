@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from rulewright.export.result import Export, InexpressibleError, LeftOut, banner, claims_of, comment
@@ -42,7 +43,9 @@ def _query(rule: Rule) -> list[str]:
     if rule.left.flaw or rule.left.dtype is not rule.right.dtype:
         raise InexpressibleError("its left side is ill-formed, or its sides differ in type")
     if all(leaf.rank is not None for leaf in rule.variables):
-        return _at_fixed_ranks(rule)
+        script = Script()
+        broken = counterexample(script, rule)
+        return [*script.lines, f"(assert {broken})"]
     if rule.functions() and any(param.rank is not None for f in rule.functions() for param in f.params):
         raise InexpressibleError("a definition declares the shape of an operand whose rank is open")
     return _at_every_rank(inlined(rule))
@@ -52,23 +55,23 @@ def _plain(term: Term) -> Term:
     return expand(expand(term, {"call"}), _DEFINED_BY_OTHERS)
 
 
-def _agreement(script: Script, rule: Rule, index: list[str]) -> str:
+def _agreement(script: Script, rule: Rule, index: Sequence[str]) -> str:
     left, right = (script.at(_plain(side), index) for side in (rule.left, rule.right))
     return f"(=> {left.defined} {all_of([right.defined, f'(= {left.value} {right.value})'])})"
 
 
-def _at_fixed_ranks(rule: Rule) -> list[str]:
-    script, left, right = Script(one_element=False), rule.left, rule.right
+def counterexample(script: Script, rule: Rule) -> str:
+    """A formula that says that a directed rule fails. Its variables must have fixed ranks."""
+    left, right = rule.left, rule.right
     assumed = [script.size(need) for need in requirements(left)]
     if rule.guard is not None:
         assumed += _guard(script, rule.guard)
-    claim = "false"
-    if not right.flaw and left.rank == right.rank:
-        index = [f"at{axis}" for axis in range(len(left.shape))]
-        script.lines += [f"(declare-fun {name} () Int)" for name in index]
-        same = [script.size(need) for need in (*requirements(right), shapes.same(left.shape, right.shape))]
-        claim = all_of([*same, f"(=> {script.in_range(left, index)} {_agreement(script, rule, index)})"])
-    return [*script.lines, *(f"(assert {part})" for part in assumed if part != "true"), f"(assert (not {claim}))"]
+    same_shape = shapes.same(left.shape, right.shape) if not right.flaw and left.dtype is right.dtype else False
+    if same_shape is False:
+        return all_of(assumed)
+    well_formed = [script.size(need) for need in (*requirements(right), same_shape)]
+    claim = all_of([*well_formed, script.everywhere(left, lambda index: _agreement(script, rule, index))])
+    return all_of([*assumed, f"(not {claim})"])
 
 
 def _guard(script: Script, guard: Term) -> list[str]:
@@ -80,11 +83,15 @@ def _guard(script: Script, guard: Term) -> list[str]:
         if node.op in _CONNECTIVES:
             truth[node] = f"({node.op} {' '.join(truth[arg] for arg in node.args)})"
         else:
-            test = _plain(_inside(node))
-            element = script.at(test, script.indices(test))
-            truth[node] = script.everywhere(test, element.value)
-            parts.append(script.everywhere(test, element.defined))
+            truth[node], defined = _at_every_element(script, _plain(_inside(node)))
+            parts.append(defined)
     return [*parts, truth[guard]]
+
+
+def _at_every_element(script: Script, test: Term) -> tuple[str, str]:
+    """That a test holds everywhere, and that it is defined everywhere."""
+    holds = script.everywhere(test, lambda index: script.at(test, index).value)
+    return holds, script.everywhere(test, lambda index: script.at(test, index).defined)
 
 
 def _inside(atom: Term) -> Term:

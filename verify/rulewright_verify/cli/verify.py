@@ -14,7 +14,6 @@ from pathlib import Path
 from rulewright import __version__
 from rulewright.cli.run import BAD_INPUT, FAILED, OK, UNDECIDED, Parser, positive, report, run
 from rulewright.errors import Place, RulewrightError
-from rulewright.files import write_files
 from rulewright.ir.dtypes import DType, dtype_named
 from rulewright.rules.rule import Rule
 from rulewright.rules.ruleset import scan_file, scan_rules
@@ -43,7 +42,7 @@ def _parser() -> Parser:
     add("--floats", action="store_true", help="report what a rule over the reals does to floats")
     add("--suggest", action="store_true", help="look for a guard that mends a refuted rule")
     add("--explain", action="store_true", help="show how each proof went")
-    add("--emit-smt", type=Path, metavar="DIR", help="write each proof's obligations there, as SMT-LIB")
+    add("--emit-smt", type=Path, metavar="DIR", help="write SMT-LIB files there, for a second solver")
     add("--version", action="version", version=f"verify-rule {__version__}")
     return parser
 
@@ -102,17 +101,17 @@ def _names_file(argument: str) -> bool:
 
 
 def _show(verdict: Verdict, args: argparse.Namespace) -> None:
-    written = _emit(verdict, args.emit_smt) if args.emit_smt else None
-    if args.json:
-        data = verdict.to_json()
-        data |= {"steps": verdict.steps} if args.explain else {}
-        data |= {} if written is None else {"obligations": [str(path) for path in written]}
-        print(json.dumps(data), flush=True)
-        return
-    print(render(verdict, args.explain))
-    if written is not None and verdict.status in ("proved", "bounded"):
-        print(f"  wrote {len(written)} SMT-LIB file{'s' * (len(written) != 1)} to {args.emit_smt}")
-    sys.stdout.flush()
+    data, lines = verdict.to_json(), [render(verdict, args.explain)]
+    if args.explain:
+        data["steps"] = verdict.steps
+    if args.emit_smt:
+        # Imported here, since it loads the solver and other runs of this command do not.
+        from rulewright_verify.cli.smt_files import write_scripts
+
+        written = write_scripts(verdict, args.emit_smt, args.timeout)
+        data |= written.to_json()
+        lines += [f"  {line}" for line in written.describe()]
+    print(json.dumps(data) if args.json else "\n".join(lines), flush=True)
 
 
 def _make_folder(folder: Path) -> None:
@@ -121,17 +120,3 @@ def _make_folder(folder: Path) -> None:
     except OSError as error:
         remedy = "give --emit-smt a folder that can be written"
         raise RulewrightError(f"cannot make the folder: {error.strerror}", remedy, Place(str(folder))) from None
-
-
-def _emit(verdict: Verdict, folder: Path) -> list[Path]:
-    if verdict.status not in ("proved", "bounded"):
-        return []
-    rule = verdict.rule
-    stem = f"{re.sub(r'[^A-Za-z0-9_]+', '-', rule.name).strip('-')[:80] or 'rule'}-{rule.id[:8]}"
-    files = {}
-    for number, (title, script) in enumerate(verdict.obligations, 1):
-        heading = f"{rule}\n{title}\nThe proof relies on this being unsat."
-        comments = "".join(f"; {line}\n" for line in heading.splitlines())
-        files[folder / f"{stem}-{number}.smt2"] = (comments + script).encode()
-    write_files(files)
-    return list(files)

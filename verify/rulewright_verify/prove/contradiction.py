@@ -12,6 +12,7 @@ from rulewright_verify.prove.laws import Laws
 from rulewright_verify.prove.lemmas import PLANS, Lemmas
 from rulewright_verify.prove.logic import FALSE, Fresh, TooHardError, and_, conjuncts, operators
 from rulewright_verify.prove.normal import Normalizer
+from rulewright_verify.prove.proof import BY_NORMAL_FORM
 from rulewright_verify.prove.smtlib import COSTLY_FLOAT, ground_terms, write_script
 from rulewright_verify.prove.solver import Answer, Engine, Solver
 from rulewright_verify.prove.words import Unbounded
@@ -20,6 +21,17 @@ _ROUNDS = 4
 _SIDE_QUERY = 0.05
 _NEEDS_NORMAL_FORM = frozenset({"fold", "exp", "log", "sin", "cos", "erf", "pow"})
 _DIVISIONS = frozenset({"floordiv", "mod", "tdiv", "tmod"})
+
+
+def _is_false_on_sight(formula: Term) -> bool:
+    """Whether a formula is false once each comparison of a term with itself is decided."""
+
+    def decided(part: Term) -> Term:
+        if part.dtype is BOOL and part.op in ("and", "or", "not"):
+            return logic.remake(part, [decided(arg) for arg in part.args])
+        return logic.remake(part, part.args) if part.op in ("eq", "same") else part
+
+    return decided(formula) is FALSE
 
 
 class ContradictionSearch:
@@ -35,7 +47,7 @@ class ContradictionSearch:
         """Whether the normal form alone is a contradiction."""
         with suppress(TooHardError):
             if self.normal.term(and_(*formulas)) is FALSE:
-                self.solver.record(write_script(self._spelled_out(formulas)), f"{title}, in normal form")
+                self.solver.record(write_script(self._spelled_out(formulas)), title + BY_NORMAL_FORM)
                 self.steps.append(f"{title}: by the normal form")
                 return True
         return False
@@ -58,7 +70,7 @@ class ContradictionSearch:
         whole = and_(*formulas)
         is_plain = operators(whole).isdisjoint(_NEEDS_NORMAL_FORM)
         has_words = any(term.dtype.is_word for term in ground_terms([whole]))
-        normal_form_first = whole is FALSE or has_words or not is_plain or "mul" in operators(whole)
+        normal_form_first = _is_false_on_sight(whole) or has_words or not is_plain or "mul" in operators(whole)
         if normal_form_first and self.is_trivial(formulas, title):
             return Answer("unsat")
         latest = Answer("unknown")
@@ -103,6 +115,7 @@ class ContradictionSearch:
 
     def _decide(self, formulas: list[Term], title: str) -> Answer:
         facts = [*formulas]
+        title += BY_NORMAL_FORM if and_(*facts) is FALSE else ""
         with suppress(TooHardError):
             facts += Laws(self.normal).instances(formulas)
         for script_of, coarse, engine in self._encodings(facts, title):

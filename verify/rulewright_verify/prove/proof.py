@@ -7,6 +7,9 @@ from typing import Literal
 
 from rulewright_verify.sample import Sample
 
+# How the title of an obligation ends if its script is false on sight, and so gives a solver nothing to check.
+BY_NORMAL_FORM = ", by the normal form alone"
+
 
 @dataclass(frozen=True)
 class Budget:

@@ -1,0 +1,207 @@
+"""A rule written out element by element at some small sizes, for a second solver.
+
+The script comes from the SMT-LIB export. It passes through neither the normal form, the lemmas nor the argument about
+ranks, so a fault in those can show as `sat`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import prod
+from random import Random
+from zlib import crc32
+
+from rulewright.export import smt_scalars
+from rulewright.export.result import InexpressibleError, comment
+from rulewright.export.smt_arrays import Element, Script, all_of, applied, positions
+from rulewright.export.smtlib import counterexample
+from rulewright.ir.dtypes import BOOL, INTEGER, REAL, DType
+from rulewright.ir.sizes import as_term
+from rulewright.ir.term import Term, literal, variables, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import apply, substitute, var
+from rulewright.ops.expand import definition
+from rulewright.rules.rule import Rule, conjuncts
+from rulewright_verify.evidence import is_ring_identity
+from rulewright_verify.prove import Budget, smtlib
+from rulewright_verify.prove.problem import size_condition
+from rulewright_verify.prove.ranks import is_elementwise
+from rulewright_verify.prove.solver import Solver
+from rulewright_verify.refute.layouts import Layouts
+
+# How many layouts are drawn, of which those at which the rule applies are candidates.
+_DRAWS = 120
+# The most ordinary cases. One with empty arrays is added, and one in which the shapes differ.
+_CASES = 4
+# The most elements of an array in a case, unless every case has more.
+_ELEMENTS_IF_POLYNOMIAL = 12
+# Solvers are far slower on a rule that divides, compares or rounds.
+_ELEMENTS_OTHERWISE = 4
+# The solver's work, in seconds, for learning whether a rule holds whatever its unknown functions are.
+_SCREENING = 2.0
+
+
+def unrolled(rule: Rule) -> list[str]:
+    """Scripts that are `sat` if a directed rule fails at the sizes that they name.
+
+    Raises InexpressibleError if there are none whose answers would say anything about the rule.
+    """
+    scripts = []
+    for about, case in _cases(rule):
+        script = _WithUnknowns()
+        fails = counterexample(script, case)
+        text = comment(";", about) + "\n".join([*script.lines, f"(assert {fails})", ""])
+        if script.unknowns and not _is_unsatisfiable(text):
+            functions = ", ".join(dict.fromkeys(f"`{op}`" for op in script.unknowns.values()))
+            raise InexpressibleError(f"SMT-LIB lacks {functions}, and taking that as unknown leaves the rule open")
+        scripts.append(f"(set-logic ALL)\n{text}(check-sat)\n")
+    if not scripts:
+        raise InexpressibleError("no small sizes were found at which it applies")
+    return scripts
+
+
+def _is_unsatisfiable(text: str) -> bool:
+    solver = Solver(Budget(_SCREENING, by_clock=False))
+    return solver.check(smtlib.Script(text, {}, frozenset()), "", _SCREENING, "tactics").status == "unsat"
+
+
+def _cases(rule: Rule) -> list[tuple[str, Rule]]:
+    """The rule at some layouts that pass the guard's conditions on sizes, each after a description."""
+    cases = dict(_layouts(rule))
+    elements = {about: _most_elements(case) for about, case in cases.items()}
+    fewest = min(filter(None, elements.values()), default=0)
+    if _is_pointwise(rule):
+        chosen = [about for about in cases if elements[about] == fewest][:1]
+    else:
+        most = _ELEMENTS_IF_POLYNOMIAL if is_ring_identity(rule) else _ELEMENTS_OTHERWISE
+        small = [about for about in cases if elements[about] <= max(most, fewest)]
+        # An empty array, such as a slice that misses, hides most faults and shows a few.
+        ranked = sorted(small, key=lambda about: sum(0 in node.shape for node in walk(cases[about].left)))
+        chosen = ranked[:_CASES] + ranked[-1:]
+    # Where the shapes differ there are no values to compare, so the size of the case does not matter.
+    chosen += [about for about, case in cases.items() if case.right.flaw or case.left.shape != case.right.shape][:1]
+    return [(about, cases[about]) for about in dict.fromkeys(chosen)]
+
+
+def _is_pointwise(rule: Rule) -> bool:
+    """Whether the rule and its guard treat each element alone, so that more elements would only repeat the question."""
+    tests = [atom.args[0] if atom.op == "all" else atom for atom in conjuncts(rule.guard)]
+    on_values = [test for test in tests if OPS[test.op].family != "query"]
+    return not rule.sizes and all(map(is_elementwise, [rule.left, rule.right, *on_values]))
+
+
+def _layouts(rule: Rule) -> Iterator[tuple[str, Rule]]:
+    layouts = Layouts(rule, Random(0))
+    for _ in range(_DRAWS):
+        shapes, sizes = layouts.draw()
+        binding = {leaf: as_term(sizes[leaf.name]) for leaf in rule.sizes}
+        binding |= {leaf: var(leaf.name, leaf.dtype, shapes[leaf.name]) for leaf in rule.variables}
+        left, right = substitute(rule.left, binding), substitute(rule.right, binding)
+        guard = rule.guard and substitute(rule.guard, binding)
+        if not left.flaw and (guard is None or size_condition(guard) is not False):
+            about = [f"{name} has shape {shape}" for name, shape in shapes.items()]
+            about += [f"{name} = {size}" for name, size in sizes.items()]
+            yield ", ".join(about) or "There are no variables.", replace(rule, left=left, right=right, guard=guard)
+
+
+def _most_elements(case: Rule) -> int:
+    """The size of the largest array on the left, or 0 if a variable is empty."""
+    counts = {node: prod(dim for dim in node.shape if isinstance(dim, int)) for node in walk(case.left)}
+    return max(counts.values()) if all(counts[leaf] for leaf in variables(case.left)) else 0
+
+
+class _WithUnknowns(Script):
+    """An operator that SMT-LIB lacks is an unknown function of its operands. That adds models, so `unsat` carries over.
+
+    `unknowns` has the operator that each such function stands for.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.unknowns: dict[str, str] = {}
+
+    def element(self, node: Term, index: list[str]) -> Element:
+        if (body := definition(node)) is not None:
+            return self.at(body, index)
+        if node.op in ("sort", "argsort") and not node.args[0].dtype.is_float:
+            return self._sorted(node, index)
+        try:
+            return super().element(node, index)
+        except InexpressibleError:
+            if OPS[node.op].family == "elementwise":
+                return self._unknown_function(node, index)
+            return self._unknown_of_arrays(node, index)
+
+    def _unknown(self, node: Term, variant: str, operands: Sequence[tuple[str, DType]], dtype: DType) -> str:
+        """A call of the function that stands for one variant of an operator. Each operand comes with its type."""
+        name = f"{node.op}.{variant}"
+        if name not in self.unknowns:
+            self.unknowns[name] = node.op
+            sorts = " ".join(smt_scalars.sort(own) for _, own in operands)
+            self.lines.append(f"(declare-fun {name} ({sorts}) {smt_scalars.sort(dtype)})")
+        return applied(name, [value for value, _ in operands])
+
+    def _unknown_function(self, node: Term, index: list[str]) -> Element:
+        xs = self.operands(node, index)
+        operands = [(x.value, arg.dtype) for x, arg in zip(xs, node.args, strict=True)]
+        variant = f"{node.args[0].dtype}.{node.dtype}.{len(xs)}"
+        value, defined = self._unknown(node, variant, operands, node.dtype), "true"
+        if node.dtype is REAL and node.op == "log":
+            defined = f"(< 0.0 {xs[0].value})"
+        elif OPS[node.op].partial and not node.dtype.is_float:
+            defined = self._unknown(node, f"{variant}.defined", operands, BOOL)
+        return Element(value, all_of([defined, *(x.defined for x in xs)]))
+
+    def _unknown_of_arrays(self, node: Term, index: list[str]) -> Element:
+        """A function of all the elements of the operands, as a sum of floats is, whose order is not specified."""
+        values, masks = [(i, INTEGER) for i in index], [(i, INTEGER) for i in index]
+        for arg in node.args:
+            if (spots := positions(arg.shape)) is None:
+                raise InexpressibleError(f"the operand of `{node.op}` is too large to write out")
+            values += [(self.at(arg, spot).value, arg.dtype) for spot in spots]
+            masks += [(self.at(arg, spot).defined, BOOL) for spot in spots]
+        shapes = [(arg.dtype.name, arg.shape) for arg in node.args]
+        variant = f"{crc32(repr((node.attrs, shapes)).encode()):x}"
+        value = self._unknown(node, variant, values, node.dtype)
+        if all(mask == "true" for mask, _ in masks[len(index) :]) and (node.dtype.is_float or not OPS[node.op].partial):
+            return Element(value)
+        return Element(value, self._unknown(node, f"{variant}.defined", masks, BOOL))
+
+    def _sorted(self, node: Term, index: list[str]) -> Element:
+        """A stable sort puts each element after as many others as come before it."""
+        x, axis = node.args[0], node.axis
+        lane = [self.at(x, [*index[:axis], k, *index[axis + 1 :]]) for (k,) in self.summands(node, [x.shape[axis]])]
+        value = smt_scalars.constant(0, node.dtype)
+        for k, own in enumerate(lane):
+            tests = [("le" if j < k else "lt", other.value) for j, other in enumerate(lane)]
+            before = [f"(ite {smt_scalars.operation(op, x.dtype, other, own.value)} 1 0)" for op, other in tests]
+            chosen = own.value if node.op == "sort" else smt_scalars.constant(k, node.dtype)
+            value = f"(ite (= {index[axis]} (+ 0 {' '.join(before)})) {chosen} {value})"
+        return Element(value, all_of(part.defined for part in lane))
+
+    def define(self, node: Term) -> Element:
+        self.names[node] = super().define(node)
+        for law in _laws(node) if node.dtype is REAL else ():
+            self._assume(law)
+        return self.names[node]
+
+    def _assume(self, law: Term) -> None:
+        def holds(index: Sequence[str]) -> str:
+            value, defined = self.at(law, index)
+            return f"(=> {defined} {value})"
+
+        self.lines.append(f"(assert {self.everywhere(law, holds)})")
+
+
+def _laws(node: Term) -> Iterator[Term]:
+    """The few facts about a real `exp` or `log` that are stated. Each holds wherever it is defined."""
+    if node.op not in ("exp", "log"):
+        return
+    x = node.args[0]
+    if node.op == "exp":
+        yield apply("gt", node, literal(0, REAL))
+    if {node.op, x.op} == {"exp", "log"}:
+        yield apply("eq", node, x.args[0])
+    if node.op == "exp" and x.op in ("add", "sub"):
+        yield apply("eq", node, apply("mul" if x.op == "add" else "div", *(apply("exp", arg) for arg in x.args)))
