@@ -16,10 +16,10 @@ from functools import cache, reduce
 from typing import Any, NamedTuple
 
 from rulewright.ir.dtypes import BOOL, DType
-from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Dim, Shape, Term, literal, walk
 from rulewright.ops import OPS, build
 from rulewright.ops.build import apply
+from rulewright.ops.labelled import Builder, broadcast
 from rulewright.rules.parse import parse_expression
 
 _FOLDED = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "eq": operator.eq, "ne": operator.ne}
@@ -73,16 +73,6 @@ def joint_shape(*shapes: Shape) -> Shape:
     rank = max(map(len, shapes))
     columns = zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True)
     return tuple(next((dim for dim in column if dim != 1), 1) for column in columns)
-
-
-def unspread(term: Term) -> Term:
-    return term.args[0] if term.op == "broadcast_to" else term
-
-
-def broadcast(term: Term, shape: Shape) -> Term:
-    if [dim == 1 for dim in term.shape] == [dim == 1 for dim in shape]:
-        return term
-    return apply("broadcast_to", unspread(term), *shape)
 
 
 def uniform(value: Any, dtype: DType, shape: Shape = ()) -> Term:
@@ -184,7 +174,7 @@ def _sum(a: _Parts, b: _Parts, dtype: DType) -> _Parts:
 
 
 @dataclass
-class Algebra:
+class Algebra(Builder):
     """Builds terms. Without `prune` it writes down exactly what it is asked for.
 
     A derivative that is not `careful` is quicker, and is right wherever it is not NaN: it may multiply a NaN from a
@@ -321,15 +311,6 @@ class Algebra:
             return whole
         return self.mul(literal(scale.value, whole.dtype), _collapsed(build.rebuild(node, (rest, *node.args[1:]))))
 
-    def reshape(self, term: Term, shape: Shape) -> Term:
-        if term.op == "reshape":
-            term = term.args[0]
-        return term if term.shape == shape else self.linear("reshape", term, *shape)
-
-    def transpose(self, term: Term, axes: Iterable[int]) -> Term:
-        order = tuple(axes)
-        return term if order == tuple(range(len(order))) else self.linear("transpose", term, axis=order)
-
     def pad(self, term: Term, before: Dim, after: Dim, axis: int) -> Term:
         if before == after == 0:
             return term
@@ -340,12 +321,6 @@ class Algebra:
             return term
         bounds = (build.NONE if each is None else each for each in (start or None, stop, step))
         return self.linear("slice", term, *bounds, axis=axis)
-
-    def count(self, dims: Iterable[Dim], dtype: DType) -> Term:
-        """The product of sizes, as a value."""
-        dims = list(dims)
-        names = [build.cast(as_term(dim), dtype) for dim in dims if isinstance(dim, Term)]
-        return reduce(self.mul, names, literal(math.prod(dim for dim in dims if isinstance(dim, int)), dtype))
 
     def _peel(self, term: Term) -> tuple[Term, Term]:
         """A literal, and what it multiplies."""

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from rulewright.autodiff.algebra import Algebra, broadcast, is_zero, zeros_like
+from rulewright.autodiff.algebra import Algebra, is_zero, zeros_like
 from rulewright.autodiff.gathering import along, gather, numbered, position_type
 from rulewright.ir import sizes
 from rulewright.ir.term import Term, literal
 from rulewright.ops.build import apply, cast, make
+from rulewright.ops.labelled import broadcast
 
 
 def reduced_axes(node: Term) -> tuple[int, ...]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from weakref import WeakKeyDictionary
 
 from rulewright.autodiff.algebra import Algebra, constant
-from rulewright.autodiff.indexed import Indexed, combine, reduced
 from rulewright.ir.term import Term, literal, walk
 from rulewright.ops import OPS
+from rulewright.ops.labelled import Indexed, combine, reduced
 
 _UNDEFINED: WeakKeyDictionary[Term, bool] = WeakKeyDictionary()
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rulewright.autodiff import linalg, scalars
-from rulewright.autodiff.algebra import Algebra, broadcast, is_zero, uniform
+from rulewright.autodiff.algebra import Algebra, is_zero, uniform
 from rulewright.autodiff.gathering import gather, gather_rows, numbered, position_type, scatter
 from rulewright.compile.forms import Form, count_of, sizes_of
 from rulewright.compile.replay import Method, Replay
@@ -19,6 +19,7 @@ from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import BOOL
 from rulewright.ir.term import Term, literal
 from rulewright.ops.build import apply, cast
+from rulewright.ops.labelled import broadcast
 
 _FLAT = frozenset({"trunc", "fix", "round", "around", "rint", "floor", "ceil", "floordiv", "heaviside"})
 # Other names, in `math`, `operator` and NumPy, of functions in the tables.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from rulewright.autodiff import arrays, calls, scalars
-from rulewright.autodiff.algebra import Algebra, broadcast, constant, is_zero, zeros_like
+from rulewright.autodiff.algebra import Algebra, constant, is_zero, zeros_like
 from rulewright.autodiff.definitions import definition
 from rulewright.autodiff.shifts import idle_shifts
 from rulewright.autodiff.transposes import LINEAR
@@ -14,6 +14,7 @@ from rulewright.ir.term import Term, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import rebuild
 from rulewright.ops.expand import EXACT, expand
+from rulewright.ops.labelled import broadcast
 
 # Operators whose derivative is zero wherever they have one.
 FLAT = frozenset({"floor", "ceil", "round", "sign", "floordiv", "tdiv", "zeros_like", "ones_like", "nnz", "argsort"})

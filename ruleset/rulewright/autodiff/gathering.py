@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from rulewright.autodiff.algebra import Algebra, is_zero, uniform
-from rulewright.autodiff.indexed import Indexed, contract, indexed, spread
 from rulewright.ir import sizes
 from rulewright.ir.dtypes import INTEGER, DType, dtype_named
 from rulewright.ir.term import Dim, Shape, Term
 from rulewright.ops.build import apply, cast
+from rulewright.ops.labelled import Indexed, contract, indexed, spread
 
 
 def position_type(algebra: Algebra) -> DType:

@@ -9,14 +9,15 @@ from rulewright.autodiff.algebra import Algebra, permutation, uniform
 from rulewright.autodiff.arrays import reduced_axes
 from rulewright.autodiff.branches import cleaned
 from rulewright.autodiff.gathering import gather, scatter
-from rulewright.autodiff.indexed import Indexed, Label, combine, indexed, matmul_labels, spread
 from rulewright.autodiff.linalg import resolve, solve
-from rulewright.autodiff.pieces import Piece, Pieces, elements
+from rulewright.autodiff.pieces import Piece, Pieces
 from rulewright.autodiff.reverse import linear_nodes
 from rulewright.autodiff.transposes import block_offsets, branch_mask, kind, trace_mask
+from rulewright.compile.contraction import elements
 from rulewright.ir import sizes
 from rulewright.ir.term import Dim, Term, literal
 from rulewright.ops.build import apply, cast, make, rebuild
+from rulewright.ops.labelled import Indexed, Label, combine, indexed, matmul_labels, spread
 
 # What one piece of an operand's derivative adds to the node's.
 Action = Callable[[Pieces, Term, int, Piece], Piece]

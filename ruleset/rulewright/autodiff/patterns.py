@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from rulewright.autodiff.algebra import Algebra, broadcast, is_zero
+from rulewright.autodiff.algebra import Algebra, is_zero
 from rulewright.ir.term import Term, literal, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import rebuild
+from rulewright.ops.labelled import broadcast
 
 
 def merge_patterns(algebra: Algebra, roots: Sequence[Term]) -> list[Term]:

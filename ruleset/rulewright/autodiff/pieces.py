@@ -10,25 +10,21 @@ The labels of a piece are the node's axes 0, 1, ...; `("input", j)` for an axis 
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 from rulewright.autodiff.algebra import Algebra, uniform
 from rulewright.autodiff.gathering import numbered, one_hot, scatter
-from rulewright.autodiff.indexed import Extents, Indexed, Label, combine, contract, indexed, spread, summed
+from rulewright.compile.contraction import contract_all, elements
 from rulewright.ir import sizes
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Dim, Shape, Term, literal
 from rulewright.ops.build import apply
+from rulewright.ops.labelled import Extents, Indexed, Label, combine, indexed, spread
 
-# What a size name counts as when two orders of multiplication are compared.
-_NOMINAL_SIZE = 100
-# Past this many pieces, or factors in one sum, simpler means are quicker.
+# Past this many pieces, one dense array is quicker.
 _MOST_PIECES = 12
-_MOST_FACTORS = 8
 
 
 class Piece(NamedTuple):
@@ -46,10 +42,6 @@ class Piece(NamedTuple):
     def hidden(self) -> dict[Label, Dim]:
         extents = (pair for _, tie in self.ties for pair in tie.extents.items())
         return {label: dim for label, dim in extents if isinstance(label, tuple)}
-
-
-def elements(dims: Iterable[Dim]) -> int:
-    return math.prod(dim if isinstance(dim, int) else _NOMINAL_SIZE for dim in dims)
 
 
 class Pieces:
@@ -113,11 +105,9 @@ class Pieces:
 
     def _contracted(self, piece: Piece, over: Extents, dtype: DType) -> Piece:
         inside = [factor for factor in piece.factors if any(label in over for label in factor.labels)]
-        if len(inside) < 2:
-            total = summed(self.algebra, self.product(inside, dtype), over)
-        else:
-            left, right = sorted((self.product(half, dtype) for half in _halves(inside)), key=_first_axis)
-            total = contract(self.algebra, left, right, over)
+        axes = sorted({label for factor in inside for label in factor.labels if isinstance(label, int)} - over.keys())
+        layout = [*axes, *self.inputs, *piece.hidden]
+        total = contract_all(self.algebra, inside or [self.product([], dtype)], over, layout)
         return self.times(piece._replace(factors=_without(piece.factors, inside)), total)
 
     def dense(self, pieces: Sequence[Piece], node: Term) -> Term:
@@ -177,20 +167,5 @@ def _without(factors: Iterable[Indexed], removed: Iterable[Indexed]) -> tuple[In
     return tuple(rest)
 
 
-def _first_axis(x: Indexed) -> float:
-    return min((label for label in x.labels if isinstance(label, int)), default=math.inf)
-
-
 def _joined(vectors: Sequence[Term]) -> Term:
     return vectors[0] if len(vectors) == 1 else apply("concat", *vectors, axis=0)
-
-
-def _halves(factors: list[Indexed]) -> tuple[list[Indexed], list[Indexed]]:
-    """The two groups whose products are smallest."""
-
-    def size(group: list[Indexed]) -> int:
-        return elements({label: dim for each in group for label, dim in each.extents.items()}.values())
-
-    choices = itertools.product((False, True), repeat=min(len(factors), _MOST_FACTORS) - 1)
-    firsts = ([*itertools.compress(factors, choice)] for choice in choices if any(choice))
-    return min(((first, [*_without(factors, first)]) for first in firsts), key=lambda pair: sum(map(size, pair)))

@@ -10,9 +10,8 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from rulewright.autodiff.algebra import Algebra, broadcast, every, is_zero, opposite, uniform, zeros_like
+from rulewright.autodiff.algebra import Algebra, every, is_zero, opposite, uniform, zeros_like
 from rulewright.autodiff.branches import cleaned, may_be_undefined
-from rulewright.autodiff.indexed import Indexed, indexed, matmul_labels, reduced, spread
 from rulewright.autodiff.transposes import (
     ELEMENTWISE,
     STRUCTURAL,
@@ -24,6 +23,7 @@ from rulewright.autodiff.transposes import (
 )
 from rulewright.ir.term import Term, literal, walk
 from rulewright.ops.build import apply, cast, var
+from rulewright.ops.labelled import Indexed, broadcast, indexed, matmul_labels, reduced, spread
 
 Masks = tuple[Term, ...]
 # Operators that leave some elements of their operand unused.

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rulewright.autodiff.algebra import Algebra, broadcast, constant, is_zero
+from rulewright.autodiff.algebra import Algebra, constant, is_zero
 from rulewright.ir.term import Term, literal
 from rulewright.ops.build import cast
+from rulewright.ops.labelled import broadcast
 
 _LOG_2 = "0.6931471805599453094172321214581765680755"
 _LOG_10 = "2.302585092994045684017991454684364207601"

@@ -12,11 +12,12 @@ from functools import cache, reduce
 from pathlib import Path
 from typing import NamedTuple
 
-from rulewright.autodiff.algebra import Algebra, broadcast, constant, is_reciprocal, is_zero
+from rulewright.autodiff.algebra import Algebra, constant, is_reciprocal, is_zero
 from rulewright.autodiff.arrays import reduced_axes
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term, literal
 from rulewright.ops.build import apply, rebuild
+from rulewright.ops.labelled import broadcast
 from rulewright.rewrite.library import trusted_offers
 from rulewright.rewrite.offers import Offer
 

@@ -13,12 +13,13 @@ from enum import Flag, auto
 from functools import cache, reduce
 
 from rulewright.autodiff import scaling
-from rulewright.autodiff.algebra import Algebra, broadcast, constant
+from rulewright.autodiff.algebra import Algebra, constant
 from rulewright.autodiff.arrays import reduced_axes
 from rulewright.autodiff.forward import FLAT
 from rulewright.autodiff.scaling import Scaled, by_rule, plain_by_rule, unscaled
 from rulewright.ir.term import Term, literal, walk
 from rulewright.ops.build import rebuild
+from rulewright.ops.labelled import broadcast
 from rulewright.rewrite import Rewriter
 from rulewright.rewrite.run import FOLDING
 

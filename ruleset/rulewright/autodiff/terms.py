@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from rulewright.autodiff.algebra import Algebra, uniform
 from rulewright.autodiff.forward import push_forward
 from rulewright.autodiff.matrices import matrix
-from rulewright.autodiff.pieces import elements
 from rulewright.autodiff.reverse import tangent_variable, transpose
+from rulewright.compile.contraction import elements
 from rulewright.ir.term import Term
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rulewright.autodiff.algebra import Algebra, uniform, unspread
+from rulewright.autodiff.algebra import Algebra, uniform
 from rulewright.autodiff.definitions import as_array, may_change_shape
 from rulewright.autodiff.forward import push_forward
 from rulewright.autodiff.patterns import merge_patterns
@@ -24,6 +24,7 @@ from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import FLOAT64, REAL
 from rulewright.ir.term import Shape, Term, walk
 from rulewright.ops.build import cast
+from rulewright.ops.labelled import unspread
 from rulewright.rewrite import Facts, Known
 from rulewright.rewrite.sparse import Storage
 

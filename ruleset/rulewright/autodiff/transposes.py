@@ -5,16 +5,26 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import reduce
 
-from rulewright.autodiff.algebra import Algebra, broadcast, opposite, permutation, unspread, zeros_like
+from rulewright.autodiff.algebra import Algebra, opposite, permutation, zeros_like
 from rulewright.autodiff.arrays import reduced_axes
 from rulewright.autodiff.gathering import gather, scatter
-from rulewright.autodiff.indexed import Indexed, Label, contract, indexed, matmul_labels, spread, summed
 from rulewright.autodiff.linalg import resolve, solve, turned
 from rulewright.errors import RulewrightError
 from rulewright.ir import sizes
 from rulewright.ir.shapes import read_size, slice_parts
 from rulewright.ir.term import Dim, Term
 from rulewright.ops.build import NONE, apply, cast, make
+from rulewright.ops.labelled import (
+    Indexed,
+    Label,
+    broadcast,
+    contract,
+    indexed,
+    matmul_labels,
+    spread,
+    summed,
+    unspread,
+)
 
 Transpose = Callable[[Algebra, Term, int, Term], Term]
 
