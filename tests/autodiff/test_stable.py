@@ -189,3 +189,9 @@ def test_a_function_that_is_stable_already_gets_no_second_shift():
 def test_the_command_prints_stable_names(capsys):
     assert main(["grad", "log(1 + exp(x))"]) == 0
     assert capsys.readouterr().out.splitlines()[-1] == "sigmoid(x)"
+
+
+def test_a_small_factor_still_tames_a_large_ratio():
+    x, w = np.array([60, -60], np.float32), np.float32(1e-30)
+    slope = rw.grad(lambda x, w: w * np.exp(x[0]) / np.exp(x[1]))(x, w)
+    np.testing.assert_allclose(slope, np.exp(120.0) * np.array([1e-30, -1e-30]), rtol=1e-5)

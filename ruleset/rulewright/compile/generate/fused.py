@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from string import ascii_lowercase
+from string import ascii_letters
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from rulewright.ir.dtypes import FLOAT16, FLOAT64
 from rulewright.ir.term import Term, literal
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, make
+from rulewright.ops.labelled import einsum_subscripts
 from rulewright.rewrite.accuracy import is_long
 
 # Below these sizes the plain NumPy calls are as quick.
@@ -36,7 +37,7 @@ def sum_of_products(node: Term, uses: Mapping[Term, int], names: Namespace) -> P
         a, b = x.args
     else:
         return None
-    if not (a.shape and b.shape and count_of(x)) or node.dtype is FLOAT16 or len(x.shape) > len(ascii_lowercase):
+    if not (a.shape and b.shape and count_of(x)) or node.dtype is FLOAT16 or len(x.shape) > len(ascii_letters):
         return None
     if not node.shape and a.shape == b.shape:
         if len(a.shape) == 1:
@@ -47,9 +48,10 @@ def sum_of_products(node: Term, uses: Mapping[Term, int], names: Namespace) -> P
     # einsum adds one element after another.
     if count_of(x) < _SMALLEST_EINSUM or is_long(reduced_count(node), node.dtype):
         return None
-    axes = ascii_lowercase[: len(x.shape)]
-    kept = "".join(axis for at, axis in enumerate(axes) if node.attrs.axis is not None and at not in node.attrs.axis)
-    text = f"np.einsum('{axes[-len(a.shape) :]},{axes[-len(b.shape) :]}->{kept}', {{0}}, {{1}})"
+    axes = range(len(x.shape))
+    kept = [axis for axis in axes if axis not in (axes if node.attrs.axis is None else node.attrs.axis)]
+    subscripts = einsum_subscripts([axes[-len(a.shape) :], axes[-len(b.shape) :]], kept)
+    text = f"np.einsum('{subscripts}', {{0}}, {{1}})"
     return Plan(f"{text}.reshape({node.shape})" if node.attrs.keepdims else text, (a, b), silent=True)
 
 
