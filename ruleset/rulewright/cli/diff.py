@@ -27,7 +27,8 @@ def run(args: argparse.Namespace) -> int:
 
 def _lines(found: Difference) -> list[str]:
     lines = [line for change in found.changes for line in _change_lines(change)]
-    lines += ["reordered: the rules come in another order"] * found.reordered
+    if found.reordered:
+        lines.append("reordered: the rules come in another order")
     if not lines:
         return ["no changes", "version bump: none"]
     bump = f"version bump: {found.bump}"

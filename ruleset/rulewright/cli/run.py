@@ -15,8 +15,16 @@ from typing import Any, TextIO
 from rulewright.errors import RulewrightError
 from rulewright.files import readable
 
-OK, FAILED, BAD_INPUT, UNDECIDED = 0, 1, 2, 3
-INTERRUPTED, CLOSED_PIPE = 130, 141
+OK = 0
+# Something was refuted, or a check did not pass.
+FAILED = 1
+BAD_INPUT = 2
+# Nothing failed, but not all was settled.
+UNDECIDED = 3
+# As a shell reports a command that SIGINT ended: 128 and the signal's number.
+INTERRUPTED = 130
+# The same for SIGPIPE.
+CLOSED_PIPE = 141
 
 
 class Parser(argparse.ArgumentParser):

@@ -14,6 +14,7 @@ from rulewright.rules.rule import Expression
 from rulewright.syntax.printer import show
 from rulewright.syntax.tokens import plain
 
+# Text cannot share subterms, so a small graph can be too long to print.
 _LARGEST_PRINTED = 100_000
 
 

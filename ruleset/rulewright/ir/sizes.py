@@ -17,7 +17,10 @@ Condition: TypeAlias = "bool | Term"
 _Polynomial: TypeAlias = dict[tuple[Term, ...], int]
 # A product with more monomials than this stays unexpanded.
 _MONOMIALS = 64
-_BITS, _FACTORS = 4_000, 150
+# Repeated squaring of a size is refused once a coefficient has more bits than this.
+_BITS = 4_000
+# Likewise once a monomial has more factors than this.
+_FACTORS = 150
 
 
 def size(name: str) -> Term:
@@ -90,13 +93,17 @@ def _written(polynomial: _Polynomial) -> Dim:
     present = [item for item in polynomial.items() if item[1]]
     if len(present) > 1:
         present.sort(key=lambda item: (item[1] < 0, -len(item[0]), [order_key(f) for f in item[0]]))
-    total: Term | None = None
-    for factors, scale in present:
-        shown = scale if total is None else abs(scale)
-        parts = factors if shown == 1 and factors else (as_term(shown), *factors)
-        part = reduce(lambda a, b: node("mul", a, b), parts)
-        total = part if total is None else node("add" if scale > 0 else "sub", total, part)
-    return 0 if total is None else int(total.value) if total.op == "literal" else total
+    if not present:
+        return 0
+    total = _written_product(*present[0])
+    for factors, scale in present[1:]:
+        total = node("add" if scale > 0 else "sub", total, _written_product(factors, abs(scale)))
+    return int(total.value) if total.op == "literal" else total
+
+
+def _written_product(factors: tuple[Term, ...], scale: int) -> Term:
+    parts = factors if scale == 1 and factors else (as_term(scale), *factors)
+    return reduce(lambda a, b: node("mul", a, b), parts)
 
 
 def add(a: Dim, b: Dim) -> Dim:
@@ -220,11 +227,15 @@ def select(condition: Condition, a: Dim, b: Dim) -> Dim:
 
 
 def minimum(a: Dim, b: Dim) -> Dim:
-    return a if le(a, b) is True else b if le(b, a) is True else node("minimum", a, b)
+    if le(a, b) is True:
+        return a
+    return b if le(b, a) is True else node("minimum", a, b)
 
 
 def maximum(a: Dim, b: Dim) -> Dim:
-    return b if le(a, b) is True else a if le(b, a) is True else node("maximum", a, b)
+    if le(a, b) is True:
+        return b
+    return a if le(b, a) is True else node("maximum", a, b)
 
 
 def broadcast(a: Dim, b: Dim) -> Dim:

@@ -17,7 +17,9 @@ from rulewright.compile.trace.state import refuse
 from rulewright.compile.trees import REAL_CLASS
 
 _EMPTY_BASES = (object, abc.ABC, typing.Generic)
-_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+# CPython's flags of a type. A class written in Python has the first and lacks the second.
+_HEAP_TYPE = 1 << 9
+_IMMUTABLE_TYPE = 1 << 8
 _NOT_COPIED = {
     *("__dict__", "__weakref__", "__slots__", "__module__", "__qualname__", "__doc__", "__annotations__"),
     *("__abstractmethods__", "_abc_impl", "__orig_bases__", "__parameters__", "__init_subclass__", "__del__"),

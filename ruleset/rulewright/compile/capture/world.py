@@ -33,8 +33,10 @@ from rulewright.compile.trace.tracer import traced
 from rulewright.ir.term import Term
 
 _ATOMS = (type(None), type(...), type(NotImplemented), bool, int, float, complex, str, bytes)
-# A longer container of plain values is checked as a whole, and one of other things is not traced.
-_CHECKED_BY_ITEM, _MOST_ITEMS = 16, 4096
+# A longer list or tuple of plain values is checked by one fingerprint, not item by item.
+_CHECKED_BY_ITEM = 16
+# Any other container that is longer than this would take too many checks on each call, and is not traced.
+_MOST_ITEMS = 4096
 _FUNCTIONS = (FunctionType, BuiltinFunctionType, np.ufunc, type(np.sum))
 _INDEXERS = (np.r_, np.c_, np.mgrid, np.ogrid)
 _AS_CALLS: dict[Any, Any] = {
@@ -185,9 +187,11 @@ class World:
             return self._class(value)
         if value is namedtuple or _is_ours(value):
             return value
-        if type(value) in _FUNCTIONS:
-            return Library(value) if trust.is_recorded(value) else value if trust.is_transparent(value) else None
-        return None
+        if type(value) not in _FUNCTIONS:
+            return None
+        if trust.is_recorded(value):
+            return Library(value)
+        return value if trust.is_transparent(value) else None
 
     def _class(self, kind: type) -> type | None:
         harmless = kind in (partial, Fraction, OrderedDict) or issubclass(kind, BaseException) or _is_plain_enum(kind)
