@@ -8,7 +8,7 @@ from functools import cache, reduce
 from rulewright.engines.terms import moved_ones
 from rulewright.ir import shapes
 from rulewright.ir.dtypes import DType
-from rulewright.ir.term import Term, walk
+from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import make, rebuild, substitute
 from rulewright.rewrite.fold import fold
@@ -100,8 +100,9 @@ def spellings(left: Term, synonyms: tuple[str, ...] = SYNONYMS) -> list[Term]:
         read: dict[Term, Term] = {}
         for node in walk(form):
             rebuilt = rebuild(node, [read[arg] for arg in node.args])
-            # Patterns match a uniform array however it is written, and need its variables for its shape.
-            read[node] = rebuilt if uniform(rebuilt) else as_read(rebuilt)
+            # The matcher compares constants itself, once it has given them their type.
+            is_constant = uniform(rebuilt) or not variables(rebuilt)
+            read[node] = rebuilt if is_constant else as_read(rebuilt)
         others = [substitute(form, {node: other}) for node in walk(form) for other in respelled(synonyms, node)]
         for other in (read[form], *others):
             if other not in found and len(found) < _MOST_SPELLINGS:

@@ -280,8 +280,8 @@ def _is_written_number(value: Any) -> bool:
 
 def _as_min(node: Term) -> Term | None:
     """`min` is written as `-max(-x)`, which on integers is something else at the least one."""
-    inner = _below(node.args[0], "reshape")
-    if node.op != "neg" or inner.op != "max" or inner.args[0].op != "neg" or not inner.dtype.is_float:
+    inner = _below(node.args[0], "reshape") if node.op == "neg" else node
+    if inner.op != "max" or inner.args[0].op != "neg" or not inner.dtype.is_float:
         return None
     return make("min", inner.args[0].args, inner.attrs)
 
