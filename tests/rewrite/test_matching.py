@@ -4,10 +4,10 @@ import pytest
 
 from rulewright.ir.term import walk
 from rulewright.rewrite import Facts, Known, Phase, Rewriter
-from rulewright.rewrite.library import offers
+from rulewright.rewrite.library import offers, sketches_path, sketches_text, trusted_offers
 from rulewright.rewrite.sketch import sketch_rule
 from rulewright.rules.parse import parse_expression
-from rulewright.rules.store import shipped_names
+from rulewright.rules.store import locate, shipped_names
 from tests.rewrite.programs import after, proved, unchanged
 from tests.support import corpus
 
@@ -129,14 +129,19 @@ def test_each_corpus_rule_matches_its_own_left_side(name):
 
 
 @pytest.mark.parametrize("name", shipped_names())
-def test_the_quick_sketch_of_a_shipped_rule_rules_out_no_match(name):
-    for offer in offers(name, unproved=False)[:: 1 if name == "algebra" else 3]:
-        parsed = sketch_rule(offer.directed.rule)
-        assert offer.sketch.head == parsed.head, offer.name
-        assert offer.sketch.rank in (None, parsed.rank), offer.name
-        assert parsed.twins or not offer.sketch.twins, offer.name
-        for quick, slow in zip(offer.sketch.slots, parsed.slots, strict=False):
-            assert all(a is None or a == b for a, b in zip(quick, slow, strict=True)), offer.name
+def test_the_sketches_beside_a_shipped_ruleset_are_those_of_its_rules(name):
+    path = locate(name)
+    assert sketches_path(path).read_bytes() == sketches_text(path), f"run `rulewright lock {name}`"
+    for offer in offers(name, unproved=False)[::20]:
+        assert offer.sketch == sketch_rule(offer.directed.rule), offer.name
+
+
+def test_a_rule_that_was_edited_since_it_was_sketched_is_parsed(tmp_path):
+    path = tmp_path / "own.rules"
+    path.write_text("kept: -(-x) => x\nedited: x + 0 => x\n")
+    sketches_path(path).write_bytes(sketches_text(path))
+    path.write_text("kept: -(-x) => x\nedited: x * 1 => x\n")
+    assert [offer.sketch.head for offer in trusted_offers(path)] == ["neg", "mul"]
 
 
 def test_zeros_must_have_the_shape_of_a_variable_that_is_bound_further_down():

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 from threading import RLock
 from typing import TypeAlias
 
+import msgspec
+
 from rulewright.errors import Place, RulewrightError
 from rulewright.files import read_text
 from rulewright.rewrite.offers import DEFAULTS, Directed, Offer, PythonRule
-from rulewright.rewrite.sketch import sketch_rule, sketch_text
+from rulewright.rewrite.sketch import Sketch, sketch_rule
 from rulewright.rules.lock import Entry, evidence_for, lock_path, read_lock
 from rulewright.rules.parse import is_definition, read_rule
 from rulewright.rules.rule import Rule
@@ -21,6 +24,8 @@ from rulewright.syntax.definitions import Definitions
 from rulewright.syntax.tokens import Line, statements
 
 Source: TypeAlias = "str | Path | Ruleset | LockedRuleset | Rule | PythonRule"
+# A rule's name and the sketch of each direction, by a digest of its text. A rule that has been edited is thus parsed.
+_Sketched: TypeAlias = dict[str, tuple[str, list[Sketch]]]
 
 
 def offers(source: Source, unproved: bool) -> list[Offer | PythonRule]:
@@ -79,6 +84,7 @@ def trusted_offers(path: Path) -> tuple[Offer, ...]:
     """The rules of a file of our own, whose proofs the tests check. Each is parsed when it is first needed."""
     lock = read_lock(lock_path(path))
     entries = lock.by_id() if lock else {}
+    known = _read_sketches(path)
     definitions = Definitions()
     parsing = RLock()
 
@@ -91,13 +97,44 @@ def trusted_offers(path: Path) -> tuple[Offer, ...]:
         return _directed(parse(lines), entries.get(parse(lines).id), at)
 
     found: list[Offer] = []
-    for lines in map(tuple, statements(read_text(path), str(path))):
-        if is_definition(lines):
-            definitions.add(lines)
-        elif sketched := sketch_text(" ".join(line.text for line in lines)):
+    for lines in _rule_statements(path, definitions):
+        if sketched := known.get(_digest(lines)):
             name, sketches = sketched
             keen = len(sketches) == 1 and path.stem not in DEFAULTS
             found += [Offer(name, path.stem, s, partial(read, lines, at), keen) for at, s in enumerate(sketches)]
-        elif not lines[0].text.startswith("ruleset "):
+        else:
             found += _parsed(parse(lines), entries.get(parse(lines).id), path.stem)
     return tuple(found)
+
+
+def sketches_path(path: Path) -> Path:
+    return path.with_suffix(".sketches")
+
+
+def sketches_text(path: Path) -> bytes:
+    """What is kept beside a shipped ruleset so that it loads unparsed, in a fortieth of the time."""
+    definitions, rows = Definitions(), []
+    for lines in _rule_statements(path, definitions):
+        rule = read_rule(lines, definitions)
+        sketched = rule.name or rule.head(), [sketch_rule(direction) for direction in rule.directions()]
+        rows.append(msgspec.json.encode({_digest(lines): sketched})[1:-1])
+    return b"{\n" + b",\n".join(rows) + b"\n}\n"
+
+
+def _read_sketches(path: Path) -> _Sketched:
+    if not sketches_path(path).exists():
+        return {}
+    return msgspec.json.decode(sketches_path(path).read_bytes(), type=_Sketched)
+
+
+def _digest(lines: Sequence[Line]) -> str:
+    return hashlib.blake2b("\n".join(line.text for line in lines).encode(), digest_size=8).hexdigest()
+
+
+def _rule_statements(path: Path, definitions: Definitions) -> Iterator[tuple[Line, ...]]:
+    """The lines of each rule of a file. Its definitions are added to `definitions` on the way."""
+    for lines in statements(read_text(path), str(path)):
+        if is_definition(lines):
+            definitions.add(lines)
+        elif not lines[0].text.startswith("ruleset "):
+            yield tuple(lines)
