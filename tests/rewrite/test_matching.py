@@ -4,10 +4,9 @@ import pytest
 
 from rulewright.ir.term import walk
 from rulewright.rewrite import Facts, Known, Phase, Rewriter
-from rulewright.rewrite.library import offers, sketches_path, sketches_text, trusted_offers
+from rulewright.rewrite.library import own_rules_files, sketches_path, sketches_text, trusted_offers
 from rulewright.rewrite.sketch import sketch_rule
 from rulewright.rules.parse import parse_expression
-from rulewright.rules.store import locate, shipped_names
 from tests.rewrite.programs import after, proved, unchanged
 from tests.support import corpus
 
@@ -128,11 +127,10 @@ def test_each_corpus_rule_matches_its_own_left_side(name):
     assert missed == []
 
 
-@pytest.mark.parametrize("name", shipped_names())
-def test_the_sketches_beside_a_shipped_ruleset_are_those_of_its_rules(name):
-    path = locate(name)
-    assert sketches_path(path).read_bytes() == sketches_text(path), f"run `rulewright lock {name}`"
-    for offer in offers(name, unproved=False)[::20]:
+@pytest.mark.parametrize("path", own_rules_files(), ids=lambda path: path.stem)
+def test_the_sketches_beside_our_own_rules_are_those_of_the_rules(path):
+    assert sketches_path(path).read_bytes() == sketches_text(path), f"run `rulewright lock {path}`"
+    for offer in trusted_offers(path)[::20]:
         assert offer.sketch == sketch_rule(offer.directed.rule), offer.name
 
 

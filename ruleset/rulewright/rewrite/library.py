@@ -107,12 +107,17 @@ def trusted_offers(path: Path) -> tuple[Offer, ...]:
     return tuple(found)
 
 
+def own_rules_files() -> list[Path]:
+    """The rules files inside this package. Each has its sketches beside it."""
+    return sorted(Path(__file__).resolve().parent.parent.rglob("*.rules"))
+
+
 def sketches_path(path: Path) -> Path:
     return path.with_suffix(".sketches")
 
 
 def sketches_text(path: Path) -> bytes:
-    """What is kept beside a shipped ruleset so that it loads unparsed, in a fortieth of the time."""
+    """What is kept beside a rules file so that it loads unparsed, in a fortieth of the time."""
     definitions, rows = Definitions(), []
     for lines in _rule_statements(path, definitions):
         rule = read_rule(lines, definitions)

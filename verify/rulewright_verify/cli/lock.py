@@ -10,12 +10,12 @@ from pathlib import Path
 from rulewright.cli.run import BAD_INPUT, FAILED, OK, UNDECIDED, positive, report
 from rulewright.errors import RulewrightError
 from rulewright.files import write_files
-from rulewright.rewrite.library import sketches_path, sketches_text
+from rulewright.rewrite.library import own_rules_files, sketches_path, sketches_text
 from rulewright.rules.diff import claims
 from rulewright.rules.lock import Entry, Lock, lock_path
 from rulewright.rules.powers import trusted
 from rulewright.rules.ruleset import Ruleset
-from rulewright.rules.store import SHIPPED, load, save_lock
+from rulewright.rules.store import load, save_lock
 from rulewright_verify.cli.verify import exit_code, tally
 from rulewright_verify.evidence import LOCK_BUDGET, lock_entries
 from rulewright_verify.prove import Budget
@@ -62,7 +62,7 @@ def _lock_file(name: str, args: argparse.Namespace) -> int:
     statuses = [entry.status for entry in new.entries]
     if not args.check:
         save_lock(path, new)
-        if path.resolve().parent == SHIPPED.resolve():
+        if path.resolve() in own_rules_files():
             write_files({sketches_path(path): sketches_text(path)})
     elif old and (problems := unconfirmed(old, new.entries)):
         return _stale(path, problems)
