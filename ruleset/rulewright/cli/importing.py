@@ -10,23 +10,28 @@ from rulewright.cli.run import OK
 from rulewright.errors import Place, RulewrightError
 from rulewright.files import write_text
 from rulewright.rules.importers import FORMATS, Imported, import_rules
+from rulewright.rules.importers.vocabulary import DIVISIONS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the other tool's rules")
     parser.add_argument("--format", type=str.lower, choices=FORMATS, help="the tool's format (default: detected)")
     parser.add_argument("--domain", help="the type of the variables, such as uint32 (default: detected)")
+    about = "how `/` and `%%` round integers; implies --domain integer (default: euclid for Halide)"
+    parser.add_argument("--division", type=str.lower, choices=tuple(DIVISIONS), help=about)
     parser.add_argument("--out", metavar="FILE.rules", help="where to write the rules (default: standard output)")
 
 
 def run(args: argparse.Namespace) -> int:
     if args.out and Path(args.out).resolve() == Path(args.file).resolve():
         raise RulewrightError("the output would replace the input", "give --out another path", Place(args.out))
-    imported = import_rules(args.file, format=args.format, domain=args.domain)
+    imported = import_rules(args.file, format=args.format, domain=args.domain, division=args.division)
+    for warning in imported.warnings:
+        print(f"{args.file}: warning: {warning}", file=sys.stderr)
     for equation in imported.skipped:
         print(f"{equation.place}: not imported: {equation.obstacle}", file=sys.stderr)
     if len(imported.skipped) == len(imported.equations):
-        raise RulewrightError("no rule could be imported", "check --format and --domain", Place(args.file))
+        raise RulewrightError("no rule could be imported", "check --format, --domain and --division", Place(args.file))
     if args.out:
         write_text(args.out, imported.text())
     else:

@@ -17,8 +17,18 @@ _UNARY = 7
 _TOKEN = re.compile(r"<==?>|==?>|->|[<>=!]=|&&|\|\||\w+|\S")
 # TASO puts nothing between equations, so a name that ends one runs straight into the next.
 _TASO_TOKEN = re.compile(r"input_\d+|I(?:matmul|ewmul)|==|\w+|\S")
-# A `?` variable, or a bracket that opens with an operator, or with two words in a row.
-PREFIX_LINE = re.compile(r".*\?\w|\s*\((?:[*/%+<>=&|^~]|[-!]\S*\s|\w+\s+(?:[\w(]|-\d))")
+# How an s-expression opens: with a bracket, a sign or a word, and a space.
+_OPENING = re.compile(r"""\(\s*"?(?:[-+*/%<>=!&|^~]+|\w+)"?(?=[\s(])""")
+# What may stand between the openings: names, numbers, closing brackets and the arrow.
+_PREFIX_WORD = re.compile(r"[\w.']+|[-+]?[\d./]+|[-<=]=?=?>")
+
+
+def is_prefix(line: str) -> bool:
+    """Whether a rule is written in s-expressions. An infix one may begin with a bracket too."""
+    if re.search(r"\?\w", line):
+        return True
+    rest, openings = _OPENING.subn(" ", line)
+    return openings > 0 and all(map(_PREFIX_WORD.fullmatch, rest.replace(")", " ").split()))
 
 
 def _operand(tokens: Tokens, depth: int, level: int) -> Node:
@@ -65,7 +75,7 @@ def _halide_line(source: Source, start: int, end: int) -> Statement:
 def halide(source: Source) -> Iterator[Pending]:
     """Halide's rules, infix or as s-expressions."""
     for start, end in source.lines(_COMMENT):
-        yield partial(ruler_line if PREFIX_LINE.match(source.text, start, end) else _halide_line, source, start, end)
+        yield partial(ruler_line if is_prefix(source.text[start:end]) else _halide_line, source, start, end)
 
 
 def _failing(error: RulewrightError) -> Statement:

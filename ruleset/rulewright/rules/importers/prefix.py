@@ -31,7 +31,8 @@ def _expression(tokens: Tokens, depth: int = 0) -> Node:
         raise tokens.surprise("an operator", "put it first inside the brackets")
     # An indexed operator of SMT-LIB, such as `(_ extract 3 0)`, is known by its name.
     indexed = _expression(tokens, depth + 1) if tokens.word == "(" else None
-    head = tokens.take() if indexed is None else (indexed.args or (indexed,))[0].head
+    # A sign may be quoted, as it is in the declaration of an egg language.
+    head = tokens.take().strip('"') if indexed is None else (indexed.args or (indexed,))[0].head
     args = []
     while tokens.word not in ("", ")", *ARROWS):
         args.append(_expression(tokens, depth + 1))
@@ -111,10 +112,12 @@ def _macro(source: Source, start: int, opened: int, end: int | None) -> Statemen
     if tokens.word and not tokens.word.startswith('"'):
         return Statement(text, place, obstacle="its right side is Rust code")
     right = _pattern(tokens)
+    if tokens.word == ",":
+        tokens.take()
     if tokens.word == "if":
         return Statement(text, place, obstacle="its condition is Rust code, whose meaning is not in the rule")
-    tokens.expect("", ",", remedy=remedy)
-    return Statement(text, place, left, right, None, both, name)
+    tokens.expect("", remedy=remedy)
+    return Statement(text, place, left, right, None, both, name, marks_variables=True)
 
 
 def egg(source: Source) -> Iterator[Pending]:

@@ -9,7 +9,7 @@ from functools import reduce
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.rules.importers.tree import Draft, InexpressibleError, Node, Statement
-from rulewright.rules.importers.vocabulary import Meaning, Vocabulary, word_literal
+from rulewright.rules.importers.vocabulary import DIVISIONS, Meaning, Vocabulary, word_literal
 
 _NUMBER = re.compile(r"[-+]?([0-9]+/[0-9]+|([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?)")
 _TRUTHS = {"true": "True", "false": "False"}
@@ -31,22 +31,34 @@ def variable_name(spelt: str, taken: dict[str, str]) -> str:
 class _Translation:
     def __init__(self, statement: Statement, format: str, domain: DType, table: Vocabulary) -> None:
         self.format, self.domain, self.table = format, domain, table
-        self.marked = any(n.head.startswith("?") and not n.args for n in statement.nodes())
+        # Where variables are marked with `?`, as they always are in egg's macros, any other name is a constant.
+        self.marked = statement.marks_variables or any(n.head.startswith("?") and not n.args for n in statement.nodes())
         self.names: dict[str, str] = {}
         self.truths: set[str] = set()
+        self.numbers = {arg.head for n in statement.nodes() if self._does_arithmetic(n) for arg in n.args}
         self.definitions: dict[str, None] = {}
 
-    def meaning(self, node: Node) -> tuple[Meaning, tuple[Node, ...]]:
+    def _does_arithmetic(self, node: Node) -> bool:
+        meaning = self.table.get((node.head.lower(), min(len(node.args), 2)))
+        return meaning is not None and meaning.takes[0] == "n" and not meaning.also_logical and self.domain is not BOOL
+
+    def meaning(self, node: Node, truth: bool = False) -> tuple[Meaning, tuple[Node, ...]]:
+        """What a node's operator means, and its operands. `truth` says that the node is used as a condition."""
         # Halide's `can_prove(condition, this)` is handed the simplifier itself.
         args = node.args[:1] if node.head == "can_prove" else node.args
         head = node.head.lower()
         binary = self.table.get((head, 2))
         found = self.table.get((head, len(args))) or (binary if binary and binary.chains and len(args) > 2 else None)
         if found:
+            is_negation = truth and len(args) == 1
+            if found.also_logical and (is_negation or self.all_truths(list(args))):
+                return found.also_logical, args
             return found, args
         if counts := sorted(count for name, count in self.table if name == head):
             problem = f"`{node.head}` has {len(args)} operand{'s' * (len(args) != 1)}"
             raise RulewrightError(problem, f"give it {' or '.join(map(str, counts))}", node.place)
+        if head in ("/", "div", "%", "mod") and self.format != "cvc5" and self.domain is not BOOL:
+            raise InexpressibleError(f"`{head}` needs a way to round integers: give `--division {'|'.join(DIVISIONS)}`")
         raise InexpressibleError(f"`{node.head[:40]}` has no known meaning over {self.domain}")
 
     def is_truth(self, node: Node) -> bool:
@@ -65,15 +77,21 @@ class _Translation:
 
     def _may_be_truth(self, node: Node) -> bool:
         if not node.args:
-            return node.head in ("0", "1") or not _NUMBER.fullmatch(node.head)
+            return node.head in ("0", "1") or not (_NUMBER.fullmatch(node.head) or node.head in self.numbers)
         meaning = self.table.get((node.head.lower(), len(node.args)))
-        return meaning is not None and meaning.gives != "n"
+        return meaning is not None and (
+            meaning.gives != "n" or (meaning.also_logical is not None and len(node.args) == 1)
+        )
 
     def text(self, node: Node, truth: bool) -> str:
-        """The node as a truth value or as a number. A variable that is asked for a truth value becomes one."""
+        """The node as a truth value or as a number.
+
+        A variable that is asked for a truth value becomes one, unless the statement also does arithmetic on it: the
+        rule would then be proved for 0 and 1 alone.
+        """
         if not node.args or word_literal(node):
             return self._leaf(node, truth)
-        meaning, args = self.meaning(node)
+        meaning, args = self.meaning(node, truth)
         either = (truth and meaning.gives == "t") or self._any_truth(meaning, args)
         kinds = meaning.takes.ljust(len(args), meaning.takes[-1])
         texts = [self.text(a, kind == "b" or (kind == "t" and either)) for a, kind in zip(args, kinds, strict=True)]
@@ -102,7 +120,7 @@ class _Translation:
         symbol = self.marked or not re.fullmatch(r"[^\W\d][\w.']*", head)
         if not head.startswith("?") and (symbol or (self.format in ("ruler", "egg") and head.lower() in _CONSTANTS)):
             raise InexpressibleError(f"the constant `{head[:40]}` has no known meaning")
-        if truth:
+        if truth and head not in self.numbers:
             self.truths.add(head)
         return self._converted(variable_name(head, self.names), self.is_truth(node), truth)
 

@@ -11,6 +11,7 @@ from rulewright.rules.importers.tree import Draft, InexpressibleError, Node, Sta
 _ARITY = {"ewadd": 2, "ewmul": 2, "smul": 2, "relu": 1, "matmul": 2, "transpose": 1}
 _ARITY |= {"concat": 3, "split_0": 2, "split_1": 2}
 _ANY_RANK = frozenset({"ewadd", "ewmul", "smul", "relu"})
+_CONSTANTS = frozenset({"Imatmul", "Iewmul", "Iconv", "Cpool"})
 _LETTERS = "mnkpqr"
 
 
@@ -48,7 +49,7 @@ class _Shapes:
         return a if a.parts else b
 
     def variable(self, node: Node, rank: int) -> _Matrix:
-        if node.args or not node.head[0].isalpha():
+        if node.args or not node.head[0].isalpha() or node.head in _CONSTANTS:
             raise InexpressibleError(f"`{node.head[:40]}` stands where an input is expected")
         name = variable_name(node.head, self.names)
         if name not in self.ranks:

@@ -56,6 +56,7 @@ class Statement:
     both: bool = False
     name: str = ""
     obstacle: str = ""
+    marks_variables: bool = False
 
     def nodes(self) -> Iterator[Node]:
         for root in (self.left, self.right, self.guard):

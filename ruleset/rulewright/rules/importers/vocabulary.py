@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from pathlib import PurePath
 from typing import NamedTuple
 
-from rulewright.errors import Place, RulewrightError
-from rulewright.ir.dtypes import BOOL, INTEGER, REAL, DType, dtype_named
+from rulewright.ir.dtypes import BOOL, INTEGER, DType
 from rulewright.ops import FUNCTIONS
 from rulewright.rules.importers.tree import Node, Statement
 
@@ -16,7 +14,8 @@ from rulewright.rules.importers.tree import Node, Statement
 class Meaning(NamedTuple):
     """`takes` and `gives` spell types: `n` is a number, `b` a truth value, and `t` either, the same throughout.
 
-    An operator that `chains` takes any number of operands, from the left.
+    An operator that `chains` takes any number of operands, from the left. One that is `also_logical` has that other
+    meaning when its operands are truth values.
     """
 
     template: str
@@ -24,13 +23,26 @@ class Meaning(NamedTuple):
     gives: str = "n"
     chains: bool = False
     definition: str = ""
+    also_logical: Meaning | None = None
 
 
 Vocabulary = dict[tuple[str, int], Meaning]
 WORD_LITERAL = re.compile(r"#b([01]{1,64})|#x([0-9a-fA-F]{1,16})")
 HALIDE_ONLY = frozenset({"&&", "||", "!", "select"})
-_BITWISE = frozenset({"&", "|", "^", "~", "and", "or", "xor", "not"})
-_WORDS_ONLY = frozenset({"--", "<<", ">>"})
+BITWISE = frozenset({"&", "|", "^", "~", "and", "or", "xor", "not"})
+WORDS_ONLY = frozenset({"--", "<<", ">>"})
+_ARITHMETIC = frozenset({"+", "-", "*", "/", "%", "min", "max", "abs", "<", "<=", ">", ">=", *WORDS_ONLY})
+_TRUTHS = frozenset({"<", "<=", ">", ">=", "=", "==", "!=", "distinct", "true", "false", *HALIDE_ONLY})
+# The word for each sign that works on bits, and the number of its operands.
+_WORDS_FOR_BITS = (("and", "&", 2), ("or", "|", 2), ("xor", "^", 2), ("not", "~", 1))
+# The quotient and the remainder of `a` and `b`, for each way to round.
+DIVISIONS = {
+    "truncate": ("tdiv(a, b)", "tmod(a, b)"),
+    "floor": ("a // b", "a % b"),
+    "euclid": ("where(b > 0, a // b, -(a // -b))", "a % abs(b)"),
+}
+# The same as `euclid` without negating the divisor, since the least value of a word has no negative.
+_EUCLID_IN_WORDS = ("where(a % b < 0, a // b + 1, a // b)", "where(a % b < 0, a % b - b, a % b)")
 
 
 def _add(table: Vocabulary, names: str, meaning: Meaning) -> None:
@@ -102,39 +114,100 @@ def _words(table: Vocabulary, domain: DType) -> None:
         _add(table, name, _defined(name, "a, b", f"where(b == 0, {at_zero}, {result}) for a: {domain}, b: {domain}"))
 
 
-def vocabulary(format: str, domain: DType, statements: Sequence[Statement]) -> Vocabulary:
+def vocabulary(format: str, domain: DType, statements: Sequence[Statement], division: str | None = None) -> Vocabulary:
     """The operators of one file. The same sign means different things in different files of one tool."""
-    table, used = _common(), _operators(statements)
-    heads = {head for head, _ in used}
-    if domain is BOOL or (format == "halide" and "^" in heads):
+    table = _common()
+    if domain is BOOL or (format == "halide" and ("^", 2) in operators_of(statements)):
         _bitwise(table, "b")
     elif domain.is_integral:
-        _bitwise(table, "n")
-        if format != "cvc5" and not heads & HALIDE_ONLY:
-            table.update({(name, n): table[sign, n] for name, sign, n in _NAMED_BITS})
+        _bits_or_logic(table, format, statements)
+    if domain is not BOOL:
+        _negations(table, format, domain, statements)
     if domain.is_word:
         _words(table, domain)
-    arithmetic = not domain.is_word or used & {("-", 2), ("/", 2), ("fabs", 1)}
-    if domain is not BOOL and arithmetic and not heads & (_WORDS_ONLY | _BITWISE - {"~"}):
-        _add(table, "~", table["neg", 1])
+    elif domain is INTEGER:
+        _add(table, "<<", Meaning("({} << {})", "nn"))
+        _add(table, ">>", Meaning("({} >> {})", "nn"))
+    elif domain.is_float:
+        # C's functions drop a NaN, and ours keep it.
+        del table["fmin", 2], table["fmax", 2]
+    if format == "cvc5":
+        table["^", 2] = table["pow", 2]
     if format == "halide":
-        _add(table, "/", _defined("ediv", "a, b", "where(b == 0, 0, where(b > 0, a // b, -(a // -b)))"))
-        _add(table, "%", _defined("emod", "a, b", "where(b == 0, 0, a % abs(b))"))
         _add(table, "fold likely", Meaning("{}", "t", "t"))
         _add(table, "can_prove", Meaning("{}", "b", "b"))
-    elif not domain.is_integral:
-        _add(table, "/ div", Meaning("({} / {})", "nn", chains=True))
-    elif format == "cvc5":
-        _add(table, "div", _defined("div", "a, b", "where(b > 0, a // b, -(a // -b))"))
-        _add(table, "mod", Meaning("({} % abs({}))", "nn"))
+    _divisions(table, format, domain, division)
     return table
 
 
-_NAMED_BITS = (("and", "&", 2), ("or", "|", 2), ("xor", "^", 2), ("not", "~", 1))
+def _bits_or_logic(table: Vocabulary, format: str, statements: Sequence[Statement]) -> None:
+    """On integers the signs work on bits. So do the words, unless the file uses them for its truth values alone."""
+    _bitwise(table, "n")
+    spelt = {head for head, _ in operators_of(statements)} | leaves_of(statements)
+    is_logic = format == "cvc5" or spelt & HALIDE_ONLY
+    is_logic = is_logic or (spelt & _TRUTHS and not _meets_numbers({"and", "or", "xor", "not"}, statements))
+    for word, sign, count in _WORDS_FOR_BITS:
+        table[sign, count] = table[sign, count]._replace(also_logical=table[word, count])
+        if not is_logic:
+            table[word, count] = table[sign, count]
 
 
-def _operators(statements: Sequence[Statement]) -> set[tuple[str, int]]:
+def _negations(table: Vocabulary, format: str, domain: DType, statements: Sequence[Statement]) -> None:
+    """`neg` and `~` each stand for a minus in some files, and for a logical or a bitwise `not` in others."""
+    used, logical = operators_of(statements), table["!", 1]
+    minus = table["-", 1]._replace(also_logical=logical)
+    table["neg", 1] = logical if format == "halide" and not _meets_numbers({"neg"}, statements) else minus
+    is_arithmetic = not domain.is_word or used & {("-", 2), ("/", 2), ("fabs", 1)}
+    has_bits = {head for head, _ in used} & (WORDS_ONLY | BITWISE - {"~"})
+    has_a_minus = domain.is_integral and used & {("-", 1), ("neg", 1)}
+    if is_arithmetic and not has_bits and not has_a_minus:
+        table["~", 1] = minus
+
+
+def _divisions(table: Vocabulary, format: str, domain: DType, division: str | None) -> None:
+    if not domain.is_integral:
+        _add(table, "/ div", Meaning("({} / {})", "nn", chains=True))
+        if format == "halide":
+            _add(table, "%", Meaning("({} % {})", "nn"))
+        return
+    way = division or {"halide": "euclid", "cvc5": "euclid"}.get(format)
+    if way is None:
+        return
+    quotient, remainder = _EUCLID_IN_WORDS if way == "euclid" and domain.is_word else DIVISIONS[way]
+    if format == "halide":
+        for sign, name, body in (("/", "div", quotient), ("%", "mod", remainder)):
+            name = f"e{name}" if way == "euclid" else f"{name}_or_zero"
+            _add(table, sign, _defined(name, "a, b", f"where(b == 0, 0, {body})"))
+        return
+    for names, name, body in (("/ div", "div", quotient), ("% mod", "mod", remainder)):
+        names = name if format == "cvc5" else names
+        # A body that reads `a` and then `b`, once each, needs no definition.
+        template = re.sub(r"\b[ab]\b", "{}", f"({body})")
+        is_plain = template.count("{}") == 2
+        _add(table, names, Meaning(template, "nn") if is_plain else _defined(f"{way}_{name}", "a, b", body))
+
+
+def _meets_numbers(heads: set[str], statements: Sequence[Statement]) -> bool:
+    """Whether one of these operators is applied to something that is plainly a number, or is used as one."""
+
+    def is_number(node: Node) -> bool:
+        if node.args:
+            return node.head in _ARITHMETIC - _TRUTHS
+        return node.head.lstrip("-").isdigit() and node.head not in ("0", "1")
+
+    for parent in (node for statement in statements for node in statement.nodes()):
+        for child in parent.args:
+            if (parent.head in heads and is_number(child)) or (parent.head in _ARITHMETIC and child.head in heads):
+                return True
+    return False
+
+
+def operators_of(statements: Sequence[Statement]) -> set[tuple[str, int]]:
     return {(n.head, len(n.args)) for statement in statements for n in statement.nodes() if n.args}
+
+
+def leaves_of(statements: Sequence[Statement]) -> set[str]:
+    return {n.head for statement in statements for n in statement.nodes() if not n.args}
 
 
 def word_literal(leaf: Node) -> tuple[int, int] | None:
@@ -144,23 +217,3 @@ def word_literal(leaf: Node) -> tuple[int, int] | None:
     spelt = " ".join(arg.head for arg in leaf.args) if leaf.head == "_" else ""
     match = re.fullmatch(r"bv([0-9]{1,20}) ([0-9]{1,2})", spelt)
     return (int(match[1]), int(match[2])) if match else None
-
-
-def usual_domain(format: str, statements: Sequence[Statement], source: str) -> DType:
-    """The domain that a file's operators imply. A width comes from a literal, or from the file's name."""
-    heads = {head for head, _ in _operators(statements)}
-    if format in ("halide", "taso"):
-        return INTEGER if format == "halide" else REAL
-    logical = _BITWISE | {"=>", "implies", "=", "distinct", "ite"}
-    words = any(head.startswith("bv") or head in _WORDS_ONLY for head in heads)
-    words |= bool(heads & {"&", "|"} and heads & {"+", "-", "*"})
-    named = re.search(r"(?<![a-z])bv[-_]?([0-9]{1,2})(?![0-9])", PurePath(source).name.lower())
-    if words or (named and heads <= _BITWISE | {"+", "-", "*"} and format != "cvc5"):
-        widths = {found[1] for statement in statements for n in statement.nodes() if (found := word_literal(n))}
-        if len(widths) != 1 and not named:
-            problem = "these are bit-vector rules, and the file does not give their width"
-            raise RulewrightError(problem, "give the domain, as in `--domain uint32`", Place(source))
-        return dtype_named(f"uint{named[1] if named and len(widths) != 1 else widths.pop()}")
-    if heads <= logical and heads & (_BITWISE - {"~"}):
-        return BOOL
-    return INTEGER if format == "cvc5" and heads & {"div", "mod"} else REAL
