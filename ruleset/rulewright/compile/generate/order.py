@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from rulewright.compile.forms import count_of
-
-if TYPE_CHECKING:
-    from rulewright.compile.generate.schedule import Step
+from rulewright.compile.generate.step import Step
 
 
 def lean_order(depth_first: list[Step], results: list[Step]) -> list[Step]:

@@ -11,8 +11,9 @@ from rulewright.compile.generate.calls import fixed_text, nest_text, restored
 from rulewright.compile.generate.layout import Layouts, has_long_axis
 from rulewright.compile.generate.plan import Namespace
 from rulewright.compile.generate.safeguards import Safeguards
-from rulewright.compile.generate.schedule import Schedule, Step
+from rulewright.compile.generate.schedule import Schedule
 from rulewright.compile.generate.select import Selector
+from rulewright.compile.generate.step import Step
 from rulewright.compile.kernels.checks import unshared
 from rulewright.compile.kernels.ranges import raising
 from rulewright.compile.kernels.sparse import as_sparse, of_kind
