@@ -5,7 +5,7 @@ Sums and products are kept as polynomials in one normal form, so `m + n - m` is 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import reduce
 from typing import TypeAlias
 
@@ -14,7 +14,9 @@ from rulewright.ir.dtypes import BOOL, INTEGER
 from rulewright.ir.term import NO_ATTRS, Attrs, Dim, Term, intern, literal, order_key
 
 Condition: TypeAlias = "bool | Term"
-_Polynomial: TypeAlias = dict[tuple[Term, ...], int]
+# The factors of a product of sizes, in the term order.
+Monomial: TypeAlias = tuple[Term, ...]
+_Polynomial: TypeAlias = dict[Monomial, int]
 # A product with more monomials than this stays unexpanded.
 _MONOMIALS = 64
 # Repeated squaring of a size is refused once a coefficient has more bits than this.
@@ -125,13 +127,18 @@ def mul(a: Dim, b: Dim) -> Dim:
     left, right = _polynomial(a), _polynomial(b)
     if len(left) * len(right) > _MONOMIALS:
         return node("mul", a, b)
+    return _written(times(left, right))
+
+
+def times(left: Mapping[Monomial, int], right: Mapping[Monomial, int]) -> _Polynomial:
+    """The product of two polynomials, each given as the coefficients of its monomials."""
     result: _Polynomial = {}
     for factors, scale in left.items():
         for others, other_scale in right.items():
             _check_product((scale * other_scale).bit_length(), len(factors + others))
             key = _in_order(factors + others)
             result[key] = result.get(key, 0) + scale * other_scale
-    return _written(result)
+    return result
 
 
 def _check_product(bits: int, factors: int) -> None:

@@ -6,16 +6,18 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-from rulewright.ir.sizes import is_run
+from rulewright.ir.sizes import Monomial, is_run, size, times
 from rulewright.ir.term import Dim, Term, size_names, walk
 from rulewright.ops import OPS
 from rulewright.ops.expand import expand
 from rulewright.rewrite.graph import VIEWS, arrays, count_uses, uniform
 from rulewright.rules.rule import Rule
 
-# The coefficient of each product of size names. `N` is the number of elements of a run of axes.
-Polynomial: TypeAlias = Counter[tuple[str, ...]]
+# The coefficient of each product of size names.
+Polynomial: TypeAlias = Counter[Monomial]
 Verdict: TypeAlias = Literal["wins", "loses", "ties", "depends"]
+# Stands for the number of elements of a run of axes.
+_ELEMENTS = size("N")
 
 
 class Gain(NamedTuple):
@@ -34,7 +36,7 @@ def symbolic_cost(term: Term) -> Polynomial:
     total: Polynomial = Counter()
     for node in nodes:
         if node.args and node.op not in VIEWS and uniform(node) is None and OPS[node.op].family != "query":
-            total.update(_product(_extent(node)))
+            total.update(_product(map(_bound, _extent(node))))
     return total
 
 
@@ -69,19 +71,11 @@ def _extent(node: Term) -> Sequence[Dim]:
     return node.args[0].shape if OPS[node.op].family == "reduction" else node.shape
 
 
-def _product(dims: Iterable[Dim]) -> Polynomial:
+def _product(factors: Iterable[Polynomial]) -> Polynomial:
     total: Polynomial = Counter({(): 1})
-    for dim in dims:
-        total = _times(total, _bound(dim))
+    for factor in factors:
+        total = +Counter(times(total, factor))
     return total
-
-
-def _times(a: Polynomial, b: Polynomial) -> Polynomial:
-    product: Polynomial = Counter()
-    for left, scale in a.items():
-        for right, other in b.items():
-            product[tuple(sorted(left + right))] += scale * other
-    return +product
 
 
 def _bound(dim: Dim) -> Polynomial:
@@ -89,24 +83,33 @@ def _bound(dim: Dim) -> Polynomial:
     if isinstance(dim, int):
         return Counter({(): dim} if dim else {})
     found: dict[Term, Polynomial] = {}
-    indices = {name.name for name in size_names(dim) if name.op == "index"}
-    for node in walk(dim, stop=lambda n: is_run(n) or n.op in ("dim", "ndim")):
+    for node in walk(dim, stop=_is_unnamed):
         parts = [found.get(arg, Counter()) for arg in node.args]
         if node.op == "literal":
             found[node] = Counter({(): abs(int(node.value))})
-        elif is_run(node) or node.op in ("size", "index", "dim", "ndim"):
-            found[node] = Counter({("N" if is_run(node) else node.name or "N",): 1})
+        elif node.op in ("size", "index") or _is_unnamed(node):
+            found[node] = Counter({(_ELEMENTS if _is_unnamed(node) else node,): 1})
         elif node.op in ("add", "mul"):
-            found[node] = parts[0] + parts[1] if node.op == "add" else _times(*parts)
+            found[node] = parts[0] + parts[1] if node.op == "add" else _product(parts)
         else:
-            choices = parts[1:] if node.op == "where" else parts
-            # A slice's bounds are clamped, so it is no longer than its axis, whatever the indices are.
-            axes = [Counter({term: n for term, n in part.items() if indices.isdisjoint(term)}) for part in choices]
-            found[node] = next((part for part in (*axes, *choices) if any(part)), choices[0])
+            found[node] = _longest(parts[1:] if node.op == "where" else parts)
     return found[dim]
 
 
-def _divides(small: tuple[str, ...], large: tuple[str, ...]) -> bool:
+def _is_unnamed(node: Term) -> bool:
+    return is_run(node) or node.op in ("dim", "ndim")
+
+
+def _longest(choices: list[Polynomial]) -> Polynomial:
+    """A slice's bounds are clamped, so it is no longer than its axis, whatever the indices are."""
+    axes = [
+        Counter({term: scale for term, scale in choice.items() if all(name.op != "index" for name in term)})
+        for choice in choices
+    ]
+    return next((choice for choice in (*axes, *choices) if any(choice)), choices[0])
+
+
+def _divides(small: Monomial, large: Monomial) -> bool:
     return small != large and not Counter(small) - Counter(large)
 
 
@@ -118,7 +121,8 @@ def _leading(cost: Polynomial, order: Sequence[str]) -> str:
     def place(name: str) -> tuple[int, str]:
         return order.index(name) if name in order else len(order), name
 
-    terms = [sorted(term, key=place) for term in cost if not any(_divides(term, other) for other in cost)]
-    terms.sort(key=lambda names: (-len(names), [*map(place, names)]))
-    scaled = [(cost[tuple(sorted(names))], names) for names in terms]
-    return " + ".join("*".join([str(scale)] * (scale != 1 or not names) + names) for scale, names in scaled) or "0"
+    leading = [term for term in cost if not any(_divides(term, other) for other in cost)]
+    named = [(sorted((factor.name for factor in term), key=place), cost[term]) for term in leading]
+    named.sort(key=lambda item: (-len(item[0]), [*map(place, item[0])]))
+    products = (names if scale == 1 and names else [str(scale), *names] for names, scale in named)
+    return " + ".join(map("*".join, products)) or "0"
