@@ -11,10 +11,10 @@ from pathlib import Path
 
 from experiments.harness import Bench, Child, call_in_child, run_child
 from rulewright.rules.store import load, shipped_names
+from rulewright_verify.audit.auditor import audit
 from rulewright_verify.audit.engines import ENGINES
 from rulewright_verify.audit.findings import Finding, Report
 from rulewright_verify.audit.judge import KINDS
-from rulewright_verify.audit.search import audit
 
 _GRAVE = ("wrong", "crash")
 

@@ -9,7 +9,7 @@ from typing import Any
 from rulewright.engines.edits import Applied, Edits
 from rulewright.engines.reader import Reader
 from rulewright.engines.rules import Rules
-from rulewright.engines.terms import DeclinedError, is_safe_shift
+from rulewright.engines.terms import DIVISIONS, DeclinedError, is_safe_shift
 from rulewright.engines.writer import Writer
 from rulewright.ir.dtypes import INTEGER
 from rulewright.ir.term import Term, walk
@@ -24,9 +24,10 @@ from rulewright.rewrite.run import Run
 _ATTEMPTS = 8
 # A rule that fires `always` is still declined where it more than doubles the cost and adds this many nanoseconds.
 _SERIOUS_LOSS = 100_000
-# Under an engine's own driver, how many steps may lead to a node, and how many before one that saves nothing.
-_HISTORY, _HISTORY_WITHOUT_GAIN = 24, 4
-_DIVISIONS = frozenset({"floordiv", "mod", "tdiv", "tmod"})
+# Under an engine's own driver, how many steps may lead to a node.
+_HISTORY = 24
+# How many may come before one that saves nothing.
+_HISTORY_WITHOUT_GAIN = 4
 
 
 def rewrite_graph(reader: Reader, make_writer: Callable[[], Writer], rules: Rules, cheaper_only: bool) -> list[Applied]:
@@ -103,7 +104,7 @@ class _Program:
         self.index = rules.driver.index(frozenset(node.dtype for node in self.nodes))
         self.run = rules.driver.start(Facts(reader.constants.facts))
         self.run.veto = self._veto
-        self._divisors = {node.args[1] for node in self.nodes if node.op in _DIVISIONS}
+        self._divisors = {node.args[1] for node in self.nodes if node.op in DIVISIONS}
 
     def rewritten(self, cheaper_only: bool) -> list[Term]:
         driver = self.rules.driver
@@ -122,7 +123,7 @@ class _Program:
         for node in walk(right, stop=lambda node: node in bound or node.dtype is INTEGER):
             if node in bound or node.dtype is INTEGER or not node.args or node in self.nodes:
                 continue
-            if node.op in _DIVISIONS and not self._is_safe_divisor(node.args[1]):
+            if node.op in DIVISIONS and not self._is_safe_divisor(node.args[1]):
                 return "the divisor may be 0 or -1"
             if node.op in ("shl", "shr") and not is_safe_shift(node.args[1], self.run.analysis.of(node.args[1])):
                 return "the shift count may be out of range"

@@ -24,8 +24,10 @@ from rulewright.rewrite.sizing import equal_sizes_of
 _READINGS = 3
 # A size whose formula has more operators than this is of no use to a rule, and slow to compare.
 _LONGEST_FORMULA = 24
-# How many values before and after a node are read, when the engine's own driver asks about one node at a time.
-_BEFORE, _AFTER = 48, 8
+# When an engine's own driver asks about one node, this many values before it are read: enough for a large left side.
+_BEFORE = 48
+# This many after it are read, to see whether it feeds a test for NaN or a rounding.
+_AFTER = 8
 
 
 class Reader(ABC):

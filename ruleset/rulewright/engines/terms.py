@@ -13,6 +13,8 @@ from rulewright.rewrite.ranges import Range
 
 # A position, or the start, stop and step of a slice.
 Subscript: TypeAlias = "Dim | tuple[Dim | None, Dim | None, Dim | None]"
+# On integers, these trap in hardware if the divisor is 0, or is -1 under the least integer.
+DIVISIONS = frozenset({"floordiv", "mod", "tdiv", "tmod"})
 
 
 class DeclinedError(Exception):

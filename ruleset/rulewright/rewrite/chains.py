@@ -15,7 +15,10 @@ from rulewright.rewrite.result import Step
 from rulewright.rewrite.run import Run
 from rulewright.rewrite.watch import FREE
 
-_SHORTEST, _LONGEST = 4, 100
+# The e-graph finds the order of a shorter chain by itself.
+_SHORTEST = 4
+# Ordering takes cubic time, so a longer chain is left as it is.
+_LONGEST = 100
 # How many elements of memory traffic take as long as one multiplication and addition.
 _TRAFFIC = 10
 

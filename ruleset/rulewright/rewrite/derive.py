@@ -155,8 +155,6 @@ class _Proof:
 def _filled(like: Term, value: Term) -> Term:
     if like.rank is not None:
         return apply("broadcast_to", value, *like.shape) if like.shape else value
-    return (
-        apply("ones_like" if value.value else "zeros_like", like)
-        if like.op == "var" and value.value in (0, 1)
-        else like
-    )
+    if like.op != "var" or value.value not in (0, 1):
+        return like
+    return apply("ones_like" if value.value else "zeros_like", like)

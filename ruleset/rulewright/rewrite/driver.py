@@ -22,7 +22,11 @@ from rulewright.rules.policy import Policy
 
 Strategy = Literal["top-down", "bottom-up", "first-match", "fixed-point", "saturate"]
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
-_STEPS_A_NODE, _SPARE_STEPS = 20, 1000
+# A sweep's budget has this many steps for each node, which only rules that feed each other can spend.
+_STEPS_A_NODE = 20
+# It has this many besides, so that a small program is not cut short.
+_SPARE_STEPS = 1000
+# A further sweep finds only what the one before it freed, which seldom happens more than twice.
 _MOST_SWEEPS = 20
 
 

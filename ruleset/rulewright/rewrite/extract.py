@@ -12,6 +12,7 @@ from rulewright.ops.build import make
 from rulewright.rewrite.cost import CostModel
 from rulewright.rewrite.egraph import EGraph
 
+# Passes of local changes to a choice. Later ones hardly ever improve it.
 _MOST_PASSES = 4
 
 
@@ -141,8 +142,8 @@ class Extraction:
                 stack += waiting
                 continue
             operands = [built[c] for c in option.inputs]
-            node = option.node
-            built[stack.pop()] = (
-                operands[0] if node is None else self.cost.rebuild(node, operands) if operands else node
-            )
+            if option.node is None:
+                built[stack.pop()] = operands[0]
+            else:
+                built[stack.pop()] = self.cost.rebuild(option.node, operands) if operands else option.node
         return built

@@ -36,10 +36,10 @@ class Known:
             if not isinstance(bound, Real) or bound != bound:
                 raise RulewrightError(f"`{name}` is {bound!r}, which is no bound", "give a number, or leave it out")
             # NumPy's scalars would wrap and round in the arithmetic on bounds.
-            plain = (
-                int(bound) if isinstance(bound, Integral) else bound if isinstance(bound, Rational) else float(bound)
-            )
-            object.__setattr__(self, name, plain)
+            if isinstance(bound, Integral):
+                object.__setattr__(self, name, int(bound))
+            elif not isinstance(bound, Rational):
+                object.__setattr__(self, name, float(bound))
         if self.nnz is not None and self.nnz < 0:
             raise RulewrightError(f"`nnz` is {self.nnz}, which is no count", "give a whole number from 0 up")
 

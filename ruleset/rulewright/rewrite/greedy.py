@@ -17,7 +17,9 @@ from rulewright.rewrite.watch import FREE, LAYOUT, OPERAND, ROUNDING
 
 # How far below a node to look for work that a rewrite makes needless.
 _LOOKAHEAD = 64
+# Costs that differ by less than this share are equal, but for the rounding of their sums.
 _TIE = 1e-6
+# A rewrite that would cut a cost this many times, were nothing shared, is worth a hopeful sweep.
 _LARGE_GAIN = 3
 _PLAIN = ELEMENTWISE - {"where", "clip", "cast"}
 

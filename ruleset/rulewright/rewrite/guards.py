@@ -14,6 +14,7 @@ from rulewright.rewrite.match import Binding, build_node
 from rulewright.rewrite.ranges import Bound, Range, compare, of_number, of_truth
 from rulewright.rules.rule import Rule, conjuncts
 
+# How surely a guard holds: not known to, with floats read as reals, or of the floats themselves.
 UNKNOWN, AS_REALS, CERTAIN = range(3)
 
 

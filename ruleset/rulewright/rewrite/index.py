@@ -125,4 +125,6 @@ def _outline(node: Term, operands: Sequence[Term]) -> tuple[object, ...]:
 
 def _pin(term: Term, analysis: Analysis) -> int | None:
     known = analysis.of(term)
-    return pin_of(known.low) if known.low == known.high else OTHER_VALUE if term.op == "literal" else None
+    if known.low == known.high:
+        return pin_of(known.low)
+    return OTHER_VALUE if term.op == "literal" else None

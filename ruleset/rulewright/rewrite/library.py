@@ -57,7 +57,8 @@ def _insist_on_proofs(locked: LockedRuleset) -> None:
     if not lacking:
         return
     (rule, entry), path = lacking[0], locked.ruleset.path
-    why = f"it is {entry.status}" if entry else "the lock does not cover it" if locked.lock else "there is no lock"
+    unlocked = "the lock does not cover it" if locked.lock else "there is no lock"
+    why = f"it is {entry.status}" if entry else unlocked
     others = f", nor have {len(lacking) - 1} more" if len(lacking) > 1 else ""
     fix = "correct or remove it" if entry and entry.status != "unknown" else f"run `rulewright lock {path or 'FILE'}`"
     raise RulewrightError(

@@ -18,9 +18,11 @@ Binding: TypeAlias = dict[Term, Term]
 Registers: TypeAlias = tuple[Term, ...]
 # The forms that a subterm may take, each with its array operands. In an e-graph there are several.
 Forms: TypeAlias = Callable[[Term, str], Iterable[tuple[Term, tuple[Term, ...]]]]
+# What a check asks of a register: an operator, a type and rank, the term of another register, or a uniform value.
 _NODE, _VARIABLE, _SAME, _UNIFORM = range(4)
 # Bounds the work on a pattern with very many commutative operators.
 _MOST_PARTIAL_MATCHES = 512
+# Bounds the memory that a long-lived rule keeps for the sizes that it has solved.
 _MOST_REMEMBERED = 1000
 _ARITHMETIC = frozenset({"add", "sub", "mul", "div", "neg", "abs", "exp", "log"})
 
@@ -79,9 +81,8 @@ class RuleMatcher:
             seen[node] = at
             if node.op == "var":
                 self.variables[node] = at
-                self.checks += (
-                    [] if node in typed else [_Check(_VARIABLE, at, node, -1 if node.rank is None else node.rank)]
-                )
+                if node not in typed:
+                    self.checks.append(_Check(_VARIABLE, at, node, -1 if node.rank is None else node.rank))
             elif (value := uniform(node)) is not None and (node.op == "literal" or (at and _is_plain(node, valued))):
                 self.checks.append(_Check(_UNIFORM, at, value, node.op == "literal"))
                 uniforms += [] if node.op == "literal" else [(node, at)]

@@ -20,6 +20,7 @@ from rulewright.ops.expand import expand
 from rulewright.rewrite.graph import ELEMENTWISE
 
 Labels: TypeAlias = tuple[int | None, ...]
+# A side is followed as a tree. With more operators than this, it is taken to read anything.
 _LARGEST_SIDE = 2000
 
 
@@ -43,7 +44,9 @@ def surplus(left: Term, right: Term) -> frozenset[str]:
 
 
 def _read_operands(node: Term, surely: bool) -> tuple[Term, ...]:
-    return () if node.op.endswith("_like") else node.args[:1] if surely and node.op == "where" else node.args
+    if node.op.endswith("_like"):
+        return ()
+    return node.args[:1] if surely and node.op == "where" else node.args
 
 
 def _in_place(term: Term, surely: bool) -> set[Term]:
@@ -103,7 +106,8 @@ def _operands(node: Term, labels: Labels, summed: Iterator[int], surely: bool) -
         # Off the diagonal nothing is read, but a summed index meets the diagonal somewhere.
         i, j = labels
         meets = i == j or any(label is not None and label < 0 for label in labels)
-        return [(x, (j if i is None or i < 0 else i,))] if meets or not surely else []
+        position = j if i is None or i < 0 else i
+        return [(x, (position,))] if meets or not surely else []
     inner = _one_operand(node, x, labels, summed)
     return None if inner is None else [(x, inner)]
 

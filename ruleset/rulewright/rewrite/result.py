@@ -11,6 +11,7 @@ from rulewright.ops.build import substitute, var
 from rulewright.rewrite.graph import arrays
 from rulewright.syntax.printer import show
 
+# About as much of a term as fits on a line.
 _SHOWN_NODES = 24
 
 

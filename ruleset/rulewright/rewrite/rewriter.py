@@ -42,7 +42,8 @@ class Rewriter:
         disable: Sequence[str] = (),
         cost: bool = True,
     ) -> None:
-        sources = DEFAULTS if rules is None else rules if _is_many(rules) else [rules]
+        rules = DEFAULTS if rules is None else rules
+        sources = rules if _is_many(rules) else [rules]
         loaded = [rule for source in sources for rule in offers(source, unproved)]  # type: ignore[arg-type,union-attr]
         off = _select(loaded, [name for name in as_names(disable) if name != FOLDING])
         ordered = [rule for rule in dict.fromkeys([*_select(loaded, as_names(prefer)), *loaded]) if rule not in off]

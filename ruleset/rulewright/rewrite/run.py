@@ -16,6 +16,7 @@ from rulewright.rewrite.result import Declined, Step
 from rulewright.rewrite.watch import ROUNDING, Watch
 
 FOLDING = "constant-folding"
+# Nobody reads a longer report, and writing one slows a large program down.
 _MOST_DECLINED = 200
 
 

@@ -77,7 +77,8 @@ class Storage:
                 inside[node] = None
                 inputs.update(dict.fromkeys(node.args))
             elif whole and (node.op in ELEMENTWISE or node.op in ("call", "transpose")) and self.masked(node) is None:
-                pending += () if node in inside else [inline(node)] if node.op == "call" else node.args
+                if node not in inside:
+                    pending += [inline(node)] if node.op == "call" else node.args
                 inside[node] = None
             else:
                 inputs[node] = None

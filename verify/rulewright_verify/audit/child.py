@@ -21,7 +21,9 @@ from rulewright_verify.workers import Lost, Pool
 Outputs: TypeAlias = list[NDArray[Any]]
 Step: TypeAlias = tuple[str, tuple[object, ...]]
 _Task: TypeAlias = tuple[Engine, str, Sequence[Values], bool]
+# The first import of an engine may compile some of it.
 _IMPORT_SECONDS = 600
+# Some engines put a whole graph in the first line of an error.
 _MESSAGE_CHARACTERS = 300
 # Steps that compute nothing.
 _FREE = frozenset({"Identity", "Constant", "DeepCopyOp", "ViewOp", "SpecifyShape"})

@@ -7,15 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from rulewright.engines.terms import DIVISIONS
 from rulewright.errors import RulewrightError
-from rulewright.export.runtime.values import DIVISIONS
 from rulewright.ir.term import Term, variables
 from rulewright_verify.audit.instances import draw, filled
 from rulewright_verify.audit.near import special_values
 from rulewright_verify.audit.program import Program, Values, array_nodes, reference_inputs, shape_of
 from rulewright_verify.reference import UNDEFINED, Array, evaluate
 
-_ORDINARY_SPECIALS, _MIXTURES = 3, 3
+# The first this many of a type's special values are ordinary numbers, which no fast math may get wrong.
+_ORDINARY_SPECIALS = 3
+# How many feeds mix the ordinary values, and as many again mix all of them.
+_MIXTURES = 3
 
 
 def feeds(program: Program) -> list[Values]:

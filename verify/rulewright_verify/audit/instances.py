@@ -32,7 +32,13 @@ from rulewright_verify.audit.program import (
 )
 from rulewright_verify.reference import UNDEFINED, UNSURE, approximate, evaluate, guard_holds
 
-_SHAPE_TRIES, _VALUE_TRIES, _DEAD_ENDS = 300, 60, 4
+# How many sets of shapes are drawn for a rule.
+_SHAPE_TRIES = 300
+# How many times the values are mended, at one set of shapes, to pass the guard.
+_VALUE_TRIES = 60
+# After this many sets of shapes at which no values pass, the guard is taken to be out of reach.
+_DEAD_ENDS = 4
+# The reference evaluator is too slow for larger arrays.
 _MOST_ELEMENTS = 4096
 
 
@@ -48,7 +54,7 @@ class Case:
 
 def machine_type(domain: DType) -> DType:
     """The type in which a rule over `domain` is usually run."""
-    return FLOAT32 if domain is REAL else INT64 if domain is INTEGER else domain
+    return {REAL: FLOAT32, INTEGER: INT64}.get(domain, domain)
 
 
 def instances(rule: Rule, dtype: DType | None = None, seed: int = 0) -> Iterator[Program]:

@@ -24,6 +24,7 @@ _ASSUMPTIONS = {
     "nsz": "the sign of zero does not matter",
     "range": "nothing overflows or underflows",
 }
+# Results this many units in the last place apart are put down to rounding, without working out its bound.
 _NEAR_ULPS = 2
 
 

@@ -21,7 +21,8 @@ from rulewright.rules.rule import Rule
 from rulewright_verify.audit.instances import Case, cases, declared_sizes, draw, filled, guarded, program_of
 from rulewright_verify.audit.program import INT64, Program, array_nodes, shape_of
 
-_INT32, _UINT8 = dtype_named("int32"), dtype_named("uint8")
+_INT32 = dtype_named("int32")
+_UINT8 = dtype_named("uint8")
 
 
 def near_misses(rule: Rule, dtype: DType | None = None, seed: int = 0) -> Iterator[Program]:

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-from rulewright.export.runtime.values import INTEGER_TYPES
-from rulewright.ir.dtypes import BOOL, REAL, DType, dtype_named
+from rulewright.engines import engine
+from rulewright.ir.dtypes import BFLOAT16, BOOL, REAL, DType, dtype_named
 from rulewright.ir.numbers import literal_text
 from rulewright.ir.term import Term, variables, walk
 from rulewright.rewrite.graph import arrays
@@ -19,7 +19,8 @@ from rulewright_verify.reference import UNDEFINED, Array, array_of
 
 Values: TypeAlias = dict[str, NDArray[Any]]
 INT64 = dtype_named("int64")
-MACHINE_TYPES = frozenset(map(dtype_named, ["bool", "float16", "float32", "float64", *INTEGER_TYPES]))
+# NumPy has no bfloat16, in which to feed a program.
+MACHINE_TYPES = frozenset(engine.MACHINE_TYPES) - {BFLOAT16}
 
 
 class UnsupportedError(Exception):

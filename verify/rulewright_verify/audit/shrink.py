@@ -20,6 +20,7 @@ from rulewright_verify.audit.program import Program, array_nodes, reference_inpu
 from rulewright_verify.audit.trials import Trials
 from rulewright_verify.reference import approximate, evaluate
 
+# What one difference may take from the budget.
 _MOST_TRIALS = 40
 
 

@@ -11,10 +11,10 @@ from rulewright.cli.run import FAILED, OK, positive
 from rulewright.errors import Place, RulewrightError
 from rulewright.files import write_files
 from rulewright.rules.store import load, shipped_names
+from rulewright_verify.audit.auditor import TIMEOUT, audit
 from rulewright_verify.audit.engines import ENGINES
 from rulewright_verify.audit.findings import Finding, Report
 from rulewright_verify.audit.judge import KINDS
-from rulewright_verify.audit.search import TIMEOUT, audit
 
 _HEADINGS = {
     "wrong": "Wrong results",

@@ -1,4 +1,4 @@
-"""The search: which programs to try, in which order, and what to keep."""
+"""An audit: which programs to try, in which order, and what to keep."""
 
 from __future__ import annotations
 
@@ -26,17 +26,24 @@ from rulewright_verify.audit.script import script
 from rulewright_verify.audit.shrink import shrink
 from rulewright_verify.audit.trials import Trial, Trials
 
+# Seconds for one program, which is ample on a busy machine.
 TIMEOUT = 30.0
+# This many hangs spend the whole budget.
 _MOST_HANGS = 10
-# The share of the programs that may go to the rules' own instances before any is varied, and the fewest rules to start.
-_INSTANCE_SHARE, _FEWEST_RULES = 0.4, 8
+# The share of the programs that may go to the rules' own instances before any is varied.
+_INSTANCE_SHARE = 0.4
+# However small the budget, this many rules are tried.
+_FEWEST_RULES = 8
 # A turn costs a lead the size of its program. One that shows a rewrite of the engine's pays this share of that.
 _DISCOUNT = 0.04
 # Making a program that turns out to be nothing new costs this share of running one.
 _PASSED_OVER = 0.1
 # An error below this may look harmless, so a use of it is sought in which it is not.
 _SLIGHT = 1e-3
-_NESTINGS, _REDRAWS = 6, 10
+# A program that shows a new rewrite is nested with this many others that did.
+_NESTINGS = 6
+# It is also tried with this many other sets of constants.
+_REDRAWS = 10
 
 
 def audit(
@@ -87,8 +94,10 @@ class _Lead:
 
 
 class _Search:
-    """An engine can go wrong only where it rewrites. So the rules serve to discover its rewrites, small rules first
-    and with no pattern tried twice, and each rewrite that shows up is then varied in every way.
+    """Spends a budget of programs where an engine rewrites, since only there can it go wrong.
+
+    The rules serve to discover its rewrites: small rules first, and no pattern twice. Each rewrite that shows up is
+    then varied in every way.
     """
 
     def __init__(self, trials: Trials, seed: int) -> None:

@@ -10,8 +10,8 @@ import pytest
 
 from rulewright.cli.main import main
 from rulewright.rules.ruleset import parse_rules
+from rulewright_verify.audit.auditor import audit
 from rulewright_verify.audit.engines import ENGINES
-from rulewright_verify.audit.search import audit
 from tests.audit import faulty
 from tests.support import command
 
