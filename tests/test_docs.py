@@ -1,21 +1,13 @@
-"""Every example in the README and the manual is run.
+"""Every example in the README and the manual is run, in the way that examples.py describes."""
 
-The `python` blocks of a page run in order, as one program. In a `console` block each `$` line is run, and each line
-below it must appear in its output, with `...` for any text. `[exit N]` states an exit code other than 0.
-"""
-
-import os
 import re
-import shutil
-import subprocess
-import sys
 from importlib import import_module
-from pathlib import Path
 
 import pytest
 
 from experiments.report.data import NOT_MEASURED
 from experiments.report.documents import pages, write_paper
+from tests.examples import blocks, check_page
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -29,37 +21,9 @@ PUBLIC = [
 ]
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
-
-
-def run(command, folder):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    options = {"cwd": folder, "env": {**os.environ, "PATH": path}, "text": True, "timeout": 600}
-    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False, **options)
-
-
-def check_session(text, folder):
-    for entry in re.split(r"^\$ ", text.replace("\\\n", " "), flags=re.MULTILINE)[1:]:
-        command, *shown = entry.splitlines()
-        result = run(["bash", "-c", command], folder)
-        codes = [int(line[6:-1]) for line in shown if re.fullmatch(r"\[exit \d+\]", line)]
-        assert result.returncode == (codes[0] if codes else 0), f"{command}\n{result.stdout}"
-        for line in shown:
-            if line.strip() and not line.startswith("[exit "):
-                pattern = ".*".join(re.escape(" ".join(part.split())) for part in line.split("..."))
-                assert re.search(pattern, " ".join(result.stdout.split())), f"{command}\n{line}\n{result.stdout}"
-
-
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "(?:console|python)")], ids=lambda page: page.name)
 def test_examples(page, tmp_path):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    for text in blocks(page, "console"):
-        check_session(text, tmp_path)
-    if program := "\n".join(blocks(page, "python")):
-        (tmp_path / "page.py").write_text(program, encoding="utf-8")
-        result = run([sys.executable, "page.py"], tmp_path)
-        assert result.returncode == 0, result.stdout
+    check_page(page, tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -242,10 +242,18 @@ def test_a_shape_that_depends_on_the_data():
 
 
 def test_a_type_that_depends_on_the_data():
-    fast, turn = rw.optimize(lambda A: np.linalg.eigvals(A) * 2), np.array([[0.0, -1], [1, 0]])
-    assert fast(np.eye(2)).dtype == float
+    fast, turned = rw.optimize(lambda z: np.real_if_close(z) * 2), np.array([1j, 2])
+    assert fast(np.array([1 + 0j, 2])).dtype == float
     with pytest.warns(UserWarning, match="depends on the values"):
-        assert_same(fast(turn), np.linalg.eigvals(turn) * 2)
+        assert_same(fast(turned), turned * 2)
+
+
+@pytest.mark.filterwarnings("ignore:.*depends on the values")
+def test_eigenvalues_have_the_type_that_numpy_gives_them():
+    """Before NumPy 2.5 they are real when they can be."""
+    fast = rw.optimize(lambda A: np.linalg.eigvals(A) * 2)
+    for A in (np.eye(2), np.array([[0.0, -1], [1, 0]])):
+        assert_same(fast(A), np.linalg.eigvals(A) * 2)
 
 
 @pytest.mark.filterwarnings("error")
