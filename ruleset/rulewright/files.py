@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import os
 import re
 import shutil
@@ -11,12 +11,6 @@ from pathlib import Path
 from rulewright import limits
 from rulewright.errors import Place, RulewrightError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _UNDECODED = re.compile("[\udc80-\udcff]+")
 
 
@@ -34,27 +28,18 @@ def read_text(path: str | Path) -> str:
         raise RulewrightError(f"cannot read the file: {error.strerror}", "check the path", Place(str(path))) from None
     if len(data) > limits.FILE_BYTES:
         raise RulewrightError(f"the file is over {limits.FILE_BYTES >> 20} MiB", "split it", Place(str(path)))
-    encoding = _encoding(data)
+    # Like JSON, all our formats begin with an ASCII character or a byte-order mark.
+    encoding = json.detect_encoding(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         lines = re.split(r"\r\n|\r|\n", error.object[: error.start].decode(encoding, "replace"))
         place = Place(str(path), len(lines), len(lines[-1]) + 1)
-        if encoding == "utf-8-sig":
+        if encoding.startswith("utf-8"):
             raise RulewrightError("the file is not UTF-8 text", "save it as UTF-8", place) from None
         problem = f"the file begins as {encoding[:6].upper()} text, and is cut short or damaged here"
         raise RulewrightError(problem, "restore it, or save it as UTF-8", place) from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _encoding(data: bytes) -> str:
-    for mark, name in _MARKS:
-        if data.startswith(mark):
-            return name
-    # UTF-16 without a mark: our files begin with an ASCII character, so one of its two bytes is zero.
-    if len(data) % 2 == 0 and data[:2].count(0) == 1:
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8-sig"
 
 
 def write_files(contents: dict[Path, bytes]) -> None:

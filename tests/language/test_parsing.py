@@ -27,6 +27,7 @@ somme: sum(carré(x), axis=-1) => sumsq(x, axis=-1)
 """
 SAVED = {
     **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")},
+    **{name: CLEAN.encode(name) for name in ("utf-32-le", "utf-32-be")},
     "utf-16-be with a mark": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
     "two marks": ("\ufeff\ufeff" + CLEAN).encode(),
     "no final newline": CLEAN.rstrip().encode(),

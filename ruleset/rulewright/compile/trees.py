@@ -1,4 +1,8 @@
-"""Nests of tuples, lists, dicts and records, taken apart into leaves and put together again."""
+"""Nests of tuples, lists, dicts and records, taken apart into leaves and put together again.
+
+The pytree libraries know a container by its registered class. A trace makes stand-in classes as it goes, for the user's
+own dicts, lists and objects, and each has to come back as the class that it copies, with its keys in their order.
+"""
 
 from __future__ import annotations
 
