@@ -1,4 +1,4 @@
-"""Several dense operators written as one pass over memory."""
+"""Several dense operators written as one pass over memory. The ruleset `kernels` states why each is right."""
 
 from __future__ import annotations
 
@@ -9,14 +9,15 @@ import numpy as np
 
 from rulewright.compile.forms import count_of
 from rulewright.compile.generate.dense import matmul, padded, reduced_count, unspread
+from rulewright.compile.generate.identities import restated
 from rulewright.compile.generate.plan import Namespace, Plan
-from rulewright.compile.generate.simplify import scaled_identity, spread
+from rulewright.compile.generate.simplify import delay_broadcast, scaled_identity, spread
 from rulewright.compile.kernels import dense
 from rulewright.compile.kernels.registry import built_in
 from rulewright.ir.dtypes import FLOAT16, FLOAT64
 from rulewright.ir.term import Term, literal
 from rulewright.ops import OPS
-from rulewright.ops.build import apply, make
+from rulewright.ops.build import apply, make, rebuild
 from rulewright.ops.labelled import einsum_subscripts
 from rulewright.rewrite.accuracy import is_long
 
@@ -24,6 +25,7 @@ from rulewright.rewrite.accuracy import is_long
 _SMALLEST_EINSUM = 256
 _SMALLEST_BLAS_SUM = 1 << 16
 SMALLEST_AXPY = 1 << 18
+_SHIFTS = ("plus-eye", "minus-eye", "eye-minus", "plus-scaled-eye", "minus-scaled-eye", "scaled-eye-minus")
 
 
 def sum_of_products(node: Term, uses: Mapping[Term, int], names: Namespace) -> Plan | None:
@@ -31,10 +33,8 @@ def sum_of_products(node: Term, uses: Mapping[Term, int], names: Namespace) -> P
     x = node.args[0]
     if node.op == "sumsq":
         a = b = x
-    elif uses.get(x) == 1 and x.op == "pow" and x.args[1].op == "literal" and x.args[1].value == 2:
-        a = b = x.args[0]
-    elif uses.get(x) == 1 and x.op == "mul":
-        a, b = x.args
+    elif uses.get(x) == 1 and (product := restated(x, ("square-product",)) or x).op == "mul":
+        a, b = product.args
     else:
         return None
     if not (a.shape and b.shape and count_of(x)) or node.dtype is FLOAT16 or len(x.shape) > len(ascii_letters):
@@ -56,7 +56,7 @@ def sum_of_products(node: Term, uses: Mapping[Term, int], names: Namespace) -> P
 
 
 def matrix_sums(node: Term, names: Namespace) -> Plan | None:
-    """The sums along one axis of a large matrix. Only in float64, where the order of a long sum hardly shows."""
+    """The sums along one axis of a large matrix. Only in float64, where BLAS's order of adding hardly shows."""
     x = node.args[0]
     if node.op != "sum" or node.dtype is not FLOAT64 or x.op == "cast" or count_of(x) < _SMALLEST_BLAS_SUM:
         return None
@@ -93,14 +93,13 @@ def as_sum(node: Term) -> Plan:
 
 def shifted_diagonal(node: Term, names: Namespace) -> Plan | None:
     """`A + s * eye` without the identity matrix."""
-    for a, other in (node.args, node.args[::-1]):
-        amount = scaled_identity(other)
-        if amount is not None and other.shape == node.shape:
-            if node.op == "sub":
-                a, amount = (a, apply("neg", amount)) if a is node.args[0] else (apply("neg", a), amount)
-            a = spread(a, node.shape)
-            return Plan(f"{names.helper(dense.add_to_diagonal)}({{0}}, {{1}})", (a, amount), overwrites=0)
-    return None
+    if not any(scaled_identity(x) and x.shape == node.shape for x in node.args):
+        return None
+    call = restated(rebuild(node, [spread(x, node.shape) for x in node.args]), _SHIFTS)
+    if call is None:
+        return None
+    matrix, amount = call.args
+    return Plan(f"{names.helper(dense.add_to_diagonal)}({{0}}, {{1}})", (delay_broadcast(matrix), amount), overwrites=0)
 
 
 def added_block(node: Term) -> Plan | None:
@@ -112,13 +111,9 @@ def added_block(node: Term) -> Plan | None:
     return None
 
 
-def axpy_operands(node: Term, uses: Mapping[Term, int]) -> tuple[Term, Term, Term] | None:
-    """`x`, `s` and `y` if `node` is `x + s * y` for a scalar `s` and arrays of one shape."""
-    if node.op not in ("add", "sub") or not node.shape or not node.dtype.is_float:
+def axpy_operands(node: Term, uses: Mapping[Term, int]) -> tuple[Term, ...] | None:
+    """`x`, `s` and `y` if `node` is `x + s * y`, and nothing else needs the product."""
+    call = restated(node, ("plus-scaled", "minus-scaled")) if node.shape and node.dtype.is_float else None
+    if call is None or not any(x.op == "mul" and x is not call.args[0] and uses.get(x) == 1 for x in node.args):
         return None
-    for x, scaled in (node.args, node.args[::-1])[: 1 + (node.op == "add")]:
-        if scaled.op == "mul" and uses.get(scaled) == 1:
-            for s, y in (scaled.args, scaled.args[::-1]):
-                if not s.shape and x.shape == y.shape:
-                    return x, s if node.op == "add" else apply("neg", s), y
-    return None
+    return call.args

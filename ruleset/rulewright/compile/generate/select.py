@@ -91,14 +91,15 @@ class Selector:
             return None
         if plan := fused.shifted_diagonal(node, self.names) or fused.added_block(node):
             return plan
-        operands = fused.axpy_operands(node, self.uses)
+        is_large = count_of(node) >= fused.SMALLEST_AXPY
+        operands = fused.axpy_operands(node, self.uses) if is_large or self._registered("axpy", ()) else None
         if operands is None or any(x in self.kinds for x in operands) or self._registered("mul", operands):
             return None
         if kernel := self._registered("axpy", operands):
             return self._by_user("axpy", kernel, node, operands, "")
         # If `y` is a temporary, scaling it in place needs no new array, which is better still.
         temporary = operands[2].args and self.uses.get(operands[2]) == 1
-        if count_of(node) < fused.SMALLEST_AXPY or temporary or any(x.op in VIEWS for x in operands[::2]):
+        if temporary or any(x.op in VIEWS for x in operands[::2]):
             return None
         return Plan(f"{self.names.helper(built_in('axpy', np.ndarray))}({{0}}, {{1}}, {{2}})", operands)
 

@@ -54,7 +54,10 @@ def spread(x: Term, shape: Sequence[Dim]) -> Term:
 
 
 def delay_broadcast(node: Term) -> Term:
-    """`node`, computed before its operands are broadcast instead of after."""
+    """`node`, computed before its operands are broadcast instead of after.
+
+    These are the `*spread*` rules of the ruleset `kernels`, at every rank and for every operator.
+    """
     if node.op in ("zeros_like", "ones_like"):
         return spread(literal(int(node.op == "ones_like"), node.dtype), node.shape)
     if node.op in VIEWS and is_uniform_term(node.args[0]):
@@ -69,7 +72,7 @@ def delay_broadcast(node: Term) -> Term:
 
 def scaled_identity(term: Term) -> Term | None:
     """The scalar `s` if `term` is `s * eye`."""
-    if term.op == "eye" or (term.op == "cast" and term.args[0].op == "eye"):
+    if term.op == "eye":
         return literal(1, term.dtype)
     if term.op == "mul":
         for scale, other in (term.args, term.args[::-1]):

@@ -55,6 +55,8 @@ def converted(term: Term, dtype: DType) -> Term:
     if term.op == "literal" and term.dtype is not dtype:
         with np.errstate(all="ignore"):
             return literal(np.array(term.value, numpy_type(term.dtype)).astype(numpy_type(dtype)).item(), dtype)
+    if term.op == "eye" and dtype is not BOOL:
+        return apply("eye", *term.shape, dtype=dtype)
     return truth(term) if dtype is BOOL else cast(term, dtype)
 
 
