@@ -102,7 +102,7 @@ def _written_out(text: str, definitions: Definitions) -> str:
     if name not in SIGNATURES:
         remedy = nearest(word, [*SIGNATURES, *definitions], "write a symbol, a function's name or an expression")
         raise RulewrightError(f"unknown operator `{text}`", remedy)
-    operands = [param for param in SIGNATURES[name] if not param.endswith("?")]
+    operands = [param.name for param in SIGNATURES[name] if not param.optional]
     if not {*operands} <= {"x", "y", "condition", "lo", "hi"}:
         raise RulewrightError(f"`{text}` takes more than arrays", "write the whole call, as in `cast(x, int8)`")
     return f"{name}({', '.join(operands)})"

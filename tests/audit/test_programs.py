@@ -143,7 +143,9 @@ def program_with(op, dtype):
     return Program((term,), {v.name: draw(v.shape, dtype, chance, int(positive)) for v in variables(term)}, {})
 
 
-@pytest.mark.parametrize("op", [name for name, op in OPS.items() if op.family not in ("leaf", "query", "call")])
+@pytest.mark.parametrize(
+    "op", [name for name, op in OPS.items() if op.family not in ("leaf", "query", "call", "inner")]
+)
 @pytest.mark.parametrize(
     ("module", "build", "compile"),
     [

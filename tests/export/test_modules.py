@@ -59,7 +59,7 @@ def test_each_engine_declares_the_operators_that_it_lacks():
         "onnxscript": {"isfinite", "cumprod", "cummin", "cummax", "sort", "argsort", "set_slice"},
         "fx": {"argsort", "set_slice"},
     }
-    operators = {op.name for op in OPS.values() if op.family not in ("leaf", "query", "call")} - {"nnz"}
+    operators = {op.name for op in OPS.values() if op.family not in ("leaf", "query", "call", "inner")} - {"nnz"}
     assert {name: operators - e.operators - e.written_out for name, e in ENGINES.items()} == lacking
 
 

@@ -8,14 +8,14 @@ from rulewright.ir import sizes
 from rulewright.ir.dtypes import BOOL, REAL, dtype_named
 from rulewright.ir.numbers import coerce
 from rulewright.ir.term import literal, size_names, variables
-from rulewright.ops import OPS
+from rulewright.ops import NAMED, OPS
 from rulewright.ops.build import NONE, apply, cast, var
 from rulewright.rules.parse import unbound
 from rulewright.rules.rule import Rule
 from rulewright_verify.reference import array_of
 
 DOMAINS = [dtype_named(name) for name in ("real", "integer", "int8", "uint4", "float16", "bfloat16", "float64", "bool")]
-OPERATORS = [name for name, op in OPS.items() if op.family not in ("leaf", "query", "call")]
+OPERATORS = [op.name for op in NAMED]
 M, N, K = sizes.size("m"), sizes.size("n"), sizes.index("k")
 SHAPES = [(), (M,), (N,), (M, N), (N, M), (N, N), (1, N), (M, 1), (2, 3), (3,), (2, M, N)]
 
@@ -94,7 +94,9 @@ def node(chance, op, pool, domain):
             return apply(op, size(chance), size(chance), dtype=x.dtype)
         case "arange":
             return apply(op, size(chance), dtype=x.dtype.counting)
-    return apply(op, *[x, y, z][: record.arity])
+    kinds = [param.kind for param in record.signature]
+    along = chance.choice([axis, axis, None]) if "axis" in kinds else None
+    return apply(op, *[x, y, z][: record.arity], *(size(chance) for k in kinds if k in ("size", "index")), axis=along)
 
 
 def grown(chance, domain, pool, steps, last=None):

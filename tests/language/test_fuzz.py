@@ -73,7 +73,7 @@ def untyped(chance, depth):
     a, b, c = (untyped(chance, depth - 1) for _ in range(3))
     name = chance.choice([name for name in SIGNATURES if name not in ("and", "or", "not")])
     given = [
-        x for x, param in zip((a, b, c), SIGNATURES[name], strict=False) if "?" not in param or chance.random() < 0.5
+        x for x, param in zip((a, b, c), SIGNATURES[name], strict=False) if not param.optional or chance.random() < 0.5
     ]
     others = [
         f"({a} {chance.choice(['+', '*', '@', '<', '==', '&', '**', '//'])} {b})",

@@ -14,10 +14,10 @@ from rulewright.errors import IllFormedError
 from rulewright.ir.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INTEGER, REAL, dtype_named
 from rulewright.ir.numbers import literal_text, round_float, wrap
 from rulewright.ir.sizes import as_term
-from rulewright.ir.term import literal, walk
-from rulewright.ops import ACCUMULATING, KEEPING_ZERO, OPS
+from rulewright.ir.term import walk
+from rulewright.ops import ACCUMULATING, OPS
 from rulewright.ops.build import apply, requirements, var
-from rulewright.ops.expand import EXACT, MATHEMATICAL, expand
+from rulewright.ops.expand import expand
 from rulewright.rules.parse import parse_expression
 from rulewright_verify.reference import (
     UNDEFINED,
@@ -130,7 +130,7 @@ def in_numpy(node, arrays, sizes):
     count = len(args[record.operands]) if record.family == "structure" else len(args)
     given = [x.astype(numpy_type(arg.dtype)) for x, arg in zip(args[:count], node.args, strict=False)]
     given += [size.item() for size in args[count:]]
-    options = {"reduction": along(node), "scan": {"axis": node.attrs.axis and node.axis}}.get(record.family, {})
+    options = along(node) if record.family == "reduction" else {"axis": node.axis} if node.attrs.axis else {}
     with np.errstate(all="ignore"):
         result = (
             IN_NUMPY[node.op](node, *given) if node.op in IN_NUMPY else getattr(np, record.numpy)(*given, **options)
@@ -166,11 +166,6 @@ def test_the_evaluator_agrees_with_numpy(op):
     assert compared
 
 
-@pytest.mark.parametrize("op", sorted(KEEPING_ZERO))
-def test_an_operator_that_keeps_zero_does(op):
-    assert evaluate(apply(op, literal(0, REAL), dtype=FLOAT32 if op == "cast" else None), {}).item() == 0
-
-
 @pytest.mark.parametrize("op", [op for op in generate.OPERATORS if OPS[op].family != "elementwise"])
 def test_an_operator_that_makes_new_floats_from_many_is_marked_as_accumulating(op):
     chance, makes = random.Random(op), False
@@ -186,7 +181,7 @@ def test_an_operator_that_makes_new_floats_from_many_is_marked_as_accumulating(o
     assert (op in ACCUMULATING) == (makes and op != "outer")
 
 
-@pytest.mark.parametrize("op", sorted({*EXACT, *MATHEMATICAL} - {"call"}))
+@pytest.mark.parametrize("op", [name for name, op in OPS.items() if op.definition])
 def test_definitions_keep_values_shapes_and_definedness(op):
     compared = 0
     for term, arrays, sizes in draws(op, generate.DOMAINS, 12):

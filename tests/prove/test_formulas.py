@@ -11,14 +11,13 @@ from rulewright.errors import IllFormedError
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL
 from rulewright.ir.numbers import coerce
 from rulewright.ir.term import literal, walk
-from rulewright.ops import OPS
-from rulewright.ops.expand import EXACT, MATHEMATICAL
+from rulewright.ops import NAMED
 from rulewright.rules.parse import parse_expression
 from rulewright.rules.ruleset import read_rules
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.elements import MEANINGS
 from rulewright_verify.prove.laws import Laws
-from rulewright_verify.prove.lowering import _MONOIDS, Lowering
+from rulewright_verify.prove.lowering import Lowering
 from rulewright_verify.prove.normal import Normalizer
 from rulewright_verify.reference import UNDEFINED, UNSURE, approximate, array_of, evaluate
 from tests.prove.interpreter import Interpreter, OutOfReachError, close
@@ -113,10 +112,9 @@ def test_equal_folds_are_one_term_and_no_index_is_captured():
 
 
 def test_every_operator_has_a_meaning_in_every_type_that_it_accepts():
-    generic = {"where", "cast", "zeros_like", "ones_like", *EXACT}
-    for op in OPS.values():
-        if op.family == "elementwise" and op.name not in generic:
-            for kind in op.accepts - {"weak"}:
-                assert op.name in MEANINGS[kind] or (kind != "float" and op.name in MATHEMATICAL), (op.name, kind)
-        elif op.family in ("reduction", "scan", "structure"):
-            assert op.name in {*_MONOIDS, *Lowering.STRUCTURE, *EXACT, *MATHEMATICAL}
+    for op in NAMED:
+        if op.family != "elementwise":
+            assert op.formula or op.definition or op.name in ("sort", "argsort"), op.name
+        elif op.name not in ("where", "cast", "zeros_like", "ones_like") and not op.exact_definition:
+            kinds = {"float"} if op.definition else op.accepts - {"weak"}
+            assert all(op.name in MEANINGS[kind] for kind in kinds), op.name

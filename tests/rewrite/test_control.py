@@ -10,7 +10,7 @@ import rulewright as rw
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import FLOAT64, REAL
 from rulewright.ir.term import literal, walk
-from rulewright.ops import OPS
+from rulewright.ops import NAMED, OPS
 from rulewright.ops.build import apply, var
 from rulewright.rewrite import Facts, Phase, PythonRule, Rewriter, ranges
 from rulewright.rewrite.analysis import Analysis
@@ -146,7 +146,7 @@ def test_every_default_rule_is_proved(name):
 
 
 def test_every_partial_operator_has_a_domain():
-    partial = {name for name, op in OPS.items() if op.partial}
+    partial = {op.name for op in NAMED if op.partial and not op.domain}
     assert partial == {*ranges._IN_DOMAIN, "mean", "variance", "cast", "pow"}
 
 

@@ -1,4 +1,4 @@
-"""The derivative of each elementwise operator, as text in the rule language.
+"""The derivatives of elementwise operators and calls, from text in the rule language.
 
 There is one entry an operand. It gives the change of the result `out` when that operand, `x` or `y`, changes by `d`.
 Forward mode uses it as it stands, and reverse mode transposes it.
@@ -10,44 +10,18 @@ from collections.abc import Sequence
 
 from rulewright.autodiff.algebra import Algebra, constant, is_zero
 from rulewright.ir.term import Term, literal
+from rulewright.ops import NAMED
 from rulewright.ops.build import cast
+from rulewright.ops.elementwise import TIE
+from rulewright.ops.functions import TWO_OVER_ROOT_PI
 from rulewright.ops.labelled import broadcast
 
 _LOG_2 = "0.6931471805599453094172321214581765680755"
 _LOG_10 = "2.302585092994045684017991454684364207601"
 _PI = "3.141592653589793238462643383279502884197"
-_ERF = "1.128379167095512573896158903121545171688"  # 2 / sqrt(pi)
 _NORMAL = "0.3989422804014326779399460599343818684759"  # 1 / sqrt(2 * pi)
-_TIE = "where(x == y, 0.5, 1)"
 
-OPERATORS: dict[str, tuple[str, ...]] = {
-    "add": ("d", "d"),
-    "sub": ("d", "-d"),
-    "neg": ("-d",),
-    "mul": ("d * y", "d * x"),
-    "div": ("d / y", "-(d * (out / y))"),
-    "mod": ("d", "-(d * (x // y))"),
-    "tmod": ("d", "-(d * tdiv(x, y))"),
-    # The two conditions keep 0 * inf out of the derivatives of x ** 0 and 0 ** y.
-    "pow": ("d * (y * x ** where(y == 0, 1, y - 1))", "d * (out * log(where(x == 0, 1, x)))"),
-    "abs": ("d * sign(x)",),
-    "relu": ("where(x > 0, d, 0)",),
-    "maximum": (f"where(x >= y, d * {_TIE}, 0)", f"where(y >= x, d * {_TIE}, 0)"),
-    "minimum": (f"where(x <= y, d * {_TIE}, 0)", f"where(y <= x, d * {_TIE}, 0)"),
-    "sqrt": ("d / (2 * out)",),
-    "exp": ("d * out",),
-    "expm1": ("d * exp(x)",),
-    "log": ("d / x",),
-    "log1p": ("d / (1 + x)",),
-    "sin": ("d * cos(x)",),
-    "cos": ("-(d * sin(x))",),
-    "tan": ("d * (1 + out ** 2)",),
-    "tanh": ("d * (1 - out ** 2)",),
-    "erf": (f"d * ({_ERF} * exp(-x ** 2))",),
-    # Not `1 - out`, which is 0 long before the slope is.
-    "sigmoid": ("d * (out * sigmoid(-x))",),
-    "softplus": ("d * sigmoid(x)",),
-}
+OPERATORS = {op.name: op.derivative for op in NAMED if op.derivative}
 # A constant wins a tie, so that maximum(x, 0) has the derivative of relu(x).
 _AGAINST_A_CONSTANT = {
     "maximum": ("where(x > y, d, 0)", "where(y > x, d, 0)"),
@@ -72,13 +46,13 @@ CALLS: dict[str, tuple[str, ...]] = {
     "logaddexp": ("d * sigmoid(x - y)", "d * sigmoid(y - x)"),
     "logaddexp2": (f"d * sigmoid({_LOG_2} * (x - y))", f"d * sigmoid({_LOG_2} * (y - x))"),
     "copysign": ("d * (sign(x) * sign(out))", "0"),
-    "fmax": (f"where(x == out, d * {_TIE}, 0)", f"where(y == out, d * {_TIE}, 0)"),
-    "fmin": (f"where(x == out, d * {_TIE}, 0)", f"where(y == out, d * {_TIE}, 0)"),
+    "fmax": (f"where(x == out, d * {TIE}, 0)", f"where(y == out, d * {TIE}, 0)"),
+    "fmin": (f"where(x == out, d * {TIE}, 0)", f"where(y == out, d * {TIE}, 0)"),
     "nan_to_num": ("where(x == out, d, 0)",),
     **dict.fromkeys(("deg2rad", "radians"), (f"d * ({_PI} / 180)",)),
     **dict.fromkeys(("rad2deg", "degrees"), (f"d * (180 / {_PI})",)),
-    "special.erfc": (f"-(d * ({_ERF} * exp(-x ** 2)))",),
-    "special.erfinv": (f"d * (exp(out ** 2) / {_ERF})",),
+    "special.erfc": (f"-(d * ({TWO_OVER_ROOT_PI} * exp(-x ** 2)))",),
+    "special.erfinv": (f"d * (exp(out ** 2) / {TWO_OVER_ROOT_PI})",),
     "special.ndtr": (f"d * ({_NORMAL} * exp(-x ** 2 / 2))",),
     "special.log_ndtr": (f"d * ({_NORMAL} * exp(-x ** 2 / 2 - out))",),
     "special.logit": ("d / (x * (1 - x))",),

@@ -95,7 +95,7 @@ def egglog_program(locked: LockedRuleset, policy: Policy) -> Export:
         rules |= {text: "" for text in texts[1:] if text not in rules}
         forms |= dict.fromkeys(form for node in array_nodes(*inlined(claim.rule).terms[:2]) for form in _forms(node))
         export.exported.append(claim)
-    records = [record for record in OPS.values() if record.family not in ("leaf", "query", "call")]
+    records = [record for record in OPS.values() if record.family not in ("leaf", "query", "call", "inner")]
     counts = [(r, n) for r in records for n in (range(1, MOST_PARTS + 1) if r.name == "concat" else [r.arity])]
     analysis = [rule for record in records if record.family == "elementwise" for rule in _elementwise(record)]
     analysis += [rule for form in forms for rule in _shape_rule(*form)]

@@ -1,21 +1,20 @@
-"""The shape rule of each operator.
+"""What shape rules are made of: reading sizes, finding axes, broadcasting.
 
-A rule returns the result's shape and tells `need` each condition under which the node is well-formed. The same rule
-serves numbers and size names. One that cannot see past a run of axes raises `UnknownRankError`.
+A shape rule returns the result's shape and tells `need` each condition under which the node is well-formed. The same
+rule serves numbers and size names. One that cannot see past a run of axes raises `UnknownRankError`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import reduce
 from typing import Any, TypeAlias
 
 from rulewright.errors import RulewrightError
 from rulewright.ir import sizes
 from rulewright.ir.dtypes import BOOL, INTEGER
 from rulewright.ir.sizes import Condition, both, either, eq, is_run, le, lt, negate
-from rulewright.ir.term import Attrs, Dim, Shape, Term, intern, order_key, rank_of, walk
+from rulewright.ir.term import Attrs, Dim, Shape, Term, intern, order_key, walk
 
 Need: TypeAlias = Callable[[Condition, str], None]
 Args: TypeAlias = tuple[Term, ...]
@@ -130,7 +129,7 @@ def position(shape: Shape, axis: int, need: Need) -> int:
     return axis if axis >= 0 or axis < -len(shape) else axis + len(shape)
 
 
-def _positions(shape: Shape, axes: tuple[int, ...] | None, need: Need) -> list[int]:
+def positions(shape: Shape, axes: tuple[int, ...] | None, need: Need) -> list[int]:
     if axes is None:
         return list(range(len(shape)))
     found = [position(shape, axis, need) for axis in axes]
@@ -138,17 +137,17 @@ def _positions(shape: Shape, axes: tuple[int, ...] | None, need: Need) -> list[i
     return found
 
 
-def _fixed(term: Term) -> Shape:
+def fixed(term: Term) -> Shape:
     if term.rank is None:
         raise UnknownRankError
     return term.shape
 
 
-def _replaced(shape: Shape, at: int, *dims: Dim) -> Shape:
+def replaced(shape: Shape, at: int, *dims: Dim) -> Shape:
     return (*shape[:at], *dims, *shape[at + 1 :])
 
 
-def _new_shape(args: Args, need: Need) -> Shape:
+def new_shape(args: Args, need: Need) -> Shape:
     dims = tuple(read_size(arg, need) for arg in args)
     for dim in dims:
         need(le(0, dim), "a size is negative")
@@ -197,20 +196,6 @@ def same(a: Shape, b: Shape) -> Condition:
     return both(*(x == y if is_run(x) or is_run(y) else eq(x, y) for x, y in zip(a, b, strict=True)))
 
 
-def declared(args: Args, attrs: Attrs, need: Need) -> Shape:
-    return attrs.shape
-
-
-def scalar(args: Args, attrs: Attrs, need: Need) -> Shape:
-    return ()
-
-
-def dim(args: Args, attrs: Attrs, need: Need) -> Shape:
-    if args[0].rank is not None:
-        _positions(args[0].shape, attrs.axis, need)
-    return ()
-
-
 def elementwise(args: Args, attrs: Attrs, need: Need) -> Shape:
     shape = args[0].shape
     for arg in args[1:]:
@@ -218,110 +203,10 @@ def elementwise(args: Args, attrs: Attrs, need: Need) -> Shape:
     return shape
 
 
-def reduction(args: Args, attrs: Attrs, need: Need) -> Shape:
-    shape = args[0].shape
-    reduced = _positions(_fixed(args[0]) if attrs.keepdims and attrs.axis is None else shape, attrs.axis, need)
-    return tuple(1 if at in reduced else d for at, d in enumerate(shape) if attrs.keepdims or at not in reduced)
-
-
-def extreme(args: Args, attrs: Attrs, need: Need) -> Shape:
-    shape = args[0].shape
-    for at in _positions(shape, attrs.axis, need):
-        if not is_run(shape[at]):
-            need(lt(0, shape[at]), "there is no min or max of nothing")
-    return reduction(args, attrs, need)
-
-
 def along(args: Args, attrs: Attrs, need: Need) -> Shape:
+    """The shape rule of an operator that keeps the shape, and whose axes must exist."""
     if args[0].rank is not None:
-        _positions(args[0].shape, attrs.axis, need)
-    return args[0].shape
-
-
-def matmul(args: Args, attrs: Attrs, need: Need) -> Shape:
-    a, b = args[0].shape, args[1].shape
-    need(bool(a and b), "`@` does not take a scalar")
-    if any(map(is_run, a[-2:] + b[-2:])):
-        raise UnknownRankError
-    need(eq(a[-1], b[-2] if len(b) > 1 else b[0]), "the inner sizes of `@` differ")
-    return (*broadcast(a[:-2], b[:-2], need), *a[-2:-1], *(b[-1:] if len(b) > 1 else ()))
-
-
-def transpose(args: Args, attrs: Attrs, need: Need) -> Shape:
-    shape = _fixed(args[0])
-    if attrs.axis is None:
-        return shape[::-1]
-    need(len(attrs.axis) == len(shape), "the axes of `transpose` do not match the rank")
-    return tuple(shape[at] for at in _positions(shape, attrs.axis, need))
-
-
-def reshape(args: Args, attrs: Attrs, need: Need) -> Shape:
-    free = [at for at, arg in enumerate(args[1:]) if arg.op == "literal" and arg.value == -1]
-    need(len(free) <= 1, "only one size of `reshape` may be -1")
-    dims = _new_shape(tuple(arg for at, arg in enumerate(args[1:]) if at not in free), need)
-    old = args[0].shape
-    if rank_of(old) is None:
-        unknown = intern("dim", (intern("axes", args, Attrs(data="reshape"), INTEGER),), Attrs(axis=(0,)), INTEGER)
-        return (*dims[: free[0]], unknown, *dims[free[0] :]) if free else dims
-    count = sizes.product(old)
-    if free:
-        need(lt(0, sizes.product(dims)), "-1 is ambiguous beside a size of 0")
-        dims = (*dims[: free[0]], sizes.floordiv(count, sizes.product(dims)), *dims[free[0] :])
-    need(eq(count, sizes.product(dims)), "`reshape` changes the number of elements")
-    return dims
-
-
-def broadcast_to(args: Args, attrs: Attrs, need: Need) -> Shape:
-    shape = _new_shape(args[1:], need)
-    if args[0].rank is not None:
-        need(fits(args[0].shape, shape), "the operand does not broadcast to the shape")
-    return shape
-
-
-def generated(args: Args, attrs: Attrs, need: Need) -> Shape:
-    return _new_shape(args, need)
-
-
-def diag(args: Args, attrs: Attrs, need: Need) -> Shape:
-    shape = _fixed(args[0])
-    need(len(shape) in (1, 2), "`diag` takes a vector or a matrix")
-    return shape * 2 if len(shape) == 1 else (sizes.minimum(*shape),)
-
-
-def trace(args: Args, attrs: Attrs, need: Need) -> Shape:
-    position(args[0].shape, 1, need)
-    return args[0].shape[2:]
-
-
-def outer(args: Args, attrs: Attrs, need: Need) -> Shape:
-    return sizes.product(_fixed(args[0])), sizes.product(_fixed(args[1]))
-
-
-def concat(args: Args, attrs: Attrs, need: Need) -> Shape:
-    [at], *others = (_positions(arg.shape, attrs.axis, need) for arg in args)
-    rest = _replaced(args[0].shape, at, 0)
-    for arg, [other_at] in zip(args[1:], others, strict=True):
-        agree = same(rest, _replaced(arg.shape, other_at, 0))
-        if agree is False and (arg.rank is None or args[0].rank is None):
-            raise UnknownRankError
-        need(agree, "the shapes of `concat` differ off its axis")
-    return _replaced(rest, at, reduce(sizes.add, (arg.shape[at] for arg in args)))
-
-
-def pad(args: Args, attrs: Attrs, need: Need) -> Shape:
-    shape = args[0].shape
-    [at] = _positions(shape, attrs.axis, need)
-    need(all(map(is_run, args[1].shape)), "the value of `pad` must have rank 0")
-    return _replaced(shape, at, reduce(sizes.add, _new_shape(args[2:], need), shape[at]))
-
-
-def set_slice(args: Args, attrs: Attrs, need: Need) -> Shape:
-    if args[0].rank is not None and args[1].rank is not None:
-        whole, block = args[0].shape, args[1].shape
-        need(len(args) - 2 <= len(whole) == len(block), "`set_slice` needs equal ranks and an offset for each axis")
-        offsets = [read_size(arg, need) for arg in args[2:]] + [0] * (len(whole) + 2 - len(args))
-        for offset, extent, room in zip(offsets, block, whole, strict=True):
-            need(both(le(0, offset), le(sizes.add(offset, extent), room)), "the block of `set_slice` does not fit")
+        positions(args[0].shape, attrs.axis, need)
     return args[0].shape
 
 
@@ -332,17 +217,3 @@ def slice_parts(args: Args, length: Dim, need: Need = ignore) -> tuple[Dim, Dim,
     need(negate(eq(step, 0)), "the step of a slice is zero")
     first, count = sizes.slice_range(length, start, stop, step)
     return first, step, count
-
-
-def sliced(args: Args, attrs: Attrs, need: Need) -> Shape:
-    shape = args[0].shape
-    [at] = _positions(shape, attrs.axis, need)
-    return _replaced(shape, at, slice_parts(args, shape[at], need)[2])
-
-
-def take(args: Args, attrs: Attrs, need: Need) -> Shape:
-    shape = args[0].shape
-    [at] = _positions(shape, attrs.axis, need)
-    chosen = read_size(args[1], need)
-    need(both(le(sizes.sub(0, shape[at]), chosen), lt(chosen, shape[at])), "an index is out of range")
-    return _replaced(shape, at)

@@ -12,7 +12,8 @@ from rulewright.ir.dtypes import BOOL, INTEGER, REAL, WEAK, DType
 from rulewright.ir.numbers import Number, decimal_places
 from rulewright.ir.sizes import Condition, as_term, is_run
 from rulewright.ir.term import NO_ATTRS, Attrs, Dim, Function, Shape, Term, find, intern, literal, walk
-from rulewright.ops import OPS, Op
+from rulewright.ops import OPS
+from rulewright.ops.record import AXES, Op
 
 # A slice bound that was left out.
 NONE = intern("none", (), NO_ATTRS, INTEGER)
@@ -105,9 +106,11 @@ def _normal_axes(record: Op, rank: int | None, attrs: Attrs) -> Attrs:
     axes = tuple(axis % rank for axis in attrs.axis)
     if record.name == "transpose":
         return attrs._replace(axis=None if axes == tuple(reversed(range(rank))) else axes)
+    if AXES not in record.signature:
+        # Only where the axes are declared a set may their order be forgotten.
+        return attrs._replace(axis=axes)
     axes = tuple(sorted(axes))
-    whole = (record.family == "reduction" or record.name == "flip") and axes == tuple(range(rank))
-    return attrs._replace(axis=None if whole else axes)
+    return attrs._replace(axis=None if axes == tuple(range(rank)) else axes)
 
 
 def _result_type(record: Op, args: tuple[Term, ...], attrs: Attrs) -> DType:

@@ -12,7 +12,7 @@ from rulewright.ir import shapes
 from rulewright.ir.dtypes import BOOL
 from rulewright.ir.sizes import as_term, is_run
 from rulewright.ir.term import Dim, Term, walk
-from rulewright.ops import FUNCTIONS, OPS
+from rulewright.ops import OPS
 from rulewright.ops.build import inline, substitute
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.facts import Facts
@@ -30,24 +30,7 @@ _LARGEST_FOLDED = 10_000
 # A product is this much slower in a type that BLAS lacks.
 _NO_BLAS = 25.0
 _SPARSE_ENTRY, _GATHER, _SPARSE_MULTIPLY_ADD = 2.0, 4.0, 0.8
-# Nanoseconds an element, beyond the memory traffic. An operator that is not listed takes `_LIGHT`.
-_LIGHT = 0.1
-_ARITHMETIC = {
-    **dict.fromkeys((*FUNCTIONS, "floordiv", "mod", "tdiv", "tmod"), 11.0),
-    **dict.fromkeys(("exp", "expm1", "log", "log1p"), 5.0),
-    **dict.fromkeys(("cumsum", "cumprod", "cummin", "cummax", "variance"), 2.5),
-    **dict.fromkeys(("sort", "argsort", "softplus", "pow"), 16.0),
-    **dict.fromkeys(("sigmoid", "softmax"), 6.0),
-    **dict.fromkeys(("neg", "abs"), 0.05),
-    **dict.fromkeys(("mul", "sumsq"), 0.11),
-    "div": 0.3,
-    "sqrt": 1.0,
-    "where": 3.0,
-    "outer": 0.5,
-    "prod": 1.0,
-}
 _TELLING = frozenset({"literal", "transpose", "broadcast_to", "zeros_like", "ones_like"})
-_EXTRA_CALLS = {"mean": 1.2, "variance": 6.0, "softmax": 3.0, "sumsq": -0.4}
 
 
 class CostModel:
@@ -150,17 +133,17 @@ class CostModel:
             return _REDUCTION_CALL + 2 * self.size(term.args[0].shape[0])
         moved = sum(map(self._traffic, {term, *arrays(term)}))
         if family not in ("reduction", "scan"):
-            return 3 * _CALL + moved + self.elements(term) * _ARITHMETIC.get(op, _LIGHT)
+            return 3 * _CALL + moved + self.elements(term) * OPS[op].cost
         if op == "sum" and term.args[0].op == "mul":
             # The generated code multiplies and adds in one pass.
             return _REDUCTION_CALL * 0.75
-        calls = _REDUCTION_CALL * (1 + _EXTRA_CALLS.get(op, 0))
-        return calls + moved + self.elements(term.args[0]) * _ARITHMETIC.get(op, 1.5 * _LIGHT)
+        calls = _REDUCTION_CALL * OPS[op].calls
+        return calls + moved + self.elements(term.args[0]) * OPS[op].cost
 
     def _elementwise(self, term: Term) -> float:
-        each = _ARITHMETIC.get(term.op, _LIGHT)
+        each = OPS[term.op].cost
         if term.op == "pow" and (power := uniform(term.args[1])) is not None and power.value in (2, 0.5):
-            each = _ARITHMETIC["mul" if power.value == 2 else "sqrt"]
+            each = OPS["mul" if power.value == 2 else "sqrt"].cost
         if not term.shape:
             return _SCALAR_CALL + each
         moved = self._traffic(term) + sum(self._traffic(arg) for arg in dict.fromkeys(term.args) if arg.shape)
@@ -184,7 +167,7 @@ class CostModel:
         each = _GATHER * sum(bool(arg.shape) and arg is not masked.weights for arg in masked.inputs)
         for node in masked.inside:
             inner = self.size(node.args[0].shape[-1]) if node.op == "matmul" else 0
-            each += 2 * _SPARSE_MULTIPLY_ADD * inner + _FAR + _ARITHMETIC.get(node.op, _LIGHT) * (node.op != "pow")
+            each += 2 * _SPARSE_MULTIPLY_ADD * inner + _FAR + OPS[node.op].cost * (node.op != "pow")
         return _SPARSE_CALL + each * (self.storage.stored(masked.weights) or 0)
 
     def _sparse(self, term: Term, counts: list[float | None]) -> float:

@@ -1,23 +1,26 @@
-"""Constant folding, of literals and of uniform arrays, by the reference evaluator's own arithmetic."""
+"""Constant folding, of literals and of uniform arrays."""
 
 from __future__ import annotations
 
 import math
-import operator
-from fractions import Fraction
+
+import numpy as np
 
 from rulewright import limits
 from rulewright.ir import shapes
-from rulewright.ir.dtypes import BOOL, DType
-from rulewright.ir.numbers import Number, coerce
+from rulewright.ir.dtypes import BFLOAT16, BOOL, DType
+from rulewright.ir.numbers import Number, coerce, wrap
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Term, literal, variables
-from rulewright.ops import COMPARISONS, OPS
+from rulewright.ops import COMPARISONS, OPS, Op
 from rulewright.ops.build import apply
-from rulewright.rewrite.graph import ELEMENTWISE, VIEWS, arrays, uniform
+from rulewright.rewrite.graph import ELEMENTWISE, arrays, uniform
 
 UNIFORM_OPS = frozenset({"literal", "broadcast_to", "zeros_like", "ones_like"})
-_FIELD = {name: getattr(operator, name) for name in ("add", "sub", "mul", *COMPARISONS)} | {"div": operator.truediv}
+# On these, a double has over twice the precision of the narrower floats, so rounding twice is harmless.
+_FIELD = frozenset({"add", "sub", "mul", "div", *COMPARISONS})
+# Libraries differ in which of two zeros these give.
+_PICKING = frozenset({"minimum", "maximum", "relu", "clip", "sign"})
 
 
 def fold(term: Term, exact: bool) -> Term:
@@ -60,12 +63,11 @@ def _without_operand(term: Term) -> Term:
 
 
 def _value(term: Term, values: list[Number], exact: bool) -> Number | None:
-    if term.op in VIEWS or term.op in ("min", "max", "sort"):
+    if OPS[term.op].moves and len(values) == 1:
         return values[0]
     rounds = term.args[-1].dtype.is_float
     if term.op in ELEMENTWISE:
-        # Libraries differ in the last bits of these, and in which of two zeros is the larger.
-        loose = OPS[term.op].transcendental or term.op in ("minimum", "maximum", "relu", "clip", "sign", "tdiv")
+        loose = OPS[term.op].transcendental or term.op in _PICKING or term.op == "tdiv"
         return None if rounds and exact and loose else _evaluate(term.op, term, values)
     dims = term.args[0].shape
     if term.op not in ("sum", "mean") or (rounds and exact) or term.args[0].rank is None:
@@ -81,29 +83,44 @@ def _evaluate(op: str, term: Term, values: list[Number]) -> Number | None:
     source = term.args[-1].dtype
     if op == "pow" and not source.is_float and abs(int(values[1])) * _bits(values[0]) > limits.CONSTANT_BITS:
         return None
-    if op in _FIELD and (op != "div" or values[1]):
-        # A double has over twice the precision of the narrower floats, so rounding twice is harmless.
-        result: object = coerce(_FIELD[op](*values), term.dtype)
-    elif op == "cast" and term.dtype.is_float:
-        result = coerce(values[0], term.dtype)
+    record = OPS[op]
+    if op == "cast":
+        result = _converted(values[0], term.dtype)
+    elif source.is_float and op not in _FIELD:
+        result = _in_floats(record, values, source)
     else:
-        result = _by_reference(op, values, source, term.dtype)
-    if isinstance(result, float):
-        lost = op in ("mul", "div") and all(values) and abs(result) < 2.0 ** (1 - term.dtype.max_exponent)
-        return result if math.isfinite(result) and not lost else None
-    if isinstance(result, int | Fraction) and _bits(result) <= limits.CONSTANT_BITS // 100:
-        return bool(result) if term.dtype is BOOL else result
-    return None
+        result = record.on_numbers(*values) if record.on_numbers else None
+    if result is None:
+        return None
+    value = coerce(result, term.dtype)
+    if isinstance(value, float):
+        lost = op in ("mul", "div") and all(values) and abs(value) < 2.0 ** (1 - term.dtype.max_exponent)
+        return value if math.isfinite(value) and not lost else None
+    return value if _bits(value) <= limits.CONSTANT_BITS // 100 else None
 
 
-def _by_reference(op: str, values: list[Number], source: DType, target: DType) -> object:
-    # The evaluator takes longer to import than a typical program takes to rewrite.
-    import numpy as np
+def _converted(value: Number, target: DType) -> Number | None:
+    if target is BOOL or target.is_float:
+        return bool(value) if target is BOOL else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    if isinstance(value, int) or not target.is_integral:
+        return value
+    # A whole number wraps, but a fraction or a float that is out of range has no value.
+    whole = math.trunc(value)
+    return whole if wrap(whole, target) == whole else None
 
-    from rulewright_verify.reference.scalars import convert, operations
 
+def _in_floats(record: Op, values: list[Number], dtype: DType) -> Number | None:
+    if record.name in _PICKING and any(str(value) == "-0.0" for value in values):
+        return None
+    # NumPy has no bfloat16, and rounds the quotient of `tdiv` in the type that it works in.
+    native = np.dtype("float32" if dtype is BFLOAT16 else dtype.name).type
+    if dtype is BFLOAT16 and record.name == "tdiv":
+        return None
     with np.errstate(all="ignore"):
-        return convert(values[0], source, target) if op == "cast" else operations(source)[op](*values)
+        result: Number = (record.kernel or getattr(np, record.numpy))(*map(native, values)).item()
+    return result
 
 
 def _bits(value: Number) -> int:

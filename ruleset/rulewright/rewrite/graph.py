@@ -9,7 +9,7 @@ from rulewright.ops import OPS
 from rulewright.ops.build import make
 
 ELEMENTWISE = frozenset(name for name, op in OPS.items() if op.family == "elementwise")
-VIEWS = frozenset({"transpose", "reshape", "broadcast_to", "flip", "slice", "take"})
+VIEWS = frozenset(name for name, op in OPS.items() if op.view)
 # How many operands are arrays, for the operators that take sizes after them.
 ARRAY_COUNT = {name: op.picks[1] for name, op in OPS.items() if op.family == "structure" and op.picks[1] is not None}
 

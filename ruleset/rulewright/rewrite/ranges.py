@@ -11,7 +11,8 @@ from typing import NamedTuple, TypeAlias
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.numbers import Number
 from rulewright.ir.term import Term
-from rulewright.ops import COMPARISONS, OPS
+from rulewright.ops import COMPARISONS, NAMED, OPS
+from rulewright.ops.record import Interval, Op
 
 # Exact numbers. The only floats are the two infinities.
 Bound: TypeAlias = int | Fraction | float
@@ -137,9 +138,21 @@ def _either(*parts: Range) -> Span:
     return min(p.low for p in parts), max(p.high for p in parts), all(p.nonzero for p in parts)
 
 
-def _signed(limit: Bound, keeps_nonzero: bool) -> Callable[[Range], Span]:
-    """An operator that keeps the sign of its operand."""
-    return lambda a: (0 if a.low >= 0 else -limit, 0 if a.high <= 0 else limit, keeps_nonzero and a.nonzero)
+def _signed(a: Range, nonzero: bool = False) -> Span:
+    """Any numbers that have the signs of `a`."""
+    return 0 if a.low >= 0 else -INF, 0 if a.high <= 0 else INF, nonzero
+
+
+def _of_function(record: Op) -> Callable[[Range], Span]:
+    image = record.image or Interval()
+
+    def span(a: Range) -> Span:
+        if record.keeps_sign or (record.keeps_zero and a.low == a.high == 0):
+            low, high, nonzero = _signed(a, a.nonzero)
+            return max(low, image.low), min(high, image.high), nonzero
+        return image.low, image.high, not image.covers(0, 0)
+
+    return span
 
 
 def _whole(bound: Bound, step: Callable[[Bound], int]) -> Bound:
@@ -151,18 +164,16 @@ def _rounded(a: Range) -> Span:
 
 
 _ZERO = of_number(0)
-_TOTAL = _signed(INF, False)
-_MOVES = ("transpose", "reshape", "broadcast_to", "flip", "slice", "take", "sort", "min", "max", "cummin", "cummax")
-# An operator that is not listed gives the widest range of its type.
+_MOVES = [op.name for op in NAMED if op.moves]
+# Bounds that follow from the records, then sharper ones. Any other operator gives the widest range of its type.
 _SPANS: dict[str, Callable[..., Span]] = {
-    **dict.fromkeys((*_MOVES, "concat", "pad", "set_slice"), _either),
-    **dict.fromkeys(("sum", "cumsum", "trace"), _TOTAL),
+    **{op.name: _of_function(op) for op in NAMED if op.image or op.keeps_sign},
+    **dict.fromkeys(_MOVES, _either),
+    **dict.fromkeys(("sum", "cumsum", "trace"), _signed),
     **dict.fromkeys(("floor", "ceil", "round"), _rounded),
     **dict.fromkeys(("mul", "outer"), _mul),
-    **dict.fromkeys(("expm1", "log1p"), _signed(INF, True)),
-    **dict.fromkeys(("sign", "tanh", "erf"), _signed(1, True)),
     **dict.fromkeys(("sumsq", "variance", "nnz"), lambda a: (0, 0 if a.low == a.high == 0 else INF, False)),
-    **dict.fromkeys(("sigmoid", "softmax"), lambda a: (0, 1, True)),
+    "softmax": lambda a: (0, 1, True),
     "add": _add,
     "sub": lambda a, b: _add(a, Range(*_neg(b))),
     "div": lambda a, b: _mul(a, _inverse(b)),
@@ -172,9 +183,6 @@ _SPANS: dict[str, Callable[..., Span]] = {
     "sqrt": lambda a: (0, max(a.high, 1) if a.high else 0, a.nonzero),
     "exp": lambda a: (1 if a.low >= 0 else 0, 1 if a.high <= 0 else INF, True),
     "log": lambda a: (0 if a.low >= 1 else -INF, 0 if a.high <= 1 else INF, False),
-    "softplus": lambda a: (0, INF, True),
-    "sin": lambda a: (0, 0, False) if a.low == a.high == 0 else (-1, 1, False),
-    "cos": lambda a: (-1, 1, False),
     "maximum": _maximum,
     "minimum": _minimum,
     "relu": lambda a: _maximum(a, _ZERO),
@@ -182,16 +190,14 @@ _SPANS: dict[str, Callable[..., Span]] = {
     "where": lambda p, a, b: a.span if p.low else _either(a, b) if p.high else b.span,
     "mean": lambda a: (a.low, a.high, a.nonzero and (a.low >= 0 or a.high <= 0)),
     "prod": lambda a: (0 if a.low >= 0 else -INF, INF, a.nonzero),
-    "matmul": lambda a, b: _TOTAL(Range(*_mul(a, b))),
+    "matmul": lambda a, b: _signed(Range(*_mul(a, b))),
     "diag": lambda a: _either(a, _ZERO),
     "eye": lambda: (0, 1, False),
     "arange": lambda: (0, INF, False),
     "argsort": lambda a: (0, INF, False),
 }
 # These round nothing, so what is certain of their operands is certain of them.
-_UNROUNDED = frozenset(
-    {*_MOVES, "concat", "pad", "set_slice", "neg", "abs", "maximum", "minimum", "relu", "clip", "where", "diag", "eye"}
-)
+_UNROUNDED = frozenset({*_MOVES, "neg", "abs", "maximum", "minimum", "relu", "clip", "where", "diag", "eye"})
 _LOGIC: dict[str, Callable[..., Span]] = {
     "and": _minimum,
     "or": _maximum,
@@ -199,13 +205,10 @@ _LOGIC: dict[str, Callable[..., Span]] = {
     "all": lambda a: (a.low, 1, False),
     "any": lambda a: (0, a.high, False),
 }
-# A partial operator that is not listed is never known to be defined.
+# A partial operator with no domain here or in its record is never known to be defined.
 _IN_DOMAIN: dict[str, Callable[..., bool]] = {
     **dict.fromkeys(("div", "floordiv", "mod", "tdiv", "tmod"), lambda *parts: parts[1].nonzero),
     **dict.fromkeys(("shl", "shr"), lambda *parts: parts[1].low >= 0),
-    "sqrt": lambda a: a.low >= 0,
-    "log": lambda a: a.positive,
-    "log1p": lambda a: a.low > -1,
     "tan": lambda a: a.low >= -1 and a.high <= 1,
 }
 
@@ -272,7 +275,7 @@ def _cast(node: Term, a: Range) -> Span:
     if target.is_integral and source.kind in ("real", "float"):
         return _rounded(a) if a.certain else widest(target).span
     if target.is_float and source is not BOOL and not (source.is_float and source.precision <= target.precision):
-        return _signed(INF, source.is_integral)(a)
+        return _signed(a, source.is_integral and a.nonzero)
     return a.span
 
 
@@ -293,6 +296,10 @@ def _in_domain(node: Term, parts: Sequence[Range], filled: bool) -> bool:
         return (whole or base.low >= 0) and (power.low >= 0 or base.nonzero)
     if node.dtype.is_word and node.op in ("shl", "shr"):
         return True
+    if domain := OPS[node.op].domain:
+        # An operand that is never 0 may reach an open end there.
+        wider = domain._replace(closed=True) if parts[0].positive and domain == Interval(0) else domain
+        return bool(wider.covers(parts[0].low, parts[0].high))
     return node.op in _IN_DOMAIN and _IN_DOMAIN[node.op](*parts)
 
 

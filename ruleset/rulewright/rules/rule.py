@@ -5,13 +5,13 @@ from __future__ import annotations
 import hashlib
 import json
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from rulewright.errors import Place
 from rulewright.ir.dtypes import REAL, DType
 from rulewright.ir.numbers import exact_text
-from rulewright.ir.term import Function, Term, size_names, variables, walk
-from rulewright.syntax.printer import declaration, show, show_clauses, show_sides
+from rulewright.ir.term import NO_ATTRS, Function, Term, size_names, variables, walk
+from rulewright.syntax.printer import declaration, show, show_clauses, show_dim, show_sides
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Rule:
     @cached_property
     def id(self) -> str:
         """A digest of what the rule claims. Names and layout play no part in it."""
-        claim = [self.domain.name, self.both, _table(self.terms, {})]
+        claim = [self.domain.name, self.both, _table(self.terms)]
         return hashlib.sha256(json.dumps(claim).encode()).hexdigest()[:24]
 
 
@@ -116,7 +116,7 @@ def functions_in(*roots: Term) -> list[Function]:
     return list(found)
 
 
-def _table(roots: tuple[Term, ...], digests: dict[Function, str]) -> list[object]:
+def _table(roots: tuple[Term, ...]) -> list[object]:
     """The terms as rows that mention no name. Locks depend on this layout."""
     rows: dict[Term, int] = {}
     names: dict[Term, int] = {}
@@ -131,12 +131,28 @@ def _table(roots: tuple[Term, ...], digests: dict[Function, str]) -> list[object
             row.append(names.setdefault(node, len(names)))
         elif node.op == "literal":
             row.append(exact_text(node.value))
-        elif node.op == "call":
-            if node.function not in digests:
-                body = _table((*node.function.params, node.function.body), digests)
-                digests[node.function] = hashlib.sha256(json.dumps(body).encode()).hexdigest()
-            row.append(digests[node.function])
         else:
-            row += [node.attrs.axis, node.attrs.keepdims]
+            row += _attributes(node)
         table.append(row)
     return [table, [rows[root] for root in roots]]
+
+
+def _attributes(node: Term) -> list[object]:
+    """All that tells a node from another with the same operator, type and operands."""
+    attrs = node.attrs
+    if node.op == "call":
+        return [_digest((*node.function.params, node.function.body))]
+    plain: list[object] = [attrs.axis, attrs.keepdims]
+    if attrs._replace(dtype=None, axis=None, keepdims=False) == NO_ATTRS:
+        return plain
+    return [*plain, attrs.name, [*map(show_dim, attrs.shape)], attrs.const, repr(attrs.data)]
+
+
+@lru_cache(maxsize=1024)
+def _digest(roots: tuple[Term, ...]) -> str:
+    return hashlib.sha256(json.dumps(_table(roots)).encode()).hexdigest()
+
+
+def operator_text(node: Term) -> str:
+    """Text that two nodes share exactly when they apply the same operator with the same attributes."""
+    return " ".join(map(str, [node.op, *_attributes(node)]))

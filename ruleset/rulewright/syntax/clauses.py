@@ -12,7 +12,7 @@ from rulewright.ir import sizes
 from rulewright.ir.dtypes import BOOL, DType, dtype_named
 from rulewright.ir.term import Dim, Shape, Term
 from rulewright.ops.build import var
-from rulewright.syntax.signatures import INDEX_PARAMETERS, SIZE_PARAMETERS
+from rulewright.syntax.signatures import SIGNATURES
 from rulewright.syntax.tokens import Token, number_value, outermost, split
 from rulewright.syntax.tree import Node, arguments
 
@@ -174,10 +174,10 @@ def classify(names: Names, trees: Sequence[Node], domain: DType, parameters: Ite
         elif node.kind == "chain" and any(child.text == "shape" and child.children for child in node.children):
             in_shapes += node.children
         elif node.kind == "call":
-            given = arguments(node)
-            in_shapes += [child for param, child in given.items() if param in SIZE_PARAMETERS]
-            in_bounds += [child for param, child in given.items() if param in INDEX_PARAMETERS]
-            conditions += [given["condition"]] if "condition" in given else []
+            given = list(zip(SIGNATURES[node.text], node.children, strict=True))
+            in_shapes += [child for param, child in given if param.kind in ("shape", "size")]
+            in_bounds += [child for param, child in given if param.kind in ("offsets", "index")]
+            conditions += [child for param, child in given if param.name == "condition"]
     # A name that is a whole shape might be meant as one, and a bound might be meant to be negative.
     doubtful = {*(node.text for node in in_shapes if node.kind == "name"), *_names_in(in_bounds)}
     for leaf, places in ((sizes.size, in_shapes), (sizes.index, in_bounds)):

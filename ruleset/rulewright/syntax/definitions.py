@@ -19,7 +19,7 @@ from rulewright.syntax.clauses import (
     used_names,
 )
 from rulewright.syntax.elaborate import Elaborator
-from rulewright.syntax.signatures import SIGNATURES
+from rulewright.syntax.signatures import may_be_hidden
 from rulewright.syntax.tokens import Line, Token, outermost, split, tokenize
 from rulewright.syntax.tree import Node, parse_tree
 from rulewright.syntax.weak import settle
@@ -72,7 +72,7 @@ class Definitions:
         if not equals or equals[0] < 4 or [head[0].text, head[2].text, head[equals[0] - 1].text] != ["def", "(", ")"]:
             raise RulewrightError("cannot read the definition", _USAGE, tokens[0].place if tokens else lines[0].place)
         name, place = check_name(head[1]), head[1].place
-        if name in SIGNATURES or name in self:
+        if not may_be_hidden(name) or name in self:
             raise RulewrightError(f"`{name}` is already an operator", "choose another name", place)
         self._broken.add(name)
         for word in clauses.keys() - {"for"}:

@@ -19,6 +19,7 @@ from rulewright.ir.sizes import Condition, as_term, both
 from rulewright.ir.term import Function, Term, literal, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import NONE, apply, call, cast, requirements
+from rulewright.ops.record import Parameter
 from rulewright.syntax.clauses import RESERVED, Names
 from rulewright.syntax.conversions import before_conversion, is_float_text
 from rulewright.syntax.magnitude import Magnitudes
@@ -319,7 +320,7 @@ class Elaborator:
                 return weak_number(-0.0)
         if name == "neg" and (operand := self.term(given["x"])).op == "literal" and operand.dtype is WEAK:
             return weak_number(-operand.value) if operand.value and not _is_nan(operand) else apply("neg", operand)
-        if name in OPS and (OPS[name].family == "elementwise" or name in ("matmul", "outer", "diag", "trace")):
+        if name in OPS and OPS[name].family == "elementwise":
             return self.operation(name, [self.term(child) for child in given.values()])
         return None
 
@@ -375,28 +376,37 @@ class Elaborator:
         return None
 
     def _structure(self, name: str, given: dict[str, Node]) -> Term:
-        if name == "concat":
-            arrays = given["arrays"]
-            if arrays.kind != "tuple" or not arrays.children:
-                raise RulewrightError("`concat` takes a list of arrays", "write `concat([a, b], axis=0)`", arrays.place)
-            if len(arrays.children) > limits.SIZE_FORMULA:
-                raise RulewrightError(f"`concat` has over {limits.SIZE_FORMULA} arrays", "split the rule", arrays.place)
-            return self.operation(name, [self.term(a) for a in arrays.children], axis=self.axis(given["axis"], 0))
-        x = self.term(given["x"])
-        match name:
-            case "dot":
-                return self._dot(x, self.term(given["y"]))
-            case "ravel":
-                return apply("reshape", x, -1)
-            case "transpose" | "flip":
-                return apply(name, x, axis=self.axes(given.get("axes") or given["axis"]))
-            case "pad":
-                value = weak_number(Fraction(0)) if given["value"].kind == "none" else self.term(given["value"])
-                amounts = [as_size(self.term(given[side])) for side in ("before", "after")]
-                return self.operation(name, [x, value, *amounts], axis=self.axis(given["axis"], 0))
-            case "set_slice":
-                return self.operation(name, [x, self.term(given["y"]), *self.sizes(given["offsets"])])
-        return apply(name, x, *self.sizes(given["shape"]))
+        if name == "dot":
+            return self._dot(self.term(given["x"]), self.term(given["y"]))
+        if name == "ravel":
+            return apply("reshape", self.term(given["x"]), -1)
+        arrays: list[Term] = []
+        sizes: list[Term] = []
+        axes = None
+        for param in OPS[name].signature:
+            node = given[param.name]
+            if param.kind in ("array", "arrays"):
+                arrays += self._arrays(name, param, node)
+            elif param.kind in ("shape", "offsets"):
+                sizes += self.sizes(node)
+            elif param.kind in ("size", "index"):
+                is_default = node.kind == "none" and param.default is not None
+                sizes.append(as_term(param.default or 0) if is_default else as_size(self.term(node)))
+            elif param.kind == "axes":
+                axes = self.axes(node)
+            elif node.kind != "none" or param.default is not None:
+                axes = (self.axis(node, param.default or 0),)
+        return self.operation(name, [*arrays, *sizes], axis=axes)
+
+    def _arrays(self, name: str, param: Parameter, node: Node) -> list[Term]:
+        if param.kind == "array":
+            is_default = node.kind == "none" and param.default is not None
+            return [weak_number(Fraction(param.default or 0)) if is_default else self.term(node)]
+        if node.kind != "tuple" or not node.children:
+            raise RulewrightError(f"`{name}` takes a list of arrays", f"write `{name}([a, b], axis=0)`", node.place)
+        if len(node.children) > limits.SIZE_FORMULA:
+            raise RulewrightError(f"`{name}` has over {limits.SIZE_FORMULA} arrays", "split the rule", node.place)
+        return [self.term(child) for child in node.children]
 
     def _dot(self, x: Term, y: Term) -> Term:
         if 0 in (x.rank, y.rank):

@@ -145,20 +145,18 @@ class _Printer:
                 return _call(name, _tuple(words[1:]), *self._type(node.dtype, self.domain))
             case "broadcast_to" if node.args[0].rank == 0:
                 return _call("full", _tuple(words[1:]), words[0])
-            case "reshape" | "broadcast_to":
-                return _call(node.op, words[0], _tuple(words[1:]))
             case "eye":
                 return _call("eye", *dict.fromkeys(words), *self._type(node.dtype, self.domain))
             case "arange":
                 return _call("arange", *words, *self._type(node.dtype, self.domain.counting))
             case "concat":
                 return _call("concat", f"[{', '.join(words)}]", *axis)
-            case "pad":
-                return _call("pad", words[0], *words[2:], words[1], *(axis if node.axis else ()))
             case "set_slice" if len(words) == 2:
                 return _call("set_slice", *words, "()")
             case "cast":
                 return _call("cast", *words, node.dtype.name)
+        if OPS[node.op].family == "structure" and node.op != "set_slice":
+            return _call(node.op, *_in_written_order(node, words, axis))
         name = node.function.name if node.op == "call" else "var" if node.op == "variance" else node.name or node.op
         return _call(name, *words, *axis, *(["keepdims=True"] if attrs.keepdims else []))
 
@@ -191,6 +189,21 @@ class _Printer:
                 whole = node.op == "all" and node.attrs.axis is None and not node.attrs.keepdims
                 done[node] = _Text(self.forms[node.args[0] if whole else node].bare.text)
         return done[guard].text
+
+
+def _in_written_order(node: Term, words: list[str], axis: list[str]) -> list[str]:
+    """The texts of a node's operands and axis, as its signature has them."""
+    record = OPS[node.op]
+    arrays, sizes = iter(words[: record.arity]), iter(words[record.arity :])
+    written = []
+    for param in record.signature:
+        if param.kind in ("axis", "axes"):
+            written += [] if node.attrs.axis == (param.default,) else axis
+        elif param.kind == "shape":
+            written.append(_tuple(list(sizes)))
+        else:
+            written.append(next(arrays if param.kind == "array" else sizes))
+    return written
 
 
 def _short(number: str) -> str:

@@ -3,33 +3,19 @@
 from __future__ import annotations
 
 from rulewright.ops import OPS
+from rulewright.ops.record import DTYPE, Parameter, X, Y
 
-_REDUCTIONS = [name for name, op in OPS.items() if op.family == "reduction" and name != "variance"]
-
-# `?` marks an optional parameter, and `*` one that takes the remaining arguments.
-_WRITTEN = {
-    **{name: "x y"[: 2 * op.arity - 1] for name, op in OPS.items() if op.family == "elementwise"},
-    **dict.fromkeys([*_REDUCTIONS, "var"], "x axis? keepdims?"),
-    **{name: "x axis?" for name, op in OPS.items() if op.family == "scan"},
-    **dict.fromkeys(("matmul", "dot", "outer", "fits"), "x y"),
-    **dict.fromkeys(("diag", "trace", "square", "reciprocal", "ravel", "shape", "ndim", "len"), "x"),
-    **dict.fromkeys(("zeros", "ones"), "shape dtype?"),
-    **dict.fromkeys(("reshape", "broadcast_to"), "x shape"),
-    **dict.fromkeys(("logical_and", "logical_or", "logical_xor"), "x y"),
-    "logical_not": "x",
-    "where": "condition x y",
-    "clip": "x lo hi",
-    "cast": "x dtype",
-    "transpose": "x axes?",
-    "flip": "x axis?",
-    "concat": "arrays axis?",
-    "pad": "x before after value? axis?",
-    "set_slice": "x y *offsets",
-    "full": "shape value dtype?",
-    "eye": "rows columns? dtype?",
-    "arange": "size dtype?",
+_SHAPE = Parameter("shape", "shape")
+# Functions that are not operators: the parser writes them with others.
+_SHORTHANDS: dict[str, tuple[Parameter, ...]] = {
+    **dict.fromkeys(("square", "reciprocal", "ravel", "shape", "len", "logical_not"), (X,)),
+    **dict.fromkeys(("dot", "logical_and", "logical_or", "logical_xor"), (X, Y)),
+    **dict.fromkeys(("zeros", "ones"), (_SHAPE, DTYPE)),
+    "full": (_SHAPE, Parameter("value"), DTYPE),
 }
-SIGNATURES = {name: tuple(written.split()) for name, written in _WRITTEN.items()}
+# In a term, `var` is a variable.
+SIGNATURES = {"var" if name == "variance" else name: op.signature for name, op in OPS.items() if op.signature}
+SIGNATURES |= _SHORTHANDS
 SPELLINGS = {
     **{op.numpy: name for name, op in OPS.items() if op.numpy not in ("", name, "var") and "." not in op.numpy},
     "absolute": "abs",
@@ -47,6 +33,8 @@ SPELLINGS = {
     "permute_dims": "transpose",
 }
 KEYWORD_SPELLINGS = {"fill_value": "value", "newshape": "shape", "a_min": "lo", "a_max": "hi"}
-# An undeclared name inside one of these parameters is a size, or an index.
-SIZE_PARAMETERS = frozenset({"shape", "rows", "columns", "size"})
-INDEX_PARAMETERS = frozenset({"before", "after", "offsets"})
+
+
+def may_be_hidden(name: str) -> bool:
+    """Whether a user's `def` may have this name."""
+    return name not in SIGNATURES or (name in OPS and OPS[name].hideable)

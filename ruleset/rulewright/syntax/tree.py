@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 from rulewright.errors import Place, RulewrightError, nearest
+from rulewright.ops.record import KEEPDIMS, Parameter
 from rulewright.syntax.signatures import KEYWORD_SPELLINGS, SIGNATURES, SPELLINGS
 from rulewright.syntax.tokens import Token, outermost
 
@@ -217,28 +218,38 @@ class _Reader:
 
 def _bound(name: str, place: Place, positional: list[Node], keywords: list[tuple[Token, Node]]) -> Node:
     """A call with its arguments in the order of the signature."""
-    written = SIGNATURES[name]
-    params = [param.strip("*?") for param in written]
-    usage = f"call it as {name}({', '.join(param.replace('?', '=...') for param in written)})"
-    if written[-1].startswith("*"):
-        rest = positional[len(params) - 1 :]
+    signature = SIGNATURES[name]
+    if signature[-1].kind == "offsets":
+        rest = positional[len(signature) - 1 :]
         packed = rest[0] if len(rest) == 1 and rest[0].kind == "tuple" else Node("tuple", "", place, tuple(rest))
-        positional = [*positional[: len(params) - 1], *([packed] if rest else [])]
+        positional = [*positional[: len(signature) - 1], *([packed] if rest else [])]
+    keywords = [(word._replace(text=KEYWORD_SPELLINGS.get(word.text, word.text)), value) for word, value in keywords]
+    given = _by_parameter(name, signature, place, positional, keywords)
+    return Node(
+        "call", name, place, tuple(given.get(param.name, Node("none", "default", place)) for param in signature)
+    )
+
+
+def _by_parameter(
+    name: str, signature: Sequence[Parameter], place: Place, positional: list[Node], keywords: list[tuple[Token, Node]]
+) -> dict[str, Node]:
+    params = [param.name for param in signature]
+    written = ("*" * (param.kind == "offsets") + param.name + "=..." * param.optional for param in signature)
+    usage = f"call it as {name}({', '.join(written)})"
     # NumPy's third positional parameter is not keepdims.
-    if len(positional) > len(params) - (params[-1] == "keepdims"):
+    if len(positional) > len(params) - (KEEPDIMS in signature):
         raise RulewrightError(f"too many arguments for `{name}`", usage, place)
     given = dict(zip(params, positional, strict=False))
     for word, value in keywords:
-        param = KEYWORD_SPELLINGS.get(word.text, word.text)
-        if param not in params or param in given:
+        if word.text not in params or word.text in given:
             raise RulewrightError(f"unexpected argument `{word.text}` for `{name}`", usage, word.place)
-        given[param] = value
-    for param, spelling in zip(params, written, strict=True):
-        if param not in given and not spelling.endswith("?"):
-            raise RulewrightError(f"`{name}` lacks its argument `{param}`", usage, place)
-    return Node("call", name, place, tuple(given.get(param, Node("none", "default", place)) for param in params))
+        given[word.text] = value
+    for param in signature:
+        if param.name not in given and not param.optional:
+            raise RulewrightError(f"`{name}` lacks its argument `{param.name}`", usage, place)
+    return given
 
 
 def arguments(call: Node) -> dict[str, Node]:
     """A call's children by parameter name."""
-    return {param.strip("*?"): child for param, child in zip(SIGNATURES[call.text], call.children, strict=True)}
+    return {param.name: child for param, child in zip(SIGNATURES[call.text], call.children, strict=True)}

@@ -1,7 +1,8 @@
 """Following runs of axes through a rule, to see whether it treats all the axes of a run alike.
 
-A term is *batched* if its shape is a run of leading axes and then a known number of others. Elementwise operators,
-batched products, operators on the trailing axes and reductions over everything keep terms batched.
+A term is *batched* if its shape is a run of leading axes and then a known number of others. Elementwise operators and
+batched products keep terms batched. So do operators whose records say `lanewise`, on the trailing axes, or
+`ignores_order`, over everything. Any other operator has the cases told apart.
 """
 
 from __future__ import annotations
@@ -112,28 +113,46 @@ class Batches:
         batched = [arg for arg in node.args if self.of[arg].rank]
         if not batched:
             return Batch()
-        family, x, axes = OPS[node.op].family, node.args[0], node.attrs.axis
-        if family == "elementwise" or node.op == "matmul":
+        record, x, axes = OPS[node.op], node.args[0], node.attrs.axis
+        if record.family == "elementwise" or node.op == "matmul":
             return self.align(node.args, 2 * (node.op == "matmul"))
         if node.op in ("same_shape", "fits", "ndim"):
             self.align(node.args)
             return Batch()
         if node.op == "call":
             return self._call(node)
-        if node.op == "pad":
-            self._limit(node.args[1], 0)
-        if node.op in ("broadcast_to", "diag") or (node.op == "transpose" and axes is not None):
-            self._limit(x, len(node.args) - 1 if node.op == "broadcast_to" else 2 if axes is None else len(axes))
-        if node.op in ("concat", "set_slice"):
-            self._identical(node.args[OPS[node.op].operands])
-        if axes is None and family == "reduction":
+        alike = self._limit_ranks(node)
+        if axes is None and record.ignores_order:
             return Batch(rank=self.of[x].rank) if node.attrs.keepdims else Batch()
         # With one run, merging its axes keeps the elements in order. The order of a float sum may depend on the shape.
         if node.op == "reshape" and len(self.runs) == 1 and not self.sums_floats:
             return Batch()
-        if (axes is None and node.op == "flip") or (axes is not None and all(-self.trailing(x) <= a < 0 for a in axes)):
-            return Batch() if node.op == "dim" else self.of[x]
+        if axes is None and node.op == "flip":
+            return self.of[x]
+        if axes is not None and all(-self.trailing(x) <= axis < 0 for axis in axes):
+            if node.op == "dim":
+                return Batch()
+            if record.lanewise and set(batched) <= set(alike):
+                return self.of[x]
         self.deepen(batched[0])
+
+    def _limit_ranks(self, node: Term) -> Sequence[Term]:
+        """Follow what an operator demands of its operands' ranks. The result is those that share its leading axes."""
+        x, axes, record = node.args[0], node.attrs.axis, OPS[node.op]
+        if node.op in ("concat", "set_slice"):
+            self._identical(node.args[record.operands])
+            return node.args[record.operands]
+        arrays = [parameter for parameter in record.signature if parameter.kind == "array"]
+        for parameter, arg in zip(arrays, node.args, strict=False):
+            if parameter.scalar:
+                self._limit(arg, 0)
+        if node.op == "broadcast_to":
+            self._limit(x, len(node.args) - 1)
+        elif node.op == "diag":
+            self._limit(x, 2)
+        elif node.op == "transpose" and axes is not None:
+            self._limit(x, len(axes))
+        return [x]
 
     def _call(self, node: Term) -> Batch:
         sharing: dict[Term, list[tuple[Term, int]]] = {}

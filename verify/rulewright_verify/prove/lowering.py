@@ -12,9 +12,13 @@ from math import prod
 
 from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import BOOL, INTEGER
+from rulewright.ir.formula import is_counter, level_of
 from rulewright.ir.term import Attrs, Dim, Term, literal, walk
 from rulewright.ops import OPS
+from rulewright.ops.build import apply, make, rebuild
 from rulewright.ops.expand import definition
+from rulewright.ops.formulas import has_formula, index_formula, is_size
+from rulewright.rules.rule import operator_text
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.elements import Element, combine, convert
 from rulewright_verify.prove.logic import (
@@ -23,22 +27,15 @@ from rulewright_verify.prove.logic import (
     ZERO,
     Fresh,
     TooHardError,
-    add,
     and_,
     eq,
-    lt,
-    mul,
-    sub,
     where,
     within,
 )
 
 Index = tuple[Term, ...]
-_MONOIDS = {"sum": "sum", "prod": "prod", "min": "minimum", "max": "maximum", "all": "minimum", "any": "maximum"}
-_SCANS = {"cumsum": "sum", "cumprod": "prod", "cummin": "minimum", "cummax": "maximum"}
-_STEPS = {"sum": "add", "prod": "mul", "minimum": "minimum", "maximum": "maximum"}
-# Their definitions divide or take a logarithm, but never where that is undefined.
-_TOTAL = ("tanh", "sigmoid", "softplus", "softmax")
+_KINDS = {"add": "sum", "mul": "prod", "minimum": "minimum", "maximum": "maximum"}
+_STEPS = {kind: step for step, kind in _KINDS.items()}
 _MAX_ELEMENTS = 40_000
 
 
@@ -97,14 +94,36 @@ class Lowering:
             return self._opaque(term, index)
         if (body := definition(term)) is not None:
             written = self.element(body, index)
-            return Element(written.value, self._operand_defined(term, index)) if op in _TOTAL else written
+            return Element(written.value, self._operand_defined(term, index)) if _is_total(term) else written
         if family == "elementwise":
             return combine(op, term.dtype, [self.stretched(arg, index, term.shape) for arg in term.args])
-        if family == "reduction":
-            return self._reduction(_MONOIDS[op], term, index)
-        if op not in self.STRUCTURE:
-            raise TooHardError
-        return self.STRUCTURE[op](self, term, index)
+        if op in ("sort", "argsort"):
+            return self._sort(term, index)
+        if not has_formula(term):
+            return self._opaque(term, index)
+        plain = _unarranged(term)
+        return self._part(index_formula(plain), index if plain.shape else ())
+
+    def _part(self, part: Term, counters: Index) -> Element:
+        """A part of an index formula, with a value for each counter in scope."""
+        if is_size(part):
+            return Element(self.size(part))
+        if is_counter(part):
+            return Element(counters[level_of(part)])
+        if part.op == "read":
+            return self.element(part.args[0], tuple(self._part(i, counters).value for i in part.args[1:]))
+        if part.op == "loop":
+            extents = [self._part(extent, counters).value for extent in part.args[1:]]
+            return self.fold(_KINDS[part.name], extents, lambda spot: self._part(part.args[0], counters + spot))
+        first = self._part(part.args[0], counters)
+        if part.op == "regardless":
+            return Element(first.value)
+        if part.op == "where" and first.value.op == "literal" and first.defined is TRUE:
+            return self._part(part.args[1 if first.value is TRUE else 2], counters)
+        others = [self._part(arg, counters) for arg in part.args[1:]]
+        if part.op == "provided":
+            return Element(others[0].value, and_(first.defined, first.value, others[0].defined))
+        return combine(part.op, part.dtype, [first, *others])
 
     def _query(self, term: Term) -> Term:
         if term.op in ("ndim", "dim"):
@@ -141,29 +160,12 @@ class Lowering:
     def _axes(self, term: Term) -> tuple[int, ...]:
         return tuple(range(len(term.args[0].shape))) if term.attrs.axis is None else term.attrs.axis
 
-    def _reduction(self, kind: str, term: Term, index: Index) -> Element:
-        x, axes = term.args[0], self._axes(term)
-        if term.attrs.axis is None:
-            # A fold over everything does not care how the elements are arranged.
-            while x.op in ("reshape", "sort") and not x.dtype.is_float:
-                x = x.args[0]
-            axes, index = tuple(range(len(x.shape))), ()
-        elif term.attrs.keepdims:
-            index = tuple(i for axis, i in enumerate(index) if axis not in axes)
-        if x.op == "sort" and x.axis in axes and not x.dtype.is_float:
-            x = x.args[0]
-        return self.fold(kind, [self.size(x.shape[axis]) for axis in axes], self._lanes(x, axes, index))
-
     def _lanes(self, x: Term, axes: Sequence[int], others: Sequence[Term]) -> Callable[[Index], Element]:
         def body(spot: Index) -> Element:
             inner, outer = iter(spot), iter(others)
             return self.element(x, tuple(next(inner if axis in axes else outer) for axis in range(len(x.shape))))
 
         return body
-
-    def _scan(self, term: Term, index: Index) -> Element:
-        lane = self._lanes(term.args[0], [term.axis], _put(index, term.axis))
-        return self.fold(_SCANS[term.op], [add(index[term.axis], ONE)], lane)
 
     def _operand_defined(self, term: Term, index: Index) -> Term:
         """Whether the elements that an elementwise operator, a softmax or a sort reads are defined."""
@@ -185,8 +187,10 @@ class Lowering:
         """A float sum or product of at most one element is the same in any order."""
         if term.op == "matmul":
             return term.args[0].shape[-1] == 0
+        if term.op not in ("sum", "prod", "cumprod"):
+            return False
         extents = [term.args[0].shape[axis] for axis in self._axes(term)]
-        return term.op in ("sum", "prod", "cumprod") and (0 in extents or all(extent == 1 for extent in extents))
+        return 0 in extents or all(extent == 1 for extent in extents)
 
     def _opaque(self, term: Term, index: Index) -> Element:
         """Some function of whole operands. Nothing is known of it, even whether an element is defined."""
@@ -196,133 +200,46 @@ class Lowering:
             box = and_(*map(within, spot, self.extents(x)))
             value, defined = self.element(x, spot)
             lanes.append([logic.fold("lane", spot, box, part) for part in (value, defined)])
-        name = f"{term.op} {term.attrs.axis} {term.attrs.keepdims} {[len(x.shape) for x in term.args]}"
+        name = f"{operator_text(term)} {[len(x.shape) for x in term.args]}"
         where_from = [*index, *(extent for x in term.args for extent in self.extents(x))]
         values, masks = zip(*lanes, strict=True)
         value = logic.node("opaque_at", (*values, *where_from), term.dtype, Attrs(name, term.dtype))
-        if all(mask.args[1] is TRUE for mask in masks):
+        # `mean` and `var` are partial only outside the floats, where their definitions are used.
+        if OPS[term.op].partial and not OPS[term.op].definition:
+            masks += values
+        elif all(mask.args[1] is TRUE for mask in masks):
             return Element(value)
-        return Element(value, logic.node("opaque_at", (*masks, *where_from), BOOL, Attrs(name, BOOL)))
-
-    def _matmul(self, term: Term, index: Index) -> Element:
-        a, b = term.args
-        rows, columns = len(a.shape) > 1, len(b.shape) > 1
-        cut = len(index) - rows - columns
-        batch, row, column = index[:cut], index[cut : cut + rows], index[cut + rows :]
-
-        def body(k: Index) -> Element:
-            left = self.stretched(a, (*batch, *row, *k), (*term.shape[:cut], *a.shape[-2:]))
-            right = self.stretched(b, (*batch, *k, *column), (*term.shape[:cut], *b.shape[-2:]))
-            return combine("mul", term.dtype, [left, right])
-
-        return self.fold("sum", [self.size(a.shape[-1])], body)
-
-    def _trace(self, term: Term, index: Index) -> Element:
-        x = term.args[0]
-        return self.fold("sum", [self.size(sizes.minimum(*x.shape[:2]))], lambda i: self.element(x, (*i, *i, *index)))
-
-    def _transpose(self, term: Term, index: Index) -> Element:
-        order = term.attrs.axis or tuple(reversed(range(len(index))))
-        return self.element(term.args[0], tuple(index[order.index(axis)] for axis in range(len(index))))
-
-    def _reshape(self, term: Term, index: Index) -> Element:
-        x = term.args[0]
-        while x.op == "reshape":
-            x = x.args[0]
-        source: dict[int, Term] = {}
-        for old, new in _regroup(x.shape, term.shape):
-            flat = reduce(lambda total, axis: add(mul(total, self.size(term.shape[axis])), index[axis]), new, ZERO)
-            for axis in reversed(old[1:]):
-                extent = self.size(x.shape[axis])
-                rest = logic.floordiv(flat, extent)
-                source[axis], flat = sub(flat, mul(extent, rest)), rest
-            source.update(dict.fromkeys(old[:1], flat))
-        return self.element(x, tuple(source.get(axis, ZERO) for axis in range(len(x.shape))))
-
-    def _broadcast_to(self, term: Term, index: Index) -> Element:
-        return self.stretched(term.args[0], index, term.shape)
-
-    def _flip(self, term: Term, index: Index) -> Element:
-        axes, spots = self._axes(term), enumerate(zip(index, self.extents(term), strict=True))
-        return self.element(term.args[0], tuple(sub(sub(n, ONE), i) if axis in axes else i for axis, (i, n) in spots))
-
-    def _choose(self, condition: Term, a: Callable[[], Element], b: Callable[[], Element]) -> Element:
-        if condition.op == "literal":
-            return a() if condition is TRUE else b()
-        taken = a()
-        return combine("where", taken.value.dtype, [Element(condition), taken, b()])
-
-    def _diag(self, term: Term, index: Index) -> Element:
-        x = term.args[0]
-        if len(index) == 1:
-            return self.element(x, index * 2)
-        return self._choose(eq(*index), lambda: self.element(x, index[:1]), lambda: Element(literal(0, x.dtype)))
-
-    def _concat(self, term: Term, index: Index) -> Element:
-        def rest(parts: Sequence[Term], i: Term) -> Element:
-            extent, here = self.size(parts[0].shape[term.axis]), _put(index, term.axis, i)
-            inside = lt(i, extent) if parts[1:] else TRUE
-            return self._choose(inside, lambda: self.element(parts[0], here), lambda: rest(parts[1:], sub(i, extent)))
-
-        return rest(term.args, index[term.axis])
-
-    def _inset(self, block: Term, offsets: Mapping[int, Term], index: Index, outside: Callable[[], Element]) -> Element:
-        moved = tuple(sub(i, self.size(offsets[axis])) if axis in offsets else i for axis, i in enumerate(index))
-        inside = and_(*(within(moved[axis], self.size(block.shape[axis])) for axis in offsets))
-        return self._choose(inside, lambda: self.element(block, moved), outside)
-
-    def _pad(self, term: Term, index: Index) -> Element:
-        x, value, before, _ = term.args
-        return self._inset(x, {term.axis: before}, index, lambda: self.element(value, ()))
-
-    def _set_slice(self, term: Term, index: Index) -> Element:
-        x, block, *given = term.args
-        offsets = dict(enumerate([*given, *[ZERO] * (len(index) - len(given))]))
-        return self._inset(block, offsets, index, lambda: self.element(x, index))
-
-    def _slice(self, term: Term, index: Index) -> Element:
-        first, step, _ = map(self.size, shapes.slice_parts(term.args, term.args[0].shape[term.axis]))
-        return self.element(term.args[0], _put(index, term.axis, add(first, mul(step, index[term.axis]))))
-
-    def _take(self, term: Term, index: Index) -> Element:
-        x, chosen = term.args[0], shapes.read_size(term.args[1])
-        i = sizes.select(sizes.lt(chosen, 0), sizes.add(chosen, x.shape[term.axis]), chosen)
-        return self.element(x, (*index[: term.axis], self.size(i), *index[term.axis :]))
-
-    STRUCTURE: Mapping[str, Callable[[Lowering, Term, Index], Element]] = {
-        **dict.fromkeys(_SCANS, _scan),
-        **{"sort": _sort, "argsort": _sort, "matmul": _matmul, "trace": _trace, "transpose": _transpose},
-        **{"reshape": _reshape, "broadcast_to": _broadcast_to, "flip": _flip, "diag": _diag, "concat": _concat},
-        **{"pad": _pad, "set_slice": _set_slice, "slice": _slice, "take": _take},
-        "eye": lambda self, term, index: convert(eq(*index), term.dtype),
-        "arange": lambda self, term, index: convert(index[0], term.dtype),
-    }
+        return Element(value, logic.node("opaque_at", (*masks, *where_from), BOOL, Attrs(f"{name}?", BOOL)))
 
 
 def _for_all(binders: list[Term], domain: Term, formula: Term) -> Term:
     return and_(*(logic.fold("all", binders, domain, part) for part in logic.conjuncts(formula)))
 
 
-def _regroup(old: Sequence[Dim], new: Sequence[Dim]) -> list[tuple[list[int], list[int]]]:
-    """The axes of two shapes of one size, cut into runs that plainly have equal sizes too."""
-    left, right = ([axis for axis, dim in enumerate(shape) if dim != 1] for shape in (old, new))
-    groups = []
-    while cut := _equal_heads([old[axis] for axis in left], [new[axis] for axis in right]):
-        i, j = cut
-        groups.append((left[:i], right[:j]))
-        left, right = left[i:], right[j:]
-    while left and right and old[left[-1]] == new[right[-1]]:
-        groups.append(([left.pop()], [right.pop()]))
-    return [*groups, (left, right)]
+def _is_total(term: Term) -> bool:
+    """Whether this is a function whose definition may divide or take a logarithm, but never where that is undefined."""
+    return OPS[term.op].transcendental and not OPS[term.op].partial and len(term.args) == 1
 
 
-def _equal_heads(old: Sequence[Dim], new: Sequence[Dim]) -> tuple[int, int] | None:
-    """The fewest leading axes of each shape that plainly hold the same number of elements."""
-    cuts = sorted(product(range(1, len(old) + 1), range(1, len(new) + 1)), key=sum)
-    return next(((i, j) for i, j in cuts if sizes.product(old[:i]) == sizes.product(new[:j])), None)
+def _unarranged(term: Term) -> Term:
+    """A term with the same elements, without the rearrangements of its operand that make no difference to it."""
+    x = term.args[0]
+    if term.op == "reshape" and x.op == "reshape":
+        while x.op == "reshape":
+            x = x.args[0]
+        direct = apply("reshape", x, *term.shape)
+        return direct if direct.shape == term.shape else term
+    if not OPS[term.op].ignores_order or x.dtype.is_float:
+        return term
+    if term.attrs.axis is not None:
+        return rebuild(term, x.args) if x.op == "sort" and x.axis in term.attrs.axis else term
+    while x.op in ("reshape", "sort"):
+        x = x.args[0]
+    whole = make(term.op, (x,), term.attrs._replace(keepdims=False))
+    return term if whole.flaw else whole
 
 
 def has_folds(*terms: Term) -> bool:
     """Whether lowering these terms may give folds."""
-    families = ("reduction", "scan", "call")
-    return any(OPS[node.op].family in families or node.op in ("matmul", "trace") for node in walk(*terms))
+    records = (OPS[node.op] for node in walk(*terms))
+    return any(record.family in ("reduction", "scan", "call") or record.accumulates for record in records)

@@ -66,7 +66,7 @@ def simplified(problem: Problem) -> Problem:
         is_reversed = x.op == "transpose" and x.attrs.axis is None and node.attrs.axis is None
         if is_reversed and node.op == "transpose":
             return x.args[0]
-        if is_reversed and OPS[node.op].family == "reduction" and not x.dtype.is_float:
+        if is_reversed and OPS[node.op].ignores_order and not x.dtype.is_float:
             return apply(node.op, x.args[0], keepdims=node.attrs.keepdims, dtype=node.attrs.dtype)
         if node.op == "call" and is_elementwise(body := transform(inline(node), change)):
             is_open = all(param.shape == (sizes.axes(param.name),) for param in node.function.params)

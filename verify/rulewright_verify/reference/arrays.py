@@ -215,6 +215,7 @@ STRUCTURE: dict[str, Callable[..., Array]] = {
     "reshape": _reshape,
     "broadcast_to": _broadcast_to,
     "flip": lambda node, x: np.flip(x, node.attrs.axis) if x.ndim or node.attrs.axis else x,
+    "roll": lambda node, x, shift: np.roll(x, shift, node.attrs.axis),
     "diag": _diag,
     "concat": _concat,
     "pad": _pad,

@@ -18,6 +18,7 @@ from rulewright.ir.shapes import read_size, slice_parts
 from rulewright.ir.term import Term
 from rulewright.ops import COMPARISONS, OPS
 from rulewright.ops.build import apply
+from rulewright.ops.tabulate import tabulate
 
 # The binary operators that Python has an augmented assignment for.
 _AUGMENTED = {
@@ -233,7 +234,18 @@ def set_slice(node: Term, names: Namespace) -> Plan:
     return Plan(f"{{0}}[{place}] = {{1}}", (whole, unspread(block)), overwrites=0)
 
 
-_FAMILIES = {"elementwise": elementwise, "reduction": reduction, "scan": scan}
+def by_record(node: Term, names: Namespace) -> Plan:
+    """An operator with no plan of its own: NumPy's function of the same signature, or else its index formula."""
+    record = OPS[node.op]
+    if not record.numpy:
+        slots = "".join(f"{{{at}}}, " for at in range(len(node.args)))
+        return Plan(f"{names.helper(tabulate)}({names.constant(node, node.op)}, ({slots}))", node.args)
+    words = [*(f"{{{at}}}" for at in range(record.arity)), *(str(_number(size)) for size in node.args[record.arity :])]
+    text = f"np.{record.numpy}({', '.join(words + axis_options(node))})"
+    return Plan(text, node.args[: record.arity], "view" if record.view else "either")
+
+
+_FAMILIES = {"elementwise": elementwise, "reduction": reduction, "scan": scan, "structure": by_record}
 PLANS: dict[str, Callable[[Term, Namespace], Plan]] = {
     **{op.name: _FAMILIES[op.family] for op in OPS.values() if op.family in _FAMILIES},
     **{writer.__name__: writer for writer in (cast, reshape, transpose, flip, broadcast_to, diag, matmul, concat, pad)},

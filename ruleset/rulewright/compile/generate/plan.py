@@ -13,14 +13,16 @@ import numpy as np
 from rulewright.compile.forms import numpy_type
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.term import Term
+from rulewright.ops import NAMED
 
 # The names that generated code gives a meaning of its own, beside t1, t2... and k1, k2...
 RESERVED = frozenset(
     {
         *("np", "operator", "optimized", "bool", "int", "float", "complex", "slice", "item", "expect", "unshared"),
-        *("from_kernel", "inner", "sumsq", "row_sums", "column_sums", "axpy", "sigmoid", "erf", "softmax", "tdiv"),
-        *("add_to_diagonal", "Product", "long_sum"),
-        *("in_range", "product_in_range", "in_domain", "uncancelled", "moderate", "quietly"),
+        *("from_kernel", "inner", "sumsq", "row_sums", "column_sums", "axpy", "add_to_diagonal", "Product"),
+        *("long_sum", "in_range", "product_in_range", "in_domain", "uncancelled", "moderate", "quietly"),
+        "tabulate",
+        *(op.kernel.__name__ for op in NAMED if op.kernel),
         *("sampled", "sampled_sum", "sparse_sum", "sparse_matmul", "as_sparse", "of_kind", "compressed"),
     }
 )

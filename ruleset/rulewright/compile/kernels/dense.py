@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-from functools import cache
-from importlib import import_module
 from string import ascii_letters
 from typing import Any
 
@@ -76,36 +74,6 @@ def axpy(x: Any, s: Any, y: Any) -> Any:
         part = np.multiply(y[block], s, out=flat[block])
         part += x[block]
     return result
-
-
-@cache
-def _special(name: str) -> Any:
-    """SciPy's function of this name, or a slower one if SciPy is not installed."""
-    try:
-        return getattr(import_module("scipy.special"), name)
-    except ImportError:
-        return np.vectorize(math.erf, otypes=[float]) if name == "erf" else lambda x: np.exp(-np.logaddexp(0, -x))
-
-
-def sigmoid(x: Any) -> Any:
-    return _special("expit")(x).astype(x.dtype, copy=False)
-
-
-def erf(x: Any) -> Any:
-    return _special("erf")(x).astype(x.dtype, copy=False)
-
-
-def softmax(x: Any, axis: int) -> Any:
-    if not x.size:
-        return x.copy()
-    grown = x - x.max(axis=axis, keepdims=True)
-    np.exp(grown, out=grown)
-    grown /= grown.sum(axis=axis, keepdims=True)
-    return grown
-
-
-def tdiv(a: Any, b: Any) -> Any:
-    return np.trunc(a / b) if np.result_type(a, b).kind == "f" else (a - np.fmod(a, b)) // b
 
 
 def add_to_diagonal(x: Any, amount: Any) -> None:

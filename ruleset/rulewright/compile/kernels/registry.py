@@ -18,7 +18,8 @@ _OPERATORS = {
     *("matmul", "outer", "trace", "diag", "axpy", "sampled"),
 } - {"cast", "zeros_like", "ones_like"}
 _DENSE: dict[str, Kernel] = {
-    kernel.__name__: kernel for kernel in (dense.axpy, dense.erf, dense.sigmoid, dense.softmax, dense.sumsq, dense.tdiv)
+    **{op.name: op.kernel for op in OPS.values() if op.kernel},
+    **{kernel.__name__: kernel for kernel in (dense.axpy, dense.sumsq)},
 }
 _SPARSE: dict[str, Kernel] = {"sampled": sparse.sampled, "sum": sparse.sparse_sum, "matmul": sparse.sparse_matmul}
 

@@ -1,0 +1,89 @@
+"""A node's index formula as a term, for whatever needs to know how its elements come about.
+
+The formula is a rank-0 term for the element at `counter(0), counter(1), ...`. Besides elementwise operators and sizes,
+which are defined wherever the node is well-formed, it has four kinds of node:
+
+    read(x, *index)        an element of an operand; the index is in range wherever the element is used
+    loop(body, *extents)   `attrs.name` (add, mul, minimum or maximum) over a box, whose counters begin at `attrs.data`.
+                           No extent is negative. The minimum or maximum of nothing is junk, unless it is of bools
+    provided(test, value)  `value`, which is undefined unless `test` holds
+    regardless(value)      `value`, or junk where that is undefined
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from rulewright.ir import shapes
+from rulewright.ir.dtypes import INTEGER
+from rulewright.ir.formula import counter, is_counter
+from rulewright.ir.sizes import as_term
+from rulewright.ir.term import Term, literal
+from rulewright.ops import OPS
+from rulewright.ops.build import make
+from rulewright.ops.notation import Expr, Operand
+
+
+def realised(sketch: Operand, depth: int = 0) -> Term:
+    """The term that a sketch stands for, inside `depth` counters."""
+    if not isinstance(sketch, Expr):
+        return as_term(sketch)
+    if sketch.op == "term":
+        return as_term(sketch.args[0])  # type: ignore[arg-type]
+    if sketch.op == "loop":
+        assert callable(sketch.attrs.data)
+        inner = depth + len(sketch.args)
+        body = realised(sketch.attrs.data(_counters(depth, inner)), inner)
+        return make("loop", (body, *(realised(e, depth) for e in sketch.args)), sketch.attrs._replace(data=depth))
+    args = [realised(arg, depth) for arg in sketch.args]
+    if sketch.op == "cast" and args[0].dtype is sketch.attrs.dtype:
+        return args[0]
+    group = range(len(args))[OPS[sketch.op].operands]
+    numbers = [at for at in group if type(sketch.args[at]) is int]
+    dtype = next((args[at].dtype for at in group if at not in numbers), INTEGER)
+    for at in numbers:
+        args[at] = literal(args[at].value, dtype)
+    return make(sketch.op, tuple(args), sketch.attrs)
+
+
+def sketched(term: Term) -> Expr:
+    """A term with the operators of the notation."""
+    return Expr("term", (term,))
+
+
+def _counters(start: int, stop: int) -> tuple[Expr, ...]:
+    return tuple(sketched(counter(level)) for level in range(start, stop))
+
+
+def has_formula(node: Term) -> bool:
+    """Whether `index_formula` applies: the operator has one, and the node is well-formed at a fixed rank."""
+    return bool(OPS[node.op].formula) and not node.flaw and all(part.rank is not None for part in (node, *node.args))
+
+
+@lru_cache(maxsize=4096)
+def index_formula(node: Term) -> Term:
+    formula = OPS[node.op].formula
+    assert formula, f"`{node.op}` has no index formula"
+    rank = len(node.shape)
+    return realised(formula(node.args, node.attrs, shapes.ignore).element(_counters(0, rank)), rank)
+
+
+def parts(formula: Term) -> list[Term]:
+    """The nodes of a formula, each before its operands. Sizes and the arrays that it reads are left out."""
+    found = [formula]
+    for part in found:
+        found += [arg for arg in part.args[part.op == "read" :] if not is_size(arg) and arg not in found]
+    return found
+
+
+@lru_cache(maxsize=1 << 14)
+def is_size(part: Term) -> bool:
+    """Whether a part of a formula is a number or a size of the node, and so the same for every element."""
+    if part.op in shapes.SIZE_LEAVES:
+        return not is_counter(part)
+    return OPS[part.op].family != "inner" and all(map(is_size, part.args))
+
+
+def loop_counters(loop: Term) -> list[Term]:
+    assert isinstance(loop.attrs.data, int)
+    return [counter(loop.attrs.data + at) for at in range(len(loop.args) - 1)]

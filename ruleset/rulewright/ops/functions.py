@@ -1,0 +1,110 @@
+"""Functions of one real number.
+
+One with no definition is known to the prover only by its properties here, and by any laws in `prove/laws.py`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from rulewright.ops.elementwise import elementwise
+from rulewright.ops.notation import op
+from rulewright.ops.record import FRACTIONAL, Interval, Op
+
+# Nanoseconds an element. NumPy has quicker, vectorised loops for exponentials and logarithms.
+_SLOW, _QUICK = 11.0, 5.0
+TWO_OVER_ROOT_PI = "1.128379167095512573896158903121545171688"
+
+
+def _function(name: str, derivative: str, at: tuple[int, int | Fraction] | None, **fields: Any) -> Op:
+    """`at` is the one rational point at which the value is rational, with that value."""
+    usual = {
+        "on_numbers": dict([at] if at else []).get,
+        "cost": _SLOW,
+        "partial": "domain" in fields,
+        "keeps_zero": at == (0, 0),
+        "continuous": True,
+    }
+    return elementwise(name, 1, FRACTIONAL, derivative=(derivative,), transcendental=True, **usual | fields)
+
+
+def _root(x: Fraction) -> Fraction | None:
+    root = Fraction(math.isqrt(abs(x.numerator)), math.isqrt(x.denominator))
+    return root if root * root == x else None
+
+
+@cache
+def _from_scipy(name: str) -> Callable[[Any], Any] | None:
+    """SciPy is optional, and slow to import."""
+    try:
+        function: Callable[[Any], Any] = getattr(import_module("scipy.special"), name)
+    except ImportError:
+        return None
+    return function
+
+
+def erf(x: Any) -> Any:
+    function = _from_scipy("erf") or np.vectorize(math.erf, otypes=[float])
+    return function(x).astype(x.dtype, copy=False)
+
+
+def sigmoid(x: Any) -> Any:
+    function = _from_scipy("expit") or (lambda x: np.exp(-np.logaddexp(0, -x)))
+    return function(x).astype(x.dtype, copy=False)
+
+
+def softplus(x: Any) -> Any:
+    return np.logaddexp(x, 0)
+
+
+# fmt: off
+RECORDS = [
+    elementwise(
+        "sqrt", 1, FRACTIONAL, on_numbers=_root, cost=1.0, derivative=("d / (2 * out)",),
+        partial=True, keeps_zero=True, continuous=True, domain=Interval(0, closed=True), increasing=True,
+        keeps_sign=True,
+    ),
+    _function("exp", "d * out", (0, 1), cost=_QUICK, image=Interval(0), increasing=True),
+    _function(
+        "expm1", "d * exp(x)", (0, 0), definition=lambda node, x: op("exp", x) - 1, cost=_QUICK, onnx="",
+        increasing=True, keeps_sign=True,
+    ),
+    _function("sin", "d * cos(x)", (0, 0), image=Interval(-1, 1, closed=True), odd=True),
+    _function("cos", "-(d * sin(x))", (0, 1), image=Interval(-1, 1, closed=True), even=True),
+    _function(
+        "tanh", "d * (1 - out ** 2)", (0, 0),
+        definition=lambda node, x: (op("exp", 2 * x) - 1) / (op("exp", 2 * x) + 1),
+        image=Interval(-1, 1), increasing=True, odd=True, keeps_sign=True,
+    ),
+    _function("log", "d / x", (1, 0), cost=_QUICK, domain=Interval(0), increasing=True),
+    _function(
+        "log1p", "d / (1 + x)", (0, 0), definition=lambda node, x: op("log", 1 + x), cost=_QUICK, onnx="",
+        domain=Interval(-1), increasing=True, keeps_sign=True,
+    ),
+    _function(
+        "tan", "d * (1 + out ** 2)", (0, 0), definition=lambda node, x: op("sin", x) / op("cos", x),
+        partial=True, odd=True,
+    ),
+    _function(
+        "erf", f"d * ({TWO_OVER_ROOT_PI} * exp(-x ** 2))", (0, 0), numpy="", kernel=erf, scipy="erf",
+        image=Interval(-1, 1), increasing=True, odd=True, keeps_sign=True,
+    ),
+    _function(
+        # Not `1 - out`, which is 0 long before the slope is.
+        "sigmoid", "d * (out * sigmoid(-x))", (0, Fraction(1, 2)),
+        definition=lambda node, x: op("exp", x) / (1 + op("exp", x)),
+        numpy="", kernel=sigmoid, cost=6.0, scipy="expit", image=Interval(0, 1), increasing=True,
+    ),
+    _function(
+        "softplus", "d * sigmoid(x)", None, definition=lambda node, x: op("log", 1 + op("exp", x)),
+        numpy="", kernel=softplus, cost=16.0, image=Interval(0), increasing=True,
+    ),
+]
+# fmt: on

@@ -1,0 +1,149 @@
+"""What a record says of an operator.
+
+Every property is opt-in: left out, it claims nothing, and the operator is treated with caution.
+tests/language/test_records.py checks each claim against the reference evaluator.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from rulewright.ir.shapes import Args, Need, ShapeRule
+from rulewright.ir.term import Attrs, Shape
+from rulewright.ops.notation import Expr, Indexed
+
+# A `call` keeps its meaning in `attrs.data`. An `inner` node occurs only inside an index formula.
+Family: TypeAlias = Literal["leaf", "elementwise", "reduction", "scan", "structure", "query", "call", "inner"]
+FormulaRule: TypeAlias = Callable[[Args, Attrs, Need], Indexed]
+
+FRACTIONAL = frozenset({"real", "float", "weak"})
+INTEGRAL = frozenset({"integer", "int", "uint", "weak"})
+NUMERIC = FRACTIONAL | INTEGRAL
+BITS = INTEGRAL | {"bool"}
+ANY = NUMERIC | {"bool"}
+
+
+class Parameter(NamedTuple):
+    """A parameter in rule text. A node's operands are the arrays, in order, and then the sizes.
+
+    A `size` is at least 0 and an `index` is any integer. `shape` and `offsets` are tuples of them. `axis` is one axis
+    and `axes` any number. An optional `array` or `axis` has the number `default`, or else is None.
+    """
+
+    name: str
+    kind: Literal["array", "arrays", "size", "index", "shape", "offsets", "axis", "axes", "other"] = "array"
+    optional: bool = False
+    default: int | None = None
+    # The array must have rank 0.
+    scalar: bool = False
+
+
+X, Y = Parameter("x"), Parameter("y")
+AXIS, AXES = Parameter("axis", "axis", optional=True), Parameter("axis", "axes", optional=True)
+DTYPE, KEEPDIMS = Parameter("dtype", "other", optional=True), Parameter("keepdims", "other", optional=True)
+
+
+class Interval(NamedTuple):
+    """The reals between two whole numbers or infinities, with or without the ends."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    closed: bool = False
+
+    def covers(self, low: Any, high: Any) -> Any:
+        """Whether all from `low` to `high` lies inside. They may be NumPy arrays. An infinite end excludes nothing."""
+        above = self.low <= low if self.closed or self.low == -math.inf else self.low < low
+        below = high <= self.high if self.closed or self.high == math.inf else high < self.high
+        return above & below
+
+
+@dataclass(frozen=True)
+class Op:
+    name: str
+    family: Family
+
+    # How it is written and typed. With no signature, rule text has special syntax for it, or none.
+    signature: tuple[Parameter, ...] = ()
+    symbol: str = ""
+    # A user's `def` may take its name. This must be set on every operator that release 0.1.0 lacked.
+    hideable: bool = False
+    # How many operands are arrays, and which of those share one type, whose kind must be in `accepts`.
+    arity: int = 1
+    picks: tuple[int | None, int | None] = (None, None)
+    accepts: frozenset[str] = ANY
+    # The result has the operands' type, or is bool, or has the type in `attrs.dtype`.
+    result: Literal["same", "bool", "attrs"] = "same"
+
+    # What it means: an index formula, which gives the shape too, or else a shape rule and perhaps a definition.
+    formula: FormulaRule | None = None
+    shape_rule: ShapeRule | None = None
+    # From the node and its operands. It holds outside the floats, and with `exact_definition` in them, bit for bit.
+    definition: Callable[..., Expr] | None = None
+    exact_definition: bool = False
+    # Its result on ints and Fractions, before any wrapping; None where there is none, or no rational one.
+    on_numbers: Callable[..., Any] | None = None
+
+    # How it runs: NumPy's function of this name, or else a kernel of ours, or else its formula.
+    numpy: str = ""
+    kernel: Callable[..., Any] | None = None
+    # Nanoseconds an element beyond the memory traffic, and how many NumPy calls a reduction or scan is worth.
+    cost: float = 0.1
+    calls: float = 1.0
+
+    # For each operand, rule text for the change in the result `out` when that operand, `x` or `y`, changes by `d`.
+    derivative: tuple[str, ...] = ()
+
+    # Its name elsewhere. An empty name says that the engine lacks it.
+    scipy: str = ""
+    onnx: str = ""
+    torch: str = ""
+    pytensor: str = ""
+
+    # Hazards. It is undefined for some defined operands outside the floats.
+    partial: bool = False
+    # Its last bits are not specified in floats.
+    transcendental: bool = False
+    # It adds or multiplies many elements, so that in floats its result depends on their order.
+    accumulates: bool = False
+
+    # Properties.
+    commutative: bool = False
+    # It has one operand and gives 0 wherever that is 0, so that a sparse array stays sparse.
+    keeps_zero: bool = False
+    # Each element of the result is an element of an array operand.
+    moves: bool = False
+    # NumPy gives the result as a view, at no cost.
+    view: bool = False
+    # It only adds, subtracts, multiplies and moves elements, so it commutes with wrapping to a word.
+    ring: bool = False
+    # A small change in float operands makes a small change in the result.
+    continuous: bool = False
+    # It is linear in its array operands, taken together.
+    linear: bool = False
+    # It is a reduction whose result, outside the floats, does not depend on how the elements are arranged.
+    ignores_order: bool = False
+    # Given an axis, it treats each lane along that axis alone, and all lanes alike.
+    lanewise: bool = False
+
+    # Properties of a function of one real. A partial one is defined exactly on `domain`, if that is given.
+    domain: Interval | None = None
+    image: Interval | None = None
+    increasing: bool = False
+    odd: bool = False
+    even: bool = False
+    # The result is negative, zero or positive as the operand is.
+    keeps_sign: bool = False
+
+    @property
+    def operands(self) -> slice:
+        return slice(*self.picks)
+
+    def shape(self, args: Args, attrs: Attrs, need: Need) -> Shape:
+        """The shape of the result. `need` is told each condition under which the node is well-formed."""
+        if self.shape_rule:
+            return self.shape_rule(args, attrs, need)
+        assert self.formula, f"`{self.name}` has neither a shape rule nor a formula"
+        return self.formula(args, attrs, need).shape

@@ -1,0 +1,169 @@
+"""Operators along axes: reductions, which remove them, and scans, which keep them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from rulewright.ir import shapes
+from rulewright.ir.dtypes import INTEGER
+from rulewright.ir.shapes import Args, Need
+from rulewright.ir.sizes import is_run, lt
+from rulewright.ir.term import Attrs, Shape, Term
+from rulewright.ops.notation import Expr, Indexed, loop, op, put, read
+from rulewright.ops.record import AXES, AXIS, FRACTIONAL, KEEPDIMS, NUMERIC, FormulaRule, Op, X
+
+# Nanoseconds an element. A running total cannot be vectorised, and a sort has a logarithmic factor.
+_PLAIN, _RUNNING, _SORTING = 0.15, 2.5, 16.0
+_BOOL = frozenset({"bool"})
+
+
+def _reduced(args: Args, attrs: Attrs, need: Need) -> Shape:
+    keeps_all = attrs.keepdims and attrs.axis is None
+    shape = shapes.fixed(args[0]) if keeps_all else args[0].shape
+    axes = shapes.positions(shape, attrs.axis, need)
+    return tuple(1 if at in axes else dim for at, dim in enumerate(shape) if attrs.keepdims or at not in axes)
+
+
+def _reducing(step: str, needs_elements: bool = False) -> FormulaRule:
+    def formula(args: Args, attrs: Attrs, need: Need) -> Indexed:
+        x = args[0]
+        for at in shapes.positions(x.shape, attrs.axis, need) if needs_elements else ():
+            if not is_run(x.shape[at]):
+                need(lt(0, x.shape[at]), "there is no min or max of nothing")
+        return Indexed(_reduced(args, attrs, need), lambda i: _over_lanes(step, x, attrs, i))
+
+    return formula
+
+
+def _over_lanes(step: str, x: Term, attrs: Attrs, i: tuple[Expr, ...]) -> Expr:
+    every = range(len(x.shape))
+    axes = every if attrs.axis is None else attrs.axis
+    others = [axis for axis in every if axis not in axes]
+    kept = dict(zip(every if attrs.keepdims else others, i, strict=True))
+
+    def element(k: tuple[Expr, ...]) -> Expr:
+        index = kept | dict(zip(axes, k, strict=True))
+        return read(x, [index[axis] for axis in every])
+
+    return loop(step, [x.shape[axis] for axis in axes], element)
+
+
+def _running(step: str) -> FormulaRule:
+    def formula(args: Args, attrs: Attrs, need: Need) -> Indexed:
+        def element(i: tuple[Expr, ...]) -> Expr:
+            [axis] = attrs.axis or ()
+            return loop(step, [i[axis] + 1], lambda k: read(args[0], put(i, axis, *k)))
+
+        return Indexed(shapes.along(args, attrs, need), element)
+
+    return formula
+
+
+def _reduction(name: str, **fields: Any) -> Op:
+    usual = {
+        "signature": (X, AXES, KEEPDIMS),
+        "shape_rule": None if "formula" in fields else _reduced,
+        "numpy": name,
+        "cost": _PLAIN,
+        "onnx": f"Reduce{name.capitalize()}",
+        "torch": name,
+        "pytensor": name,
+    }
+    return Op(name, "reduction", **usual | fields)
+
+
+def _scan(name: str, **fields: Any) -> Op:
+    usual = {
+        "shape_rule": None if "formula" in fields else shapes.along,
+        "numpy": name,
+        "cost": _RUNNING,
+        "torch": name,
+    }
+    return Op(name, "scan", (X, AXIS), **usual | fields)
+
+
+def _total(node: Term, of: Expr, keepdims: bool = False) -> Expr:
+    return op("sum", of, axis=node.attrs.axis, keepdims=keepdims or node.attrs.keepdims)
+
+
+def _variance(node: Term, x: Expr) -> Expr:
+    axis = node.attrs.axis
+    centred = x - op("mean", x, axis=axis, keepdims=axis is not None)
+    return op("mean", centred * centred, axis=axis, keepdims=node.attrs.keepdims)
+
+
+def _count(node: Term, x: Expr) -> Expr:
+    return op("cast", _total(node, op("cast", op("ne", x, 0), dtype=INTEGER)), dtype=node.dtype)
+
+
+def softmax(x: Any, axis: int) -> Any:
+    if not x.size:
+        return x.copy()
+    grown = x - x.max(axis=axis, keepdims=True)
+    np.exp(grown, out=grown)
+    grown /= grown.sum(axis=axis, keepdims=True)
+    return grown
+
+
+_SYMMETRIC = {"ignores_order": True, "lanewise": True}
+# fmt: off
+RECORDS = [
+    _reduction(
+        "sum", accepts=NUMERIC, formula=_reducing("add"),
+        accumulates=True, ring=True, linear=True, **_SYMMETRIC, continuous=True,
+    ),
+    _reduction("prod", formula=_reducing("mul"), cost=1.0, accumulates=True, ring=True, **_SYMMETRIC, continuous=True),
+    _reduction(
+        "mean", accepts=FRACTIONAL, definition=lambda node, x: _total(node, x) / _total(node, op("ones_like", x)),
+        calls=2.2, partial=True, accumulates=True, linear=True, **_SYMMETRIC, continuous=True,
+    ),
+    _reduction(
+        "variance", accepts=FRACTIONAL, definition=_variance, numpy="var", cost=_RUNNING, calls=7.0,
+        onnx="", torch="var", pytensor="var", partial=True, accumulates=True, **_SYMMETRIC, continuous=True,
+    ),
+    _reduction(
+        "min", formula=_reducing("minimum", needs_elements=True), torch="amin",
+        moves=True, **_SYMMETRIC, continuous=True,
+    ),
+    _reduction(
+        "max", formula=_reducing("maximum", needs_elements=True), torch="amax",
+        moves=True, **_SYMMETRIC, continuous=True,
+    ),
+    _reduction(
+        "sumsq", accepts=NUMERIC, definition=lambda node, x: _total(node, x * x), numpy="", cost=0.11, calls=0.6,
+        onnx="ReduceSumSquare", torch="", pytensor="", accumulates=True, ring=True, **_SYMMETRIC, continuous=True,
+    ),
+    _reduction(
+        "nnz", result="attrs", definition=_count, exact_definition=True, numpy="count_nonzero",
+        onnx="", torch="", pytensor="", **_SYMMETRIC,
+    ),
+    _reduction("any", accepts=_BOOL, formula=_reducing("maximum"), onnx="ReduceMax", **_SYMMETRIC),
+    _reduction("all", accepts=_BOOL, formula=_reducing("minimum"), onnx="ReduceMin", **_SYMMETRIC),
+    _scan(
+        "cumsum", accepts=NUMERIC, formula=_running("add"), onnx="CumSum", pytensor="cumsum",
+        accumulates=True, ring=True, linear=True, continuous=True, lanewise=True,
+    ),
+    _scan(
+        "cumprod", formula=_running("mul"), pytensor="cumprod", accumulates=True, ring=True, continuous=True,
+        lanewise=True,
+    ),
+    _scan(
+        "cummin", formula=_running("minimum"), numpy="minimum.accumulate", moves=True, continuous=True,
+        lanewise=True,
+    ),
+    _scan(
+        "cummax", formula=_running("maximum"), numpy="maximum.accumulate", moves=True, continuous=True,
+        lanewise=True,
+    ),
+    _scan("sort", cost=_SORTING, pytensor="sort", moves=True, continuous=True, lanewise=True),
+    _scan("argsort", result="attrs", cost=_SORTING, torch="", lanewise=True),
+    _scan(
+        "softmax", accepts=FRACTIONAL,
+        definition=lambda node, x: op("exp", x) / _total(node, op("exp", x), keepdims=True),
+        numpy="", kernel=softmax, cost=6.0, calls=4.0, scipy="softmax", onnx="Softmax", pytensor="special.softmax",
+        transcendental=True, accumulates=True, continuous=True, lanewise=True,
+    ),
+]
+# fmt: on

@@ -1,0 +1,42 @@
+"""Nodes that are not operators on arrays: leaves, questions about shapes, calls, and the parts of index formulas."""
+
+from __future__ import annotations
+
+from rulewright.ir import shapes
+from rulewright.ir.shapes import Args, Need
+from rulewright.ir.term import Attrs, Shape
+from rulewright.ops.record import Op, X, Y
+
+
+def _declared(args: Args, attrs: Attrs, need: Need) -> Shape:
+    return attrs.shape
+
+
+def _scalar(args: Args, attrs: Attrs, need: Need) -> Shape:
+    return ()
+
+
+def _dim(args: Args, attrs: Attrs, need: Need) -> Shape:
+    shapes.along(args, attrs, need)
+    return ()
+
+
+RECORDS = [
+    *(
+        Op(name, "leaf", arity=0, result="attrs", shape_rule=_declared)
+        for name in ("var", "literal", "size", "index", "none")
+    ),
+    Op("ndim", "query", (X,), picks=(0, 0), result="attrs", shape_rule=_scalar),
+    Op("dim", "query", picks=(0, 0), result="attrs", shape_rule=_dim),
+    Op("same_shape", "query", arity=2, picks=(0, 0), result="bool", shape_rule=_scalar),
+    Op("fits", "query", (X, Y), arity=2, picks=(0, 0), result="bool", shape_rule=_scalar),
+    # A user's `def`.
+    Op("call", "call", arity=0, picks=(0, 0), result="attrs", shape_rule=_declared),
+    # A computation that only its maker knows. It states its type and shape.
+    Op("opaque", "call", arity=0, picks=(0, 0), result="attrs", shape_rule=_declared),
+    # See `ops.formulas` for these.
+    Op("read", "inner", picks=(0, 1), shape_rule=_scalar),
+    Op("loop", "inner", picks=(0, 1), shape_rule=_scalar),
+    Op("provided", "inner", picks=(1, 2), shape_rule=_scalar),
+    Op("regardless", "inner", shape_rule=_scalar),
+]

@@ -1,0 +1,223 @@
+"""Operators that only rearrange elements.
+
+A size is an operand too, as a rank-0 `integer` term after the arrays. `slice` and `take` act on one axis, and `slice`
+has a `none` leaf for each of its start, stop and step that is left out. `zeros`, `ones` and `full` are `broadcast_to`
+of a scalar. In `attrs.axis`, None means every axis, and for `transpose` their reversal.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import product
+from typing import Any
+
+from rulewright.ir import shapes, sizes
+from rulewright.ir.dtypes import INTEGER
+from rulewright.ir.shapes import Args, Need, new_shape, positions, read_size, replaced
+from rulewright.ir.sizes import both, eq, is_run, le, lt
+from rulewright.ir.term import Attrs, Dim, Shape, intern, rank_of
+from rulewright.ops.notation import (
+    Expr,
+    Indexed,
+    Operand,
+    flat_position,
+    index_at,
+    inside,
+    op,
+    put,
+    read,
+    read_stretched,
+    where,
+)
+from rulewright.ops.record import AXES, AXIS, FormulaRule, Op, Parameter, X, Y
+
+
+def _transpose(args: Args, attrs: Attrs, need: Need) -> Indexed:
+    x, shape = args[0], shapes.fixed(args[0])
+    if attrs.axis is None:
+        return Indexed(shape[::-1], lambda i: read(x, i[::-1]))
+    need(len(attrs.axis) == len(shape), "the axes of `transpose` do not match the rank")
+    order = positions(shape, attrs.axis, need)
+    return Indexed(tuple(shape[at] for at in order), lambda i: read(x, [i[order.index(at)] for at in range(len(i))]))
+
+
+def _reshape(args: Args, attrs: Attrs, need: Need) -> Indexed:
+    x, shape = args[0], _reshaped(args, need)
+
+    def element(i: tuple[Expr, ...]) -> Expr:
+        source: dict[int, Operand] = {}
+        for old, new in _regrouped(x.shape, shape):
+            position = flat_position([i[axis] for axis in new], [shape[axis] for axis in new])
+            source.update(zip(old, index_at(position, [x.shape[axis] for axis in old]), strict=True))
+        return read(x, [source.get(axis, 0) for axis in range(len(x.shape))])
+
+    return Indexed(shape, element)
+
+
+def _reshaped(args: Args, need: Need) -> Shape:
+    free = [at for at, arg in enumerate(args[1:]) if arg.op == "literal" and arg.value == -1]
+    need(len(free) <= 1, "only one size of `reshape` may be -1")
+    dims = new_shape(tuple(arg for at, arg in enumerate(args[1:]) if at not in free), need)
+    old = args[0].shape
+    if rank_of(old) is None:
+        unknown = intern("dim", (intern("axes", args, Attrs(data="reshape"), INTEGER),), Attrs(axis=(0,)), INTEGER)
+        return (*dims[: free[0]], unknown, *dims[free[0] :]) if free else dims
+    count = sizes.product(old)
+    if free:
+        need(lt(0, sizes.product(dims)), "-1 is ambiguous beside a size of 0")
+        dims = (*dims[: free[0]], sizes.floordiv(count, sizes.product(dims)), *dims[free[0] :])
+    need(eq(count, sizes.product(dims)), "`reshape` changes the number of elements")
+    return dims
+
+
+def _regrouped(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
+    """The axes of two shapes of one size, cut into groups that plainly have equal sizes too. It spares divisions."""
+    left, right = ([axis for axis, dim in enumerate(shape) if dim != 1] for shape in (old, new))
+    groups = []
+    while cut := _equal_heads([old[axis] for axis in left], [new[axis] for axis in right]):
+        i, j = cut
+        groups.append((left[:i], right[:j]))
+        left, right = left[i:], right[j:]
+    while left and right and old[left[-1]] == new[right[-1]]:
+        groups.append(([left.pop()], [right.pop()]))
+    return [*groups, (left, right)]
+
+
+def _equal_heads(old: Sequence[Dim], new: Sequence[Dim]) -> tuple[int, int] | None:
+    """The fewest leading axes of each shape that plainly hold the same number of elements."""
+    cuts = sorted(product(range(1, len(old) + 1), range(1, len(new) + 1)), key=sum)
+    return next(((i, j) for i, j in cuts if sizes.product(old[:i]) == sizes.product(new[:j])), None)
+
+
+def _broadcast_to(args: Args, attrs: Attrs, need: Need) -> Indexed:
+    x, shape = args[0], new_shape(args[1:], need)
+    if x.rank is not None:
+        need(shapes.fits(x.shape, shape), "the operand does not broadcast to the shape")
+    return Indexed(shape, lambda i: read_stretched(x, i, shape))
+
+
+def _flip(args: Args, attrs: Attrs, need: Need) -> Indexed:
+    x = args[0]
+
+    def element(i: tuple[Expr, ...]) -> Expr:
+        axes = positions(x.shape, attrs.axis, need)
+        return read(x, [op("sub", n, 1) - i[at] if at in axes else i[at] for at, n in enumerate(x.shape)])
+
+    return Indexed(shapes.along(args, attrs, need), element)
+
+
+def _roll(args: Args, attrs: Attrs, need: Need) -> Indexed:
+    x, shift = args[0], read_size(args[1], need)
+
+    def element(i: tuple[Expr, ...]) -> Expr:
+        if attrs.axis is None:
+            source = op("sub", flat_position(i, x.shape), shift) % sizes.product(x.shape)
+            return read(x, index_at(source, x.shape))
+        [at] = attrs.axis
+        return read(x, put(i, at, (i[at] - shift) % x.shape[at]))
+
+    return Indexed(shapes.along(args, attrs, need), element)
+
+
+def _concat(args: Args, attrs: Attrs, need: Need) -> Indexed:
+    [at], *others = (positions(arg.shape, attrs.axis, need) for arg in args)
+    rest = replaced(args[0].shape, at, 0)
+    for arg, [other_at] in zip(args[1:], others, strict=True):
+        agree = shapes.same(rest, replaced(arg.shape, other_at, 0))
+        if agree is False and (arg.rank is None or args[0].rank is None):
+            raise shapes.UnknownRankError
+        need(agree, "the shapes of `concat` differ off its axis")
+
+    def element(i: tuple[Expr, ...], parts: Args = args) -> Expr:
+        if len(parts) == 1:
+            return read(parts[0], i)
+        length = parts[0].shape[at]
+        return where(i[at] < length, read(parts[0], i), element((*i[:at], i[at] - length, *i[at + 1 :]), parts[1:]))
+
+    return Indexed(replaced(rest, at, reduce(sizes.add, (arg.shape[at] for arg in args))), element)
+
+
+def _pad(args: Args, attrs: Attrs, need: Need) -> Indexed:
+    x, value, before, _ = args
+    [at] = positions(x.shape, attrs.axis, need)
+    need(all(map(is_run, value.shape)), "the value of `pad` must have rank 0")
+
+    def element(i: tuple[Expr, ...]) -> Expr:
+        moved = i[at] - before
+        return where(inside([moved], [x.shape[at]]), read(x, put(i, at, moved)), read(value, ()))
+
+    return Indexed(replaced(x.shape, at, reduce(sizes.add, new_shape(args[2:], need), x.shape[at])), element)
+
+
+def _set_slice(args: Args, attrs: Attrs, need: Need) -> Indexed:
+    x, block, *given = args
+    offsets: list[Dim] = []
+    if x.rank is not None and block.rank is not None:
+        need(len(given) <= x.rank == block.rank, "`set_slice` needs equal ranks and an offset for each axis")
+        offsets = [read_size(offset, need) for offset in given] + [0] * (x.rank - len(given))
+        for offset, extent, room in zip(offsets, block.shape, x.shape, strict=True):
+            need(both(le(0, offset), le(sizes.add(offset, extent), room)), "the block of `set_slice` does not fit")
+
+    def element(i: tuple[Expr, ...]) -> Expr:
+        moved = [position - offset for position, offset in zip(i, offsets, strict=True)]
+        return where(inside(moved, block.shape), read(block, moved), read(x, i))
+
+    return Indexed(x.shape, element)
+
+
+def _slice(args: Args, attrs: Attrs, need: Need) -> Indexed:
+    x = args[0]
+    [at] = positions(x.shape, attrs.axis, need)
+    first, step, count = shapes.slice_parts(args, x.shape[at], need)
+    return Indexed(replaced(x.shape, at, count), lambda i: read(x, put(i, at, first + step * i[at])))
+
+
+def _take(args: Args, attrs: Attrs, need: Need) -> Indexed:
+    x = args[0]
+    [at] = positions(x.shape, attrs.axis, need)
+    chosen, length = read_size(args[1], need), x.shape[at]
+    need(both(le(sizes.sub(0, length), chosen), lt(chosen, length)), "an index is out of range")
+
+    def element(i: tuple[Expr, ...]) -> Expr:
+        return read(x, (*i[:at], sizes.select(lt(chosen, 0), sizes.add(chosen, length), chosen), *i[at:]))
+
+    return Indexed(replaced(x.shape, at), element)
+
+
+def structure(name: str, formula: FormulaRule | None, *signature: Parameter, **fields: Any) -> Op:
+    """A record. Unless it says otherwise, NumPy, torch and PyTensor use our name, and ONNX lacks it."""
+    kinds = [parameter.kind for parameter in signature]
+    arity = fields.pop("arity", kinds.count("array"))
+    usual = {"picks": (0, None if "arrays" in kinds else arity), "numpy": name, "torch": name, "pytensor": name}
+    return Op(name, "structure", signature, arity=arity, formula=formula, **usual | fields)
+
+
+def _move(name: str, formula: FormulaRule, *signature: Parameter, **fields: Any) -> Op:
+    """An operator that picks elements by their positions alone, which makes it linear in any ring."""
+    return structure(name, formula, *signature, moves=True, continuous=True, ring=True, linear=True, **fields)
+
+
+_SHAPE = Parameter("shape", "shape")
+_FIRST_AXIS = AXIS._replace(default=0)
+# fmt: off
+RECORDS = [
+    _move("transpose", _transpose, X, AXES._replace(name="axes"), onnx="Transpose", torch="permute", view=True),
+    _move("reshape", _reshape, X, _SHAPE, onnx="Reshape", view=True),
+    _move("broadcast_to", _broadcast_to, X, _SHAPE, onnx="Expand", torch="expand", view=True),
+    _move("flip", _flip, X, AXES, onnx="Slice", view=True, lanewise=True),
+    _move("roll", _roll, X, Parameter("shift", "index"), AXIS, hideable=True, lanewise=True),
+    _move(
+        "concat", _concat, Parameter("arrays", "arrays"), _FIRST_AXIS,
+        numpy="concatenate", onnx="Concat", torch="cat", pytensor="concatenate", lanewise=True,
+    ),
+    _move(
+        "pad", _pad, X, Parameter("before", "index"), Parameter("after", "index"),
+        Parameter("value", optional=True, default=0, scalar=True), _FIRST_AXIS,
+        numpy="", onnx="Pad", torch="constant_pad_nd", lanewise=True,
+    ),
+    _move("set_slice", _set_slice, X, Y, Parameter("offsets", "offsets"), numpy="", torch="", pytensor="set_subtensor"),
+    _move("slice", _slice, arity=1, numpy="", onnx="Slice", pytensor="__getitem__", view=True, lanewise=True),
+    _move("take", _take, arity=1, onnx="Gather", torch="select", pytensor="__getitem__", view=True, lanewise=True),
+]
+# fmt: on
