@@ -124,7 +124,7 @@ def _fires_on_an_instance(host: Host, found: Exported, claim: Claim, dtype: DTyp
             continue
         if not _agree(host, program, graph, result):
             return f"it changes the result of {program}"
-        if native and not claim.whole.both:
+        if native and all(found.module.SPECS[at].get("fires", "always") == "always" for at in found.positions(claim)):
             result = host.apply_native([found.module.RULES[at] for at in found.positions(claim)], host.build(program))
             if str(host.describe(result)) == str(host.describe(graph)) or not _agree(host, program, graph, result):
                 return f"in the engine's own driver it fails on {program}"

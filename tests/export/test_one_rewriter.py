@@ -115,6 +115,20 @@ def test_no_integer_is_divided_by_what_may_be_zero(module_of):
     assert module.rewrite(given) is given
 
 
+@pytest.mark.parametrize("rule", ["x + y => y + x", "A @ B => (B.T @ A.T).T for A[m, k], B[k, n]"])
+def test_a_rule_that_would_only_feed_itself_fires_only_where_it_pays(module_of, rule):
+    a, b = pt.matrices("a", "b")
+    given = a @ b + a
+    assert module_of(rule, "pytensor").rewrite(given) is given
+
+
+def test_a_deep_graph_is_read_and_written_without_recursion(algebra):
+    x = start = pt.lscalar("x")
+    for _ in range(600):
+        x = (x.reshape((1,))[0] + start) * 1
+    assert "Mul" not in operators(algebra.rewrite(x, cheaper_only=True))
+
+
 def test_rules_that_undo_each_other_end_in_pytensors_own_driver(module_of):
     module = module_of("x - y => x + -y\nx + -y => x - y\nexp(x) => exp(x * 1)", "pytensor")
     x = pt.vector("x")

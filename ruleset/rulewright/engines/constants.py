@@ -42,8 +42,8 @@ class Constants:
 
     def __init__(self) -> None:
         self.facts: dict[Term, Known] = {}
-        self._arrays: dict[Term, Array] = {}
-        self._held: dict[Term, Shape] = {}
+        self._arrays: dict[Term, Array | None] = {}
+        self._held: dict[Term, Shape | None] = {}
         self._leaves: dict[Hashable, Term] = {}
 
     def _leaf(self, key: Hashable, dtype: DType, shape: Shape, const: bool) -> Term:
@@ -80,51 +80,51 @@ class Constants:
 
     def array(self, term: Term) -> Array | None:
         """The elements of a term, if it is made of constants in a way that leaves no doubt about their bits."""
-        found: dict[Term, Array] = {}
-        for node in count_uses([term], lambda node: arrays(node) if _is_foldable(node) else ()):
-            if node in self._arrays:
-                found[node] = self._arrays[node]
-            elif node.op == "literal":
-                found[node] = np.asarray(node.value, storage(node.dtype))
-            elif _is_foldable(node):
-                found[node] = _folded(node, [found[arg] for arg in arrays(node)])
-            else:
-                return None
-        return found[term]
+        known = self._arrays
+        for node in count_uses([term], lambda node: arrays(node) if node not in known and _is_foldable(node) else ()):
+            if node.op == "literal":
+                known[node] = np.asarray(node.value, storage(node.dtype))
+            elif node not in known:
+                operands = [array for arg in arrays(node) if (array := known.get(arg)) is not None]
+                is_ready = _is_foldable(node) and len(operands) == len(arrays(node))
+                known[node] = _folded(node, operands) if is_ready else None
+        return known[term]
 
     def held(self, term: Term) -> Shape | None:
         """The elements of a scalar or a vector that is made of sizes, as programs put shapes together."""
-        if term in self._held:
-            return self._held[term]
-        if term.op == "literal" and term.dtype.is_word:
-            return (int(term.value),)
-        if term.rank not in (0, 1) or not (term.dtype.name in _WIDE or term in self._arrays):
+        if term not in self._held:
+            self._held[term] = self._sizes_in(term)
+        return self._held[term]
+
+    def _sizes_in(self, term: Term) -> Shape | None:
+        if term.rank not in (0, 1) or not all(isinstance(dim, int) and dim <= _LONGEST_SHAPE for dim in term.shape):
+            return None
+        if term.op in ("literal", "var"):
+            array = self.array(term) if term.dtype.is_word else None
+            return None if array is None else tuple(array.ravel().tolist())
+        if term.dtype.name not in _WIDE:
             return None
         if term.op == "cast" and term.args[0].dtype is INTEGER:
             return (shapes.read_size(term.args[0]),)
         if term.op == "cast":
             return None if term.args[0].dtype.is_float else self.held(term.args[0])
-        if term.dtype.is_float or not all(isinstance(dim, int) and dim <= _LONGEST_SHAPE for dim in term.shape):
-            return None
-        if term in self._arrays:
-            return tuple(self._arrays[term].tolist()) if term.dtype.is_word else None
-        return self._held_by_operator(term)
+        return None if term.dtype.is_float else self._held_by_operator(term)
 
     def _held_by_operator(self, term: Term) -> Shape | None:
         if term.op not in (*_ON_SIZES, "reshape", "concat", "broadcast_to", "slice", "take", "prod"):
             return None
         parts: list[Shape] = []
         for arg in arrays(term):
-            # What was read is a leaf already if it holds sizes, so a long computation is not followed to its end.
-            part = None if arg.op in _ON_SIZES and term.op in _ON_SIZES else self.held(arg)
+            part = self.held(arg)
             if part is None:
                 return None
             parts.append(part)
-        count, bounds = sizes.product(term.shape), sizes_of(term)
+        count = sizes.product(term.shape)
+        bounds: list[Any] = sizes_of(term)
         if not isinstance(count, int) or any(isinstance(bound, Term) for bound in bounds):
             return None
         if term.op in ("slice", "take"):
-            return parts[0][slice(*bounds)] if term.op == "slice" else (parts[0][int(term.args[1].value)],)
+            return parts[0][slice(*bounds)] if term.op == "slice" else (parts[0][bounds[0]],)
         if term.op == "prod":
             return (sizes.product(parts[0]),)
         if term.op in ("reshape", "concat"):

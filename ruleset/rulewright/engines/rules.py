@@ -43,7 +43,7 @@ class Spec:
     types: tuple[str, ...]
     # The fields of its lock's `Direction`, or None if it has no proof.
     evidence: Mapping[str, Any] | None
-    # `always` for a rule that was written with `=>`. An equation runs forward `if no dearer` and back `if cheaper`.
+    # `always`, as most rules written with `=>` do, or else `if no dearer` or `if cheaper`.
     fires: str = "always"
     # The rule with what the engine lacks written out, if that is not `text`.
     written: str = ""

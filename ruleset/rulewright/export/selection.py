@@ -14,10 +14,12 @@ from rulewright.errors import RulewrightError
 from rulewright.export.result import Claim, Export, InexpressibleError, LeftOut, check_evidence, claims_of
 from rulewright.export.terms import array_nodes, check_extent, inlined
 from rulewright.ir.dtypes import BOOL, FLOAT32, REAL, DType, dtype_named
-from rulewright.ir.term import Term, walk
+from rulewright.ir.term import Term, tree_size, walk
 from rulewright.ops.build import transform
 from rulewright.ops.expand import EXACT, expand
 from rulewright.rewrite.graph import ELEMENTWISE
+from rulewright.rewrite.index import COMMUTATIVE
+from rulewright.rewrite.match import RuleMatcher
 from rulewright.rules.lock import Direction
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.policy import Policy, in_type, mentions_domain
@@ -54,11 +56,22 @@ def _spec(claim: Claim, ruleset: str, engine: Engine, policy: Policy) -> Spec:
     elif rule.domain is REAL and rule != _in_engine_words(given, engine, floats_too=False):
         evidence = _over_reals_only(evidence)
     types = _types(rule, evidence, engine, policy)
-    fires = "always"
-    if claim.whole.both:
-        fires = "if cheaper" if claim.backward else "if no dearer"
+    fires = _fires(claim, rule)
     written = "" if rule == given else _text(rule)
     return Spec(claim.whole.id, claim.whole.name, str(given), ruleset, types, _fields(evidence, types), fires, written)
+
+
+def _fires(claim: Claim, rule: Rule) -> str:
+    """When a rule fires, as `Spec` has it. One that would only feed itself is left to the search."""
+    if claim.whole.both:
+        return "if cheaper" if claim.backward else "if no dearer"
+    left, right = rule.left, rule.right
+    only_swaps = left.op in COMMUTATIVE and (right.op, right.args) == (left.op, left.args[::-1])
+    if only_swaps and not any(leaf.attrs.const for leaf in rule.variables):
+        return "if cheaper"
+    matcher = RuleMatcher(rule, COMMUTATIVE)
+    matches_again = any(matcher.matches(node) for node in walk(right))
+    return "if cheaper" if matches_again and tree_size(right) > tree_size(left) else "always"
 
 
 def _in_engine_words(rule: Rule, engine: Engine, floats_too: bool = True) -> Rule:
@@ -81,6 +94,8 @@ def _in_engine_words(rule: Rule, engine: Engine, floats_too: bool = True) -> Rul
         raise InexpressibleError(problem)
     if not left.args:
         raise InexpressibleError("its left side has no operator, so it would match everywhere")
+    if left in walk(right):
+        raise InexpressibleError("its right side contains its left, so it can never save work")
     if left.flaw or right.flaw or left.dtype is not right.dtype:
         raise InexpressibleError("its sides differ in type, or one is ill-formed")
     if rule.domain is REAL and mentions_domain(rule) and any(node.dtype.is_float for node in walk(*rule.terms)):

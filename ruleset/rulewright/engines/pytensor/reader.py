@@ -38,6 +38,7 @@ _CONTINUOUS = frozenset(
     | {"Subtensor", "Reshape", "SpecifyShape", "Split", "Join", "Einsum", "LogSoftmax", "Softmax", "Convolve1d"}
     | {"Solve", "SolveTriangular", "Cholesky", "MatrixInverse", "Det", "SLogDet", "GammaLn", "Psi", "Erfc", "Erfcx"}
     | {"Sinh", "Cosh", "ArcSin", "ArcCos", "ArcTan", "ArcSinh", "Log2", "Log10", "Exp2", "Log1mexp", "Gamma"}
+    | {"Clip", "Pad", "ExtractDiag", "AllocDiag"}
 )
 
 
