@@ -15,8 +15,9 @@ from rulewright.export.result import Claim, Export, InexpressibleError, LeftOut,
 from rulewright.export.terms import array_nodes, check_extent, inlined
 from rulewright.ir.dtypes import BOOL, FLOAT32, REAL, DType, dtype_named
 from rulewright.ir.term import Term, tree_size, walk
+from rulewright.ops import OPS
 from rulewright.ops.build import transform
-from rulewright.ops.expand import EXACT, expand
+from rulewright.ops.expand import expand
 from rulewright.rewrite.graph import ELEMENTWISE
 from rulewright.rewrite.index import COMMUTATIVE
 from rulewright.rewrite.match import RuleMatcher
@@ -80,7 +81,7 @@ def _in_engine_words(rule: Rule, engine: Engine, floats_too: bool = True) -> Rul
 
     def without(operators: frozenset[str], side: Term) -> Term:
         # Outside the floats, `expand` also uses the definitions that would change a float's rounding.
-        only = operators if floats_too else operators & EXACT.keys()
+        only = operators if floats_too else {op for op in operators if OPS[op].exact_definition}
         return expand(transform(side, counted), only)
 
     left, right = without(engine.written_out, written.left), without(engine.written_out - _ACCURATE, written.right)

@@ -19,9 +19,9 @@ from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import BOOL, FLOAT64, FOREIGN, DType, dtype_named
 from rulewright.ir.term import Dim, Shape, Term, literal
 from rulewright.ops import OPS
-from rulewright.ops.build import NONE, apply, cast, make
+from rulewright.ops.build import NONE, apply, cast, make, rebuild
 from rulewright.rewrite.facts import Foreign
-from rulewright.rewrite.graph import ELEMENTWISE, uniform
+from rulewright.rewrite.graph import ELEMENTWISE, arrays, uniform
 from rulewright.rewrite.ranges import compare
 
 _TYPES = {dtype.name: dtype for dtype in ENGINE.types}
@@ -30,7 +30,7 @@ _INT64 = dtype_named("int64")
 _SCALAR_OPS = {"IsNan": "isnan", "Clip": "clip"} | {
     type(function.scalar_op).__name__: op
     for op, name in FUNCTIONS.items()
-    if op in ELEMENTWISE and hasattr(function := getattr(pt, name), "scalar_op")
+    if op in ELEMENTWISE and hasattr(function := getattr(pt, name, None), "scalar_op")
 }
 # These neither test nor round their operands.
 _CONTINUOUS = frozenset(
@@ -226,7 +226,7 @@ class _Node:
             offsets.pop()
         return apply("set_slice", x, cast(block, x.dtype), *offsets)
 
-    def pad(self, x: Term, widths: Term, *values: Term) -> Term:
+    def padding(self, x: Term, widths: Term, *values: Term) -> Term:
         given = self.reader.constants.array(widths)
         if self.op.pad_mode != "constant" or given is None:
             raise DeclinedError("the rule language pads with a constant")
@@ -298,11 +298,13 @@ def _second(dtype: DType, model: Term, value: Term) -> Term:
 
 
 def _cast(dtype: DType, x: Term) -> Term:
-    """`pt.pad` gives floatX whatever it is given, so a narrower float is padded by casting the result back."""
-    if x.op == "pad" and x.dtype is FLOAT64 and dtype.is_float:
-        array, value = (arg.args[0] if arg.op == "cast" and arg.args[0].dtype is dtype else arg for arg in x.args[:2])
-        if array.dtype is dtype:
-            return make("pad", (array, cast(value, dtype), *x.args[2:]), x.attrs)
+    """PyTensor's padding gives floatX whatever it is given, so users cast its result back to a narrower float."""
+    if OPS[x.op].moves and x.dtype is FLOAT64 and dtype.is_float:
+        parts = arrays(x)
+        narrow = [part.args[0] if part.op == "cast" else part for part in parts]
+        if narrow[0].dtype is dtype and all(part.dtype is dtype or not part.shape for part in narrow):
+            kept = (own if own.dtype is dtype else cast(part, dtype) for own, part in zip(narrow, parts, strict=True))
+            return rebuild(x, [*kept, *x.args[len(parts) :]])
     return apply("cast", x, dtype=dtype)
 
 
@@ -325,7 +327,7 @@ _READERS: dict[str, Callable[..., Term]] = {
     "Reshape": _Node.reshape,
     "Subtensor": _Node.subtensor,
     "IncSubtensor": _Node.set_subtensor,
-    "Pad": _Node.pad,
+    "Pad": _Node.padding,
     "Join": _Node.join,
     **dict.fromkeys(("AllocDiag", "ExtractDiag"), _Node.diag),
     "Eye": _Node.eye,

@@ -62,7 +62,6 @@ class PyTensorWriter(Writer):
             return quotient if op == "tdiv" else self.call("sub", xs[0], self.call("mul", xs[1], quotient))
         if op == "argsort":
             return self.call("argsort", *xs, axis=term.axis, stable=True)
-        # Its `clip` is not ours when the bounds cross, so that is among those written out.
         if op not in FUNCTIONS:
             raise DeclinedError(f"PyTensor has no `{op}`")
         if family == "reduction":
@@ -77,8 +76,8 @@ class PyTensorWriter(Writer):
         return call("add", call("int_div", x, y), call("and_", is_inexact, is_negative))
 
     def _structure(self, term: Term, xs: list[Any]) -> Any:
-        if term.op in FUNCTIONS:
-            return self.call(FUNCTIONS[term.op], *xs)
+        if term.op not in FUNCTIONS:
+            raise DeclinedError(f"PyTensor has no `{term.op}`")
         if term.op == "reshape" and (moved := moved_ones(term)) and moved != ([], []):
             dropped, inserted = moved
             squeezed = self.call("squeeze", xs[0], dropped) if dropped else xs[0]
@@ -105,7 +104,7 @@ class PyTensorWriter(Writer):
                 extents = map(self.size, term.args[1].shape)
                 block = tuple(slice(start, start + extent) for start, extent in zip(starts, extents, strict=True))
                 return self.call("set_subtensor", self.subscript(xs[0], block or (...,)), xs[1])
-        raise DeclinedError(f"PyTensor has no `{term.op}`")
+        return self.call(FUNCTIONS[term.op], *xs, *dims, **({"axis": term.axis} if term.attrs.axis else {}))
 
     def _padded(self, term: Term, x: Any, value: Any, counts: list[Any]) -> Any:
         axis = term.axis
