@@ -138,7 +138,9 @@ def program_with(op, dtype):
     elif record.family in ("reduction", "scan") or op == "flip":
         term = apply(op, x, axis=1, dtype=dtype if record.result == "attrs" else None)
     else:
-        term = apply(op, *[x, y, z][: record.arity])
+        sizes = [-4 for parameter in record.signature if parameter.kind == "index"]
+        has_axis = any(parameter.kind == "axis" for parameter in record.signature)
+        term = apply(op, *[x, y, z][: record.arity], *sizes, axis=1 if has_axis else None)
     chance, positive = random.Random(op), op in ("sqrt", "log", "log1p", "pow")
     return Program((term,), {v.name: draw(v.shape, dtype, chance, int(positive)) for v in variables(term)}, {})
 

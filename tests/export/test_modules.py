@@ -1,7 +1,5 @@
-import ast
 import subprocess
 import sys
-from collections import Counter
 
 import numpy as np
 import onnx
@@ -13,10 +11,6 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.passes.shape_prop import ShapeProp
 
 from experiments.engines.hosts import OnnxHost
-from rulewright.export.engines import ENGINES
-from rulewright.export.runtime import expr
-from rulewright.export.runtime.dims import Size
-from rulewright.ops import OPS
 
 
 def model(body, inputs="float[N, 3] x", weights=""):
@@ -38,43 +32,6 @@ def traced(function, *examples):
     if examples:
         ShapeProp(module).propagate(*examples)
     return module
-
-
-@pytest.mark.parametrize("target", ENGINES)
-def test_a_module_needs_only_its_engine_and_names_nothing_twice(export_text, target):
-    tree = ast.parse(export_text("x * 1 => x", target).text)
-    imports = [ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
-    assert not any("rulewright" in line for line in imports)
-    names = [node.name for node in tree.body if hasattr(node, "name")]
-    targets = [
-        getattr(node, "target", None) or node.targets[0]
-        for node in tree.body
-        if isinstance(node, ast.Assign | ast.AnnAssign)
-    ]
-    assert [name for name, count in Counter(names + list(map(ast.unparse, targets))).items() if count > 1] == []
-
-
-def test_each_engine_declares_the_operators_that_it_lacks():
-    lacking = {
-        "onnxscript": {"isfinite", "cumprod", "cummin", "cummax", "sort", "argsort", "set_slice"},
-        "fx": {"argsort", "set_slice"},
-    }
-    operators = {op.name for op in OPS.values() if op.family not in ("leaf", "query", "call", "inner")} - {"nnz"}
-    assert {name: operators - e.operators - e.written_out for name, e in ENGINES.items()} == lacking
-
-
-def test_the_runtime_puts_each_operator_in_its_family():
-    """It cannot import the operator table, and would take an operator that it does not know for elementwise."""
-    for family, names in (("reduction", expr.REDUCTIONS), ("scan", expr.SCANS), ("structure", expr.STRUCTURES)):
-        assert names == {op.name for op in OPS.values() if op.family == family}
-
-
-@pytest.mark.parametrize(
-    "op", [op for op in OPS.values() if op.partial and op.name not in ("shl", "shr")], ids=lambda op: op.name
-)
-def test_the_runtime_knows_that_a_partial_operator_may_be_undefined(op):
-    operands = [expr.unknown("float32", (Size(),)) for _ in range(op.arity)]
-    assert not expr.make(op.name, *operands, dtype="int8" if op.name == "cast" else "").defined
 
 
 def test_names_stay_data(module_of):

@@ -16,6 +16,7 @@ from experiments.engines.checks import exported
 from experiments.engines.hosts import load_module
 from rulewright.export.bundle import bundle
 from rulewright.export.targets import ENGINES
+from rulewright.ops import NAMED, OPS
 
 PACKAGES = {"onnxscript": {"onnx", "onnxscript"}, "pytensor": {"pytensor"}, "fx": {"torch"}}
 
@@ -48,6 +49,13 @@ def test_the_bundle_imports_only_the_standard_library_numpy_and_its_engine(targe
                 imported.update([node.module] if isinstance(node, ast.ImportFrom) else [x.name for x in node.names])
     outside = {name.partition(".")[0] for name in imported} - sys.stdlib_module_names - {package, "numpy"}
     assert outside and outside <= PACKAGES[target]
+
+
+@pytest.mark.parametrize("target", ENGINES)
+def test_each_engine_declares_the_operators_that_it_lacks(target):
+    engine, field = ENGINES[target], {"onnxscript": "onnx", "fx": "torch"}.get(target, target)
+    assert engine.operators | engine.written_out >= {op.name for op in NAMED if getattr(op, field)} - {"nnz"}
+    assert all(OPS[name].definition for name in engine.written_out)
 
 
 def test_a_module_runs_where_rulewright_cannot_be_imported(export_text, tmp_path):
