@@ -101,7 +101,9 @@ def _holds(rule: Rule, budget: Budget, undefined: bool = False) -> bool | None:
     search.replay(proof.suspects, vary=False)
     if search.found and proof.status == "proved":
         raise InternalError(f"`{rule}` was proved{' for undefined elements' * undefined}, yet evaluation refutes it")
-    return True if proof.status == "proved" else False if search.found else None
+    if search.found:
+        return False
+    return True if proof.status == "proved" else None
 
 
 def other_types(rule: Rule, budget: Budget, undefined: bool) -> tuple[str, ...]:

@@ -5,26 +5,25 @@ The identities hold bit by bit, so they hold for two's complement numbers of any
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import reduce
-from typing import TYPE_CHECKING
 
 from rulewright.ir.term import Term, literal
 from rulewright_verify.prove.logic import call, sort_key
 from rulewright_verify.prove.polynomial import Polynomial, total
 
-if TYPE_CHECKING:
-    from rulewright_verify.prove.normal import Normalizer
-
 # A coefficient for each set of operands. The empty set is the number with every bit set.
 _Combination = dict[frozenset[Term], int]
 # The weights of x, of y and of x & y.
 _WEIGHTS = {"and": (0, 0, 1), "or": (1, 1, -1), "xor": (1, 1, -2)}
+# n operands can give 2 ** n conjunctions. Past this many, the operator is left to the solver.
 _MAX_SETS = 64
+_Tidy = Callable[[Term], Term]
 
 
-def as_conjunctions(normal: Normalizer, term: Term) -> Polynomial | None:
-    """None if the combination would be too long."""
-    combination = _combination(normal, term, {})
+def as_conjunctions(term: Term, tidy: _Tidy, polynomial: Callable[[Term], Polynomial]) -> Polynomial | None:
+    """`tidy` and `polynomial` give the normal form of an operand. None if the combination would be too long."""
+    combination = _combination(tidy, term, {})
     if combination is None:
         return None
     parts = []
@@ -32,7 +31,7 @@ def as_conjunctions(normal: Normalizer, term: Term) -> Polynomial | None:
         if len(operands) > 1:
             part = Polynomial.atom(reduce(lambda a, b: call("and", a, b), sorted(operands, key=sort_key)))
         else:
-            part = normal.polynomial(next(iter(operands), literal(-1, term.dtype)))
+            part = polynomial(next(iter(operands), literal(-1, term.dtype)))
         parts.append(part.scaled(scale))
     return total(parts, term.dtype)
 
@@ -46,13 +45,13 @@ def in_shift_order(term: Term) -> Term:
     return reduce(lambda x, count: call("shr", x, count), sorted(counts, key=sort_key), term)
 
 
-def _combination(normal: Normalizer, term: Term, done: dict[Term, _Combination | None]) -> _Combination | None:
+def _combination(tidy: _Tidy, term: Term, done: dict[Term, _Combination | None]) -> _Combination | None:
     if term.op != "not" and term.op not in _WEIGHTS:
-        tidy = normal.term(term)
-        return {} if tidy is literal(0, term.dtype) else {frozenset({tidy} - {literal(-1, term.dtype)}): 1}
+        operand = tidy(term)
+        return {} if operand is literal(0, term.dtype) else {frozenset({operand} - {literal(-1, term.dtype)}): 1}
     if term not in done:
-        x = _combination(normal, term.args[0], done)
-        y = {frozenset[Term](): 1} if term.op == "not" else _combination(normal, term.args[1], done)
+        x = _combination(tidy, term.args[0], done)
+        y = {frozenset[Term](): 1} if term.op == "not" else _combination(tidy, term.args[1], done)
         done[term] = None if x is None or y is None else _weighted(_WEIGHTS.get(term.op, _WEIGHTS["xor"]), x, y)
     return done[term]
 

@@ -15,6 +15,7 @@ from rulewright_verify.prove.logic import TooHardError, and_, le, not_
 from rulewright_verify.prove.lowering import Lowering
 from rulewright_verify.prove.problem import Problem, size_condition
 
+# Each layout is a query of its own. This allows four sizes up to 4.
 _MAX_LAYOUTS = 700
 
 

@@ -17,8 +17,11 @@ from rulewright_verify.prove.smtlib import COSTLY_FLOAT, ground_terms, write_scr
 from rulewright_verify.prove.solver import Answer, Engine, Solver
 from rulewright_verify.prove.words import Unbounded
 
+# Lemmas call for further lemmas without end, and each round makes the query larger.
 _ROUNDS = 4
+# The least time, in seconds, for asking whether an operation on words can overflow.
 _SIDE_QUERY = 0.05
+# The solver knows nothing of these, so it is not asked before the normal form has been tried.
 _NEEDS_NORMAL_FORM = frozenset({"fold", "exp", "log", "sin", "cos", "erf", "pow"})
 _DIVISIONS = frozenset({"floordiv", "mod", "tdiv", "tmod"})
 

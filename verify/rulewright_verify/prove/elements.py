@@ -71,7 +71,9 @@ def _sign(x: Term) -> Term:
 
 
 def inverse(x: Term) -> Term:
-    return number(1 / Fraction(x.value) if x.value else 0, x) if x.op == "literal" else call("inv", x)
+    if x.op != "literal":
+        return call("inv", x)
+    return number(1 / Fraction(x.value) if x.value else 0, x)
 
 
 def _repeated(x: Term, times: int) -> Term:
@@ -104,7 +106,7 @@ def truncating(x: Term, y: Term) -> Term:
 
 
 def absolute(x: Term) -> Term:
-    return call("abs", x) if x.op != "literal" else neg(x) if x.value < 0 else x
+    return number(abs(x.value), x) if x.op == "literal" else call("abs", x)
 
 
 def _dividing(quotient: Callable[[Term, Term], Term], remainder: bool = False) -> Callable[[Term, Term], Element]:

@@ -18,7 +18,11 @@ from rulewright_verify.prove.lowering import Index, Lowering, has_folds
 from rulewright_verify.prove.problem import Problem
 from rulewright_verify.prove.solver import Answer
 
-_SMALL_AXIS, _ANY_FOLD, _MAX_RESULT = 8, 4_096, 512
+# Up to this literal size, an axis may have identities of its own, so a proof tries writing out the folds along it.
+_SMALL_AXIS = 8
+# When a rule is unrolled: the most points of one fold, and the most elements of the result.
+_ANY_FOLD = 4_096
+_MAX_RESULT = 512
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,13 @@ from rulewright_verify.sample import Sample, flexible
 
 # Seconds for one query, in successive passes over the whole proof.
 _EFFORTS = (0.1, 1.0, 5.0, 60.0, 3600.0)
-_RANK_DEPTH, _BOUNDED_RANK, _BOUNDED_SIZES, _FEW_SIZES = 4, 3, (1, 2, 3), (4, 16)
+# How many axes are split off a run, one at a time, before the claim is bounded to that many.
+_RANK_DEPTH = 4
+# A bounded proof writes out every size up to each of these in turn, with at most this many axes in a run.
+_BOUNDED_SIZES = (1, 2, 3)
+_BOUNDED_RANK = 2
+# A guard that keeps every size within one of these leaves few enough cases to write them all out.
+_FEW_SIZES = (4, 16)
 _GIVING_UP = (TooHardError, RecursionError)
 _DEFAULT = Budget()
 
@@ -103,8 +109,9 @@ class _Attempt:
 def _scope(rule: Rule, bound: Bound) -> str:
     ranks = "every rank" if bound.axes is None else f"up to {bound.axes} axes in each run"
     extent = "every size" if bound.size is None else f"sizes and indices up to {bound.size}"
-    parts = [ranks, extent] if runs_of(rule.variables) else [extent] if rule.sizes else []
-    return ", ".join([*parts, "every value"])
+    if runs_of(rule.variables):
+        return f"{ranks}, {extent}, every value"
+    return f"{extent}, every value" if rule.sizes else "every value"
 
 
 def assuming(rule: Rule, flags: Collection[str]) -> Rule:
@@ -219,7 +226,7 @@ def _bounded(
     stop, best = solver.seconds_left * 2 / 3, None
     with suppress(*_GIVING_UP, OutOfTimeError), solver.until(stop):
         for bound in _BOUNDED_SIZES:
-            attempt, rank = _Attempt(solver, _EFFORTS[0] * 3, *options), min(bound, _BOUNDED_RANK - 1)
+            attempt, rank = _Attempt(solver, _EFFORTS[0] * 3, *options), min(bound, _BOUNDED_RANK)
             attempt.note(f"every size up to {bound} is written out")
             for case in _at_small_ranks(problem, rank):
                 if failure := holds_up_to(attempt.goals, case, bound):

@@ -1,6 +1,7 @@
-"""Ground facts about folds, which the solver sees only as constants.
+"""Facts about sums, products, extremes, `all` and sorts, which the solver would otherwise see only as constants.
 
-Each is true of the folds for some value of its new positions, the witnesses. None speaks of a particular rule.
+A lemma may bring in a new position, its witness. "The maximum of x is x[w]" is true for some w, and the solver is free
+to choose w. So adding lemmas never turns formulas that have a model into formulas that have none.
 """
 
 from __future__ import annotations
@@ -36,12 +37,28 @@ from rulewright_verify.prove.normal import Normalizer
 from rulewright_verify.prove.polynomial import Polynomial
 from rulewright_verify.prove.smtlib import ground_terms
 
-_INSTANCES, _POINTS, _DOMAINS, _PAIRS, _MAX_FACTS = 24, 4, 4, 30, 1_500
+# These limits keep a query small enough to solve. Leaving a lemma out can lose a proof, and never makes a false one.
+_MAX_FACTS = 1_500
+# The most points at which one extreme or `all` is instantiated in a round.
+_INSTANCES = 24
+# The most single points that are split off one sum.
+_POINTS = 4
+# The most sums in one Venn diagram, since n of them make 2 ** n regions. A larger group is taken in pairs.
+_DOMAINS = 4
+# The most pairs that one kind of lemma compares, and the most calls, sums and sorts from which pairs are formed.
+_PAIRS = 30
+_CALLS = 60
+_TOTALS = 40
+_SORTS = 12
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Which of the costlier lemmas to use."""
+    """Which of the costlier lemmas to use.
+
+    `merge` joins the sums of a comparison into one. `points` splits single elements off a sum. `as_written` also takes
+    each sum as it stood before the normal form distributed it, since a sum of squares shows its sign only then.
+    """
 
     name: str
     merge: bool = False
@@ -58,7 +75,7 @@ PLANS = (
 
 
 class Lemmas:
-    """Some formulas, and the lemmas that they have called for so far."""
+    """`facts` holds some formulas in normal form, and the lemmas that each call of `grow` has added about them."""
 
     def __init__(self, normal: Normalizer, formulas: Sequence[Term], plan: Plan) -> None:
         self.normal, self.fresh, self.plan = normal, normal.fresh, plan
@@ -72,7 +89,7 @@ class Lemmas:
             self._state(TRUE, formula)
 
     def _tidy(self, term: Term) -> Term:
-        """The normal form of a term, whose folds the next round will look into."""
+        """The normal form of a term. It is kept, so that the next round adds lemmas about the folds in it."""
         tidy = self.normal.term(term)
         self._contents.append(tidy)
         if self.plan.as_written:
@@ -114,7 +131,7 @@ class Lemmas:
         return len(self.facts) > before
 
     def _witness(self, folded: Term) -> None:
-        """An extreme is attained, and a false `all` fails somewhere."""
+        """A minimum or maximum equals one of its elements. If an `all` is false, it is false at some point."""
         if (folded.name != "all" or (folded, False) in self._signs) and self._is_new("witness", folded):
             domain, body = opened(folded, self.fresh.positions(logic.arity(folded)))
             if folded.name == "all":
@@ -123,7 +140,10 @@ class Lemmas:
                 self.facts.append(and_(self._tidy(domain), same(folded, self._tidy(body))))
 
     def _instantiate(self, folded: Term, reads: Reads) -> None:
-        """No element is beyond an extreme, and a true `all` holds everywhere."""
+        """No element exceeds a maximum or is below a minimum, and a true `all` holds at every point.
+
+        This is stated at the points where the formulas read the same arrays, and after the first round at index 0.
+        """
         if folded.name == "all" and (folded, True) not in self._signs:
             return
         corner = [(ZERO,) * logic.arity(folded)] if self._rounds else []
@@ -137,7 +157,7 @@ class Lemmas:
                     self.facts.append(implies(self.normal.term(domain), bounded))
 
     def _logarithm(self, folded: Term) -> None:
-        """A product of positive numbers is the exponential of the sum of their logarithms."""
+        """Either some factor of a product is not positive, or the product is `exp` of the sum of their logarithms."""
         if folded.name == "prod" and folded.dtype is REAL and self._is_new("logarithm", folded):
             point = self.fresh.positions(logic.arity(folded))
             domain, body = opened(folded, point)
@@ -146,6 +166,7 @@ class Lemmas:
             self._state(TRUE, or_(and_(domain, logic.le(body, number(0, body))), as_sum))
 
     def _split(self, totals: list[Term], written: list[Term], reads: Reads) -> None:
+        """Split each sum or product alone, and also together with the others that have the same body."""
         groups: dict[Hashable, list[Term]] = {}
         for folded in totals:
             groups.setdefault((folded.attrs, folded.args[1]), []).append(folded)
@@ -161,7 +182,11 @@ class Lemmas:
                 self._regions(folds, points)
 
     def _regions(self, folds: list[Term], points: list[Point]) -> None:
-        """Sums or products of one body are made of some single points, and of the regions of their Venn diagram."""
+        """Write sums of one body over different ranges in terms of pieces that they share. Products go the same way.
+
+        The pieces are the given points, and what is left of each region of the ranges' Venn diagram. A region's total
+        is a new unknown. If that is not 0, the region has a point; for a lone sum, the element there has its sign.
+        """
         first = folds[0]
         combine, neutral = (logic.add, number(0, first)) if first.name == "sum" else (logic.mul, number(1, first))
         pieces: dict[Term, list[Term]] = {folded: [] for folded in folds}
@@ -180,11 +205,18 @@ class Lemmas:
         self.facts += [eq(folded, combine(*parts)) for folded, parts in pieces.items()]
 
     def _compare(self, terms: list[Term], totals: list[Term]) -> None:
+        """Merge the sums in `a - b`, wherever it may matter whether `a` equals `b`.
+
+        That is so for the sides of a comparison, for like operands of two calls of one function, and for two sums over
+        the same arrays. Two such products that differ must differ in some factor.
+        """
         pairs = [term.args for term in terms if term.op in ("eq", "lt", "le", "minimum", "maximum")]
         calls = [t for t in terms if t.args and t.op not in ("fold", "add", "mul", "where") and t.dtype is not BOOL]
-        like = [(a, b) for a, b in combinations(calls[:60], 2) if (a.op, a.attrs, a.dtype) == (b.op, b.attrs, b.dtype)]
+        like = [
+            (a, b) for a, b in combinations(calls[:_CALLS], 2) if (a.op, a.attrs, a.dtype) == (b.op, b.attrs, b.dtype)
+        ]
         pairs += [pair for a, b in like[:_PAIRS] for pair in zip(a.args, b.args, strict=False)]
-        twins = [(a, b) for a, b in combinations(totals[:40], 2) if _is_like(a, b)][:_PAIRS]
+        twins = [(a, b) for a, b in combinations(totals[:_TOTALS], 2) if _is_like(a, b)][:_PAIRS]
         for a, b in (*pairs, *twins):
             if a.dtype is not b.dtype or a.dtype is BOOL or a.dtype.is_float or "lane" in (a.name, b.name):
                 continue
@@ -195,14 +227,18 @@ class Lemmas:
                     self._state(ne(a, b), ne(*(where(*opened(f, point), number(1, f)) for f in (a, b))))
 
     def _merge(self, p: Polynomial) -> None:
-        """A sum above zero has a summand above zero; over n points, one with n times it above what the sum exceeds."""
+        """Write `p` as `sum(s) + rest`, and state two facts about signs.
+
+        If `sum(s)` is not 0, some `s[i]` has its sign. And if the sum has n > 0 points, `p` is the mean of
+        `n * s[i] + rest`; so if `p` is not 0, one of those has its sign.
+        """
         zero = literal(0, p.dtype)
         for merged in merges(self.normal, p):
             part, summand, rest = merged.part.term(), merged.summand.term(), (p - merged.part).term()
             if len(merged.part.terms) > 1:
                 self._has_sign(TRUE, part, summand, TRUE)
             if rest is not zero and merged.extents and not p.dtype.is_word:
-                # Its own witness: the one above is chosen for another purpose.
+                # The two facts may hold at different points, so this one needs a new witness.
                 other = dict(zip(merged.point, self.fresh.positions(len(merged.point)), strict=True))
                 box = and_(*(logic.within(other[i], n.term()) for i, n in zip(other, merged.extents, strict=True)))
                 points = count(merged.extents)
@@ -211,12 +247,14 @@ class Lemmas:
                 self.facts.append(or_(and_(*(lt(ZERO, n.term()) for n in merged.extents)), eq(part, zero)))
 
     def _has_sign(self, premise: Term, whole: Term, part: Term, inside: Term) -> None:
+        """Given `premise`, if `whole` is not 0, then `part` has its sign, at a witness for which `inside` holds."""
         zero, tidy = number(0, whole), self._tidy(part)
         self._contents.append(self.normal.term(eq(part, zero)))
         self.facts.append(implies(and_(premise, ne(whole, zero)), and_(inside, _same_side(tidy, whole))))
 
     def _lanes(self, terms: list[Term]) -> None:
-        orders = [term for term in terms if term.op == "order"][:12]
+        """Lemmas about sorts, and about float sums: two of those can differ only if their operands differ."""
+        orders = [term for term in terms if term.op == "order"][:_SORTS]
         for order in orders:
             if self._is_new("order", order):
                 self._order(order)
@@ -225,13 +263,16 @@ class Lemmas:
         for a, b in combinations(orders, 2):
             if self._is_new("orders", a, b):
                 self._state(TRUE, _sorted(a, b) if a.args[0] is b.args[0] else self._same_order(a, b))
-        opaque = [term for term in terms if term.op == "opaque_at"][:12]
+        opaque = [term for term in terms if term.op == "opaque_at"][:_SORTS]
         for a, b in combinations(opaque, 2):
             if a.attrs == b.attrs and self._is_new("opaque", a, b):
                 self._state(not_(same(a, b)), or_(*map(self._differ, a.args, b.args)))
 
     def _order(self, order: Term) -> None:
-        """`order(lane, i)` is where the stable sort's element i comes from. It is i if the lane is sorted already."""
+        """`order(lane, i)` is the place in the lane from which a stable sort takes its element i.
+
+        That place is inside the lane. If it is not i, two neighbours in the lane are out of order.
+        """
         lane, i = order.args
         w = self.fresh.position()
         (here, a), (there, b) = opened(lane, [w]), opened(lane, [logic.add(w, ONE)])
@@ -239,19 +280,21 @@ class Lemmas:
         self._state(ne(order, i), and_(here, there, _before(b, a)))
 
     def _onto(self, lane: Term) -> None:
+        """Every element of a lane ends up somewhere in its sort."""
         for point in Reads(self.normal, self._contents).points(lane, _POINTS):
             source = self.fresh.position()
             comes = eq(logic.node("order", (lane, source), source.dtype), point[0])
             self._state(TRUE, implies(opened(lane, point)[0], and_(opened(lane, [source])[0], comes)))
 
     def _same_order(self, a: Term, b: Term) -> Term:
-        """Two lanes in which every two elements compare alike are sorted alike."""
+        """Two sorts take element i from the same place, unless the lanes differ in length or in the order of a pair."""
         u, v = self.fresh.positions(2)
         (a_u, x_u), (a_v, x_v), (b_u, y_u), (_, y_v) = (opened(o.args[0], [w]) for o in (a, b) for w in (u, v))
         unlike = and_(a_u, a_v, ne(_before(x_u, x_v), _before(y_u, y_v)))
         return or_(ne(a_u, b_u), unlike, ne(a.args[1], b.args[1]), eq(a, b))
 
     def _differ(self, a: Term, b: Term) -> Term:
+        """That two operands differ: two numbers, or two arrays at some point."""
         if a.name != "lane" or a.op != "fold":
             return ne(a, b)
         point = self.fresh.positions(logic.arity(a))
@@ -260,7 +303,7 @@ class Lemmas:
 
 
 def _polarities(formula: Term) -> Iterator[tuple[Term, bool]]:
-    """Each `all`, with True if the formula could need it to hold, and False if it could need it to fail."""
+    """Each `all` in a formula: with True where it is asserted, with False where it is denied, and else with both."""
     pending = [(formula, True)]
     while pending:
         part, sign = pending.pop()
@@ -277,13 +320,13 @@ def _is_none_of(point: Point, others: Sequence[Point]) -> Term:
 
 
 def _same_side(part: Term, whole: Term) -> Term:
-    """For a `whole` that is not zero."""
+    """That `part` has the sign of `whole`, which is not 0. Words wrap, so there `part` is only known not to be 0."""
     zero = number(0, whole)
     return ne(part, zero) if whole.dtype.is_word else where(lt(whole, zero), lt(part, zero), lt(zero, part))
 
 
 def _resembles(folded: Term, element: Term, whole: Term) -> Term:
-    """What some element of a sum other than 0, or of a product other than 1, must be like."""
+    """What is true of at least one element, if `whole` is a sum that is not 0 or a product that is not 1."""
     if folded.name == "sum":
         return _same_side(element, whole)
     zero, one = number(0, whole), number(1, whole)
@@ -305,6 +348,7 @@ def _before(x: Term, y: Term) -> Term:
 
 
 def _sorted(a: Term, b: Term) -> Term:
+    """Two elements of one sort are in order, and equal ones keep the order that they had in the lane."""
     lane, claims = a.args[0], []
     for first, second in ((a, b), (b, a)):
         x, y = opened(lane, [first])[1], opened(lane, [second])[1]

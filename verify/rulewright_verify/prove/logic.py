@@ -31,6 +31,7 @@ from rulewright.ir.term import NO_ATTRS, Attrs, Term, find, intern, literal
 TRUE, FALSE = literal(True, BOOL), literal(False, BOOL)
 ZERO, ONE = literal(0, INTEGER), literal(1, INTEGER)
 UNORDERED = frozenset({"add", "mul", "and", "or", "xor", "eq", "same", "minimum", "maximum"})
+# Entries in each cache. They keep their terms alive, so they are bounded.
 _CACHE = 1 << 16
 
 

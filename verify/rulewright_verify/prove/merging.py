@@ -28,7 +28,7 @@ def is_sum(term: Term) -> bool:
 
 
 def merges(normal: Normalizer, p: Polynomial) -> Iterator[Merged]:
-    """Ways to write some monomials of `p` as one sum, each as deep as all of them share an axis."""
+    """Ways to write some monomials of `p` as one sum, which runs over as many axes as they all share."""
     done: set[Monomial] = set()
     for merged in _along_each_axis(normal, p):
         if not done.issuperset(merged.part.terms):

@@ -16,7 +16,9 @@ from rulewright_verify.prove.logic import TooHardError, sort_key
 Scale: TypeAlias = int | Fraction
 # Atoms with their powers. Only `exp` has powers that are negative or not whole.
 Monomial: TypeAlias = tuple[tuple[Term, Scale], ...]
+# Multiplying out can grow exponentially, and past this the normal form gives up.
 _MAX_MONOMIALS = 3_000
+# A power is written as that many factors.
 _MAX_POWER = 256
 
 
@@ -152,7 +154,7 @@ def _product(a: Monomial, b: Monomial) -> Monomial:
         powers[atom] = 1 if atom.op == "indicator" else powers.get(atom, 0) + power
     for atom in list(powers):
         if atom.op == "inv" and atom.args[0] in powers and atom.args[0].op != "exp":
-            # x * inv(x) is 1 but at 0, where it is 0; so it cancels while another factor of either remains.
+            # x * inv(x) is 1, except that it is 0 at x = 0. So a pair cancels only if another x or inv(x) remains.
             pairs = min(powers[atom], powers[atom.args[0]])
             pairs -= powers[atom] == powers[atom.args[0]]
             powers[atom] -= pairs

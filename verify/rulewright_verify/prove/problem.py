@@ -20,7 +20,9 @@ from rulewright_verify.reference import array_of
 from rulewright_verify.sample import Sample
 
 Model = Mapping[Term, Number]
+# Each pair of sizes that broadcast makes three cases, and each case is a proof of its own.
 _MAX_CASES = 300
+# A model with a larger array than this is not replayed.
 _MAX_ELEMENTS = 100_000
 
 

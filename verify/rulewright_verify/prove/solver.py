@@ -19,11 +19,14 @@ from rulewright_verify.prove.proof import Budget, Obligation
 from rulewright_verify.prove.smtlib import Script
 
 SOLVER = f"z3 {z3.get_version_string()}"
-# About how much of z3's resource count passes in a second, and the charges for work outside it.
+# About how much of z3's resource count passes in a second.
 _WORK_PER_SECOND = 2_000_000
+# Work that z3 does not count, in the same units: starting a query, and making a monomial of the normal form.
 _WORK_PER_QUERY = 10_000
 _WORK_PER_MONOMIAL = 60
-_WORK_PER_CHARACTER, _USUAL_CHARACTERS = 8, 10_000
+# Writing and reading a script is charged for each character past the usual length.
+_WORK_PER_CHARACTER = 8
+_USUAL_CHARACTERS = 10_000
 Engine = Literal["core", "tactics"]
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import permutations
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from rulewright.ir.dtypes import INTEGER, REAL, DType
 from rulewright.ir.term import Term, literal, walk
@@ -17,13 +17,13 @@ from rulewright_verify.prove import logic
 from rulewright_verify.prove.binders import canonical_order, sites
 from rulewright_verify.prove.logic import FALSE, TRUE, ZERO, TooHardError, and_, conjuncts, free, mul, replace, within
 from rulewright_verify.prove.polynomial import Monomial, Polynomial, monomial_term, product, total
+from rulewright_verify.prove.scalar_form import ScalarForm
 
-if TYPE_CHECKING:
-    from rulewright_verify.prove.normal import Normalizer
-
+# Nested sums are flattened into one range. With more binders than this, ordering them takes too long.
 _MAX_BINDERS = 40
+# Each test on indices can double the pieces into which a range is cut.
 _MAX_CASES = 200
-# For each k: d, and the coefficients of the polynomial in n that is d times the sum of i ** k below n.
+# The sum of i ** k over 0 <= i < n is a polynomial in n. For each k: its denominator, and its coefficients.
 _POWER_SUMS = {1: (2, (0, -1, 1)), 2: (6, (0, 1, -3, 2)), 3: (4, (0, 0, 1, -2, 1))}
 
 
@@ -54,7 +54,7 @@ NOWHERE = Range((), ())
 
 
 class Folds:
-    def __init__(self, normal: Normalizer) -> None:
+    def __init__(self, normal: ScalarForm) -> None:
         self.normal = normal
 
     def open(self, folded: Term, outer: Range = NOWHERE) -> tuple[Range, Term]:
@@ -92,6 +92,11 @@ class Folds:
         if folded.name == "sum":
             return total((self.sum(span, body) for span, body in cases), folded.dtype)
         return product((self._product(span, body) for span, body in cases), folded.dtype)
+
+    def converted(self, folded: Term, dtype: DType) -> Polynomial:
+        """A sum of integers in another ring."""
+        span, body = self.open(folded)
+        return self.sum(span, logic.cast(body, dtype))
 
     def _extreme(self, folded: Term) -> Polynomial:
         """The domain is never empty, so what does not vary moves out, and a minimum is a negated maximum."""
@@ -238,7 +243,7 @@ class Folds:
         return None
 
     def extent(self, span: Range, binder: Term) -> Polynomial | None:
-        """n, if a binder runs over 0 <= i < n whatever the others do, and n is never negative."""
+        """The n of a binder that runs over `0 <= i < n` whatever the others do. None unless n is never negative."""
         ends = self.bounds(span, binder)
         if ends and not ends[0].terms and ends[1].is_nonnegative:
             own = [condition for condition in span.conditions if binder in free(condition)]
@@ -246,7 +251,7 @@ class Folds:
         return None
 
     def _join_blocks(self, span: Range, body: Term) -> Polynomial | None:
-        """A binder that runs through block i of length n, for each i, runs through all of them."""
+        """If j runs over `i * n <= j < (i + 1) * n` for each i below m, it runs once over `0 <= j < m * n`."""
         for i, j in permutations(span.binders, 2):
             blocks = None if i in free(body) else self.extent(span.without(j), i)
             if blocks and (ends := self.bounds(span, j)) and (length := ends[1] - ends[0]).is_nonnegative:
