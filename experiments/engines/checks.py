@@ -17,7 +17,7 @@ from rulewright.export.result import Claim, Export
 from rulewright.export.targets import export
 from rulewright.export.terms import array_nodes
 from rulewright.ir.dtypes import DType, dtype_named
-from rulewright.ir.term import Term, variables
+from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import OPS
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.cost import CostModel
@@ -165,7 +165,8 @@ def _must_not_fire(claim: Claim, near: Program, types: list[str]) -> bool:
         facts = Facts({leaf: Known(const=True) for leaf in variables(*near.outputs) if leaf.name in near.constants})
         cost = CostModel(facts, Analysis(facts)).total
         inner = near.outputs[1]
-        if uniform(inner) or near.is_constant(inner) or inner.op in VIEWS:
+        is_kept = near.rewritten is not None and inner in walk(near.rewritten)
+        if is_kept or uniform(inner) or near.is_constant(inner) or inner.op in VIEWS:
             return False
         dearest = max(cost([left, inner]) for left in spellings(near.outputs[0]))
         return near.rewritten is None or cost([near.rewritten, inner]) > 1.001 * dearest

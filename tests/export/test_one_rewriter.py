@@ -109,6 +109,16 @@ def test_what_feeds_a_test_for_nan_keeps_its_nans(algebra):
         assert "Mul" in operators(algebra.rewrite(test(x * 0)))
 
 
+@pytest.mark.parametrize("shape", [(None, None), (2, 5)])
+def test_a_mean_is_read_from_the_sum_and_sizes_that_pytensor_makes_of_it(module_of, shape):
+    module = module_of("mean(-A) => -mean(A) for A[m, n]\nvar(-A, axis=1) => var(A, axis=1) for A[m, n]", "pytensor")
+    a = pt.fmatrix("a") if None in shape else pt.tensor("a", shape=shape, dtype="float32")
+    assert str(module.rewrite((-a).mean()).owner.op) == "Neg"
+    assert "Neg" not in operators(module.rewrite((-a).var(axis=1)))
+    given = (-a).sum() / a.shape[0].astype("float32")
+    assert module.rewrite(given) is given
+
+
 def test_constants_that_come_together_are_folded_unless_they_overflow(module_of):
     module, x = module_of("x * c * d => x * (c * d) for const c, const d", "pytensor"), pt.fvector("x")
     for scale, count in ((2, 1), (1e30, 2)):

@@ -22,6 +22,12 @@ def test_each_spelling_is_proved(text):
         ("A - full((1, 1), c) for A[m, n], c[]", "A - c for A[m, n], c[]"),
         ("reshape(u, (1, n)) + reshape(v, (1, n)) for u[n], v[n]", "u + reshape(v, (1, n)) for u[n], v[n]"),
         ("reshape(sum(A, axis=1), (m, 1)) for A[m, n]", "sum(A, axis=1, keepdims=True) for A[m, n]"),
+        ("B - max(A, axis=0, keepdims=True) for A[m, n], B[k, n]", "B - max(A, axis=0) for A[m, n], B[k, n]"),
+        ("B * reshape(sum(A), (1, 1)) for A[m, n], B[k, n]", "B * sum(A) for A[m, n], B[k, n]"),
+        (
+            "reshape(A @ sum(B, axis=1, keepdims=True), (m,)) for A[m, k], B[k, n]",
+            "A @ sum(B, axis=1) for A[m, k], B[k, n]",
+        ),
         ("reshape(max(X, axis=1), (b, 1, n)) for X[b, m, n]", "max(X, axis=1, keepdims=True) for X[b, m, n]"),
     ],
 )

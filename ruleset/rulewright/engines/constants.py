@@ -108,7 +108,8 @@ class Constants:
             return (shapes.read_size(term.args[0]),)
         if term.op == "cast":
             return None if term.args[0].dtype.is_float else self.held(term.args[0])
-        return None if term.dtype.is_float else self._held_by_operator(term)
+        # A difference of sizes that were rounded to floats may be far from the difference of the sizes.
+        return None if term.dtype.is_float and term.op in ("add", "sub") else self._held_by_operator(term)
 
     def _held_by_operator(self, term: Term) -> Shape | None:
         if term.op not in (*_ON_SIZES, "reshape", "concat", "broadcast_to", "slice", "take", "prod"):

@@ -182,7 +182,10 @@ class Reader(ABC):
         except (DeclinedError, RulewrightError):
             return self.opaque(value, dtype, shape) if operands else self.leaf(value, dtype, shape)
         held = self.constants.held(term) if term.args else None
-        if held is None or (term.shape and term.dtype.is_float) or not any(isinstance(dim, Term) for dim in held):
+        if held is None or (term.shape and term.dtype.is_float):
+            return term
+        # Sizes that are all numbers are a constant, whose rewriting is left to the rules unless it is one number.
+        if term.shape and all(isinstance(dim, int) for dim in held):
             return term
         return self.constants.of_sizes(held, term.dtype, vector=bool(term.shape))
 

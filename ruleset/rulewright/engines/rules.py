@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
 
-from rulewright.engines.spellings import SYNONYMS, UNSIGNED_SYNONYMS, spellings
+from rulewright.engines.spellings import SYNONYMS, UNSIGNED_SYNONYMS, side_as_read, spellings
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term, variables, walk
 from rulewright.ops.build import apply, rebuild, var
@@ -82,7 +82,8 @@ class SpecOffer(Offer):
 
 def _forms(rule: Rule, synonyms: tuple[str, ...]) -> list[Rule]:
     forms = (replace(rule, left=left) for left in spellings(rule.left, synonyms))
-    return [form for form in forms if form.left.args and form.left is not form.right and not unbound(form)]
+    unchanged = (rule.right, side_as_read(rule.right))
+    return [form for form in forms if form.left.args and form.left not in unchanged and not unbound(form)]
 
 
 def _with_uniform_arrays(rule: Rule) -> Iterator[Rule]:

@@ -10,7 +10,7 @@ from rulewright.ir import shapes
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import OPS
-from rulewright.ops.build import make, rebuild, substitute
+from rulewright.ops.build import apply, make, rebuild, substitute, transform
 from rulewright.rewrite.fold import fold
 from rulewright.rewrite.graph import ELEMENTWISE, uniform
 from rulewright.rewrite.index import COMMUTATIVE
@@ -84,27 +84,45 @@ def as_read(node: Term) -> Term:
     """The one spelling that a node is read in, given that its operands are in theirs."""
     if not node.args or node.flaw:
         return node
-    if node.op in _FILLING or not node.shape or (node.op == "reshape" and not node.args[0].shape):
+    is_of_scalars = (node.op in ELEMENTWISE or node.op == "reshape") and not any(arg.shape for arg in node.args)
+    if is_of_scalars or node.op in _FILLING:
         node = fold(node, True)
     if node.op in ELEMENTWISE:
         node = _without_leading_ones(node)
     elif node.op == "reshape":
         node = _with_kept_axes(node)
-    return next(respelled(READINGS, node), node)
+    return next(respelled(READINGS, _with_vectors(node)), node)
+
+
+def _with_vectors(node: Term) -> Term:
+    """A product, perhaps reshaped, with each reduction that keeps its axes written as the reshape that it was."""
+    if node.op == "reshape" and node.args[0].op == "matmul":
+        return rebuild(node, [_with_vectors(node.args[0]), *node.args[1:]])
+    if node.op != "matmul":
+        return node
+    args = [apply("reshape", _without_kept_axes(arg), *arg.shape) if _keeps_axes(arg) else arg for arg in node.args]
+    return rebuild(node, args)
+
+
+def _keeps_axes(term: Term) -> bool:
+    return term.attrs.keepdims and term.rank is not None
+
+
+def _without_kept_axes(reduction: Term) -> Term:
+    return make(reduction.op, reduction.args, reduction.attrs._replace(keepdims=False))
+
+
+def side_as_read(side: Term) -> Term:
+    """A side of a rule as a graph that holds it is read. The matcher compares constants itself, in their type."""
+    return transform(side, lambda node: node if uniform(node) or not variables(node) else as_read(node))
 
 
 def spellings(left: Term, synonyms: tuple[str, ...] = SYNONYMS) -> list[Term]:
     """The left side of a rule, as it is written and as else a graph may hold it."""
     found = [left]
     for form in found:
-        read: dict[Term, Term] = {}
-        for node in walk(form):
-            rebuilt = rebuild(node, [read[arg] for arg in node.args])
-            # The matcher compares constants itself, once it has given them their type.
-            is_constant = uniform(rebuilt) or not variables(rebuilt)
-            read[node] = rebuilt if is_constant else as_read(rebuilt)
         others = [substitute(form, {node: other}) for node in walk(form) for other in respelled(synonyms, node)]
-        for other in (read[form], *others):
+        for other in (side_as_read(form), *others):
             if other not in found and len(found) < _MOST_SPELLINGS:
                 found.append(other)
     return found
@@ -116,9 +134,11 @@ def spellings(left: Term, synonyms: tuple[str, ...] = SYNONYMS) -> list[Term]:
 def _without_leading_ones(node: Term) -> Term:
     """Engines give an operand the leading axes of size 1 that broadcasting would give it anyway."""
     args = list(node.args)
-    for at, arg in enumerate(node.args):
-        fewer = [*args[:at], _unexpanded(arg), *args[at + 1 :]]
-        if fewer[at] is not arg and reduce(shapes.broadcast, (each.shape for each in fewer)) == node.shape:
+    bare = [_unexpanded(arg) for arg in args]
+    # If the axes have to stay on some operand, that is not a scalar.
+    for at in sorted(range(len(args)), key=lambda at: len(bare[at].shape)):
+        fewer = [*args[:at], bare[at], *args[at + 1 :]]
+        if bare[at] is not args[at] and reduce(shapes.broadcast, (each.shape for each in fewer)) == node.shape:
             args = fewer
     return rebuild(node, args)
 
@@ -126,6 +146,9 @@ def _without_leading_ones(node: Term) -> Term:
 def _unexpanded(term: Term) -> Term:
     if term.op == "cast":
         return rebuild(term, [_unexpanded(term.args[0])])
+    axes = term.attrs.axis or ()
+    if term.attrs.keepdims and axes == tuple(range(len(axes))):
+        return _without_kept_axes(term)
     if term.op not in ("reshape", "broadcast_to") or term.args[0].rank is None:
         return term
     inner = term.args[0]
@@ -137,9 +160,6 @@ def _with_kept_axes(reshape: Term) -> Term:
     """A reduction whose axes are put back is one that keeps them."""
     inner = reshape.args[0]
     if OPS[inner.op].family != "reduction" or inner.attrs.keepdims or moved_ones(reshape) is None:
-        return reshape
-    # The result of a whole reduction broadcasts as the scalar that it is.
-    if not inner.shape:
         return reshape
     kept = make(inner.op, inner.args, inner.attrs._replace(keepdims=True))
     return kept if kept.shape == reshape.shape else reshape

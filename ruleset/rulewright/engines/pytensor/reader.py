@@ -16,7 +16,7 @@ from rulewright.engines.pytensor import ENGINE, FUNCTIONS
 from rulewright.engines.reader import Reader
 from rulewright.engines.terms import DeclinedError, Subscript, at_most, axes_of, padded, static, subscripted
 from rulewright.ir import shapes, sizes
-from rulewright.ir.dtypes import BOOL, FLOAT64, FOREIGN, DType, dtype_named
+from rulewright.ir.dtypes import BOOL, FLOAT64, FOREIGN, DType
 from rulewright.ir.term import Dim, Shape, Term, literal
 from rulewright.ops import OPS
 from rulewright.ops.build import NONE, apply, cast, make, rebuild
@@ -25,7 +25,6 @@ from rulewright.rewrite.graph import ELEMENTWISE, arrays, uniform
 from rulewright.rewrite.ranges import compare
 
 _TYPES = {dtype.name: dtype for dtype in ENGINE.types}
-_INT64 = dtype_named("int64")
 # Our operator for the class of each scalar operator. `pt.isnan` is a function around its own.
 _SCALAR_OPS = {"IsNan": "isnan", "Clip": "clip"} | {
     type(function.scalar_op).__name__: op
@@ -142,11 +141,9 @@ class _Node:
         if inner.op != "sum" or _is_written_number(self.node.inputs[1]):
             return None
         count = _below(count, "reshape", "broadcast_to", "cast")
-        is_number = count.op == "literal" and count.value % 1 == 0
-        held = self.reader.constants.held(cast(count, _INT64))
-        counted = (int(count.value),) if is_number else held
+        counted = count.value if count.op == "literal" else count
         wanted = sizes.product(inner.args[0].shape[axis] for axis in axes_of(inner))
-        return make("mean", inner.args, inner.attrs) if counted == (wanted,) else None
+        return make("mean", inner.args, inner.attrs) if counted == wanted else None
 
     def dimshuffle(self, x: Term) -> Term:
         order = self.op.new_order
@@ -221,9 +218,6 @@ class _Node:
             if step != 1 or count != extent:
                 raise DeclinedError("it skips, or broadcasts the block")
             offsets.append(first)
-        # The rule language takes the offsets that are left out for 0.
-        while len(offsets) > 1 and offsets[-1] == 0:
-            offsets.pop()
         return apply("set_slice", x, cast(block, x.dtype), *offsets)
 
     def padding(self, x: Term, widths: Term, *values: Term) -> Term:
