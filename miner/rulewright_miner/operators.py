@@ -102,7 +102,8 @@ def _written_out(text: str, definitions: Definitions) -> str:
     if name not in SIGNATURES:
         remedy = nearest(word, [*SIGNATURES, *definitions], "write a symbol, a function's name or an expression")
         raise RulewrightError(f"unknown operator `{text}`", remedy)
-    operands = [param.name for param in SIGNATURES[name] if not param.optional]
-    if not {*operands} <= {"x", "y", "condition", "lo", "hi"}:
-        raise RulewrightError(f"`{text}` takes more than arrays", "write the whole call, as in `cast(x, int8)`")
-    return f"{name}({', '.join(operands)})"
+    required = [param for param in SIGNATURES[name] if not param.optional]
+    if any(param.kind not in ("array", "size", "index") for param in required):
+        remedy = "write the whole call, as in `cast(x, int8)`"
+        raise RulewrightError(f"`{text}` takes more than arrays and numbers", remedy)
+    return f"{name}({', '.join(param.name for param in required)})"

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.term import Term, literal, walk
-from rulewright.ops import COMPARISONS, OPS
+from rulewright.ops import COMPARISONS
 from rulewright.ops.build import inline
 from rulewright.rules.rule import Rule
 from rulewright_verify.prove.proof import Proof
@@ -91,6 +91,8 @@ _DIVIDING: dict[str, Callable[..., Values]] = {
     "tdiv": _tdiv,
     "tmod": lambda x, y: x - y * _tdiv(x, y),
 }
+# A rule with any other operator is left to the solver.
+WORD_OPERATORS = frozenset({*SELECTING, *_TO_BOOL, *_WRAPPING, *_DIVIDING, "where", "zeros_like", "ones_like"})
 
 
 def word_operation(op: str, dtype: DType, operands: Sequence[Values]) -> Lanes:
@@ -168,7 +170,7 @@ def _covered(term: Term) -> bool:
 
 
 def _is_plain(node: Term) -> bool:
-    return node.op in ("var", "literal") or OPS[node.op].family == "elementwise"
+    return node.op in ("var", "literal") or node.op in WORD_OPERATORS
 
 
 def prove_exhaustively(rule: Rule) -> Proof | None:

@@ -7,39 +7,34 @@ undefined. This only proposes rules: the prover and the reference evaluator judg
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial, reduce
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import NDArray
 
-from rulewright.ir.dtypes import BOOL
+from rulewright.errors import RulewrightError
+from rulewright.ir.dtypes import BOOL, INTEGER
+from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Term, walk
-from rulewright.ops import COMPARISONS, OPS
-from rulewright.ops.expand import expand
+from rulewright.ops import NAMED, OPS, Op
+from rulewright.ops.build import NONE, rebuild, var
+from rulewright.ops.expand import definition, expand
+from rulewright.ops.tabulate import tabulate
+from rulewright.rewrite.graph import arrays
 
 Batch: TypeAlias = NDArray[Any]
 Step: TypeAlias = Callable[..., Batch]
-# What NumPy raises for operands whose shapes do not suit an operator.
+# What a program raises for operands whose shapes do not suit an operator.
 ILL_FORMED = (ValueError, IndexError)
-_EXPANDED = ("call", "relu", "clip", "sigmoid", "softplus", "sumsq", "mean", "variance", "softmax")
-_RING = frozenset({"add", "sub", "mul", "neg", "zeros_like", "ones_like", "sum", "prod", "cumsum", "cumprod"})
 
 
 def _aligned(*arrays: Batch) -> list[Batch]:
     rank = max(array.ndim for array in arrays)
     return [a if a.ndim == rank else a.reshape(len(a), *[1] * (rank - a.ndim), *a.shape[1:]) for a in arrays]
-
-
-def _same_count(*arrays: Batch) -> list[Batch]:
-    count = max(map(len, arrays))
-    return [a if len(a) == count else np.broadcast_to(a, (count, *a.shape[1:])) for a in arrays]
-
-
-def _int(size: Batch | None) -> Any:
-    return None if size is None else int(size[0])
 
 
 def _axes(node: Term, x: Batch) -> tuple[int, ...]:
@@ -53,11 +48,6 @@ def _axis(node: Term, x: Batch) -> int:
 
 def _flat(x: Batch) -> Batch:
     return x.reshape(len(x), math.prod(x.shape[1:]))
-
-
-def _test(function: Step) -> Step:
-    """A comparison, which is undefined where an operand is."""
-    return lambda x, y: np.where((x != x) | (y != y), np.nan, function(x, y))
 
 
 def _bits(function: Step) -> Step:
@@ -74,30 +64,30 @@ def _power(x: Batch, y: Batch) -> Batch:
     return np.where((x != x) | (y != y) | ((x == 0) & (y < 0)), np.nan, np.power(x, y))
 
 
+def _function(record: Op) -> Step:
+    """The record's kernel, which is made to give NaN outside its domain, and a truth value as a number."""
+    run, domain = record.function, record.domain
+    if domain:
+        return lambda x: run(np.where(domain.covers(x, x), x, np.nan))
+    if record.result == "bool":
+        return lambda *xs: np.where(reduce(np.logical_or, map(np.isnan, xs)), np.nan, run(*xs))
+    return run
+
+
 _ELEMENTWISE: dict[str, Step] = {
-    **{name: getattr(np, op.numpy) for name, op in OPS.items() if op.family == "elementwise" and op.numpy},
-    **{name: _test(getattr(np, OPS[name].numpy)) for name in COMPARISONS},
-    **{name: _bits(getattr(np, OPS[name].numpy)) for name in ("and", "or", "xor", "shl", "shr")},
-    **{name: _quotient(getattr(np, OPS[name].numpy)) for name in ("div", "floordiv", "mod", "tmod")},
-    "tdiv": _quotient(lambda x, y: np.trunc(x / y)),
+    **{op.name: _function(op) for op in NAMED if op.family == "elementwise" and (op.numpy or op.kernel)},
+    **{name: _bits(OPS[name].function) for name in ("and", "or", "xor", "shl", "shr")},
+    **{name: _quotient(OPS[name].function) for name in ("div", "floordiv", "mod", "tdiv", "tmod")},
     "pow": _power,
-    "log": lambda x: np.log(np.where(x > 0, x, np.nan)),
-    "log1p": lambda x: np.log1p(np.where(x > -1, x, np.nan)),
-    "erf": np.vectorize(math.erf, otypes=[float]),
     "where": lambda p, x, y: np.where(p != p, np.nan, np.where(p != 0, x, y)),
     "isnan": lambda x: np.isnan(x) * 1.0,
     "isfinite": lambda x: np.isfinite(x) * 1.0,
 }
-_REDUCTIONS: dict[str, Step] = {
-    **{name: getattr(np, name) for name in ("sum", "prod", "min", "max")},
-    "nnz": lambda x, **how: np.sum(np.abs(np.sign(x)), **how),
+_ALONG_AXES: dict[str, Step] = {
+    **{op.name: op.function for op in NAMED if op.family in ("reduction", "scan") and op.numpy},
+    # A truth value is a number here, so that it can be undefined.
     "any": partial(np.max, initial=0),
     "all": partial(np.min, initial=1),
-}
-_SCANS: dict[str, Step] = {
-    **{name: getattr(np, name) for name in ("cumsum", "cumprod", "sort")},
-    "cummin": np.minimum.accumulate,
-    "cummax": np.maximum.accumulate,
     "argsort": lambda x, axis: np.argsort(x, axis=axis, kind="stable").astype(x.dtype),
 }
 
@@ -127,38 +117,13 @@ def _transpose(node: Term, x: Batch) -> Batch:
     return x.transpose(0, *_axes(node, x)[:: -1 if node.attrs.axis is None else 1])
 
 
-def _broadcast_to(node: Term, x: Batch, *sizes: Batch) -> Batch:
-    shape = tuple(map(_int, sizes))
-    return np.broadcast_to(x.reshape(len(x), *[1] * (len(shape) + 1 - x.ndim), *x.shape[1:]), (len(x), *shape))
-
-
-def _concat(node: Term, *parts: Batch) -> Batch:
-    return np.concatenate(_same_count(*parts), _axis(node, parts[0]))
-
-
-def _pad(node: Term, x: Batch, value: Batch, *counts: Batch) -> Batch:
-    axis, (count,) = _axis(node, x), value.shape
-    shapes = [(count, *x.shape[1:axis], _int(size), *x.shape[axis + 1 :]) for size in counts]
-    before, after = (np.broadcast_to(_aligned(value, x)[0], shape) for shape in shapes)
-    return _concat(node, before, x, after)
-
-
-def _set_slice(node: Term, x: Batch, block: Batch, *given: Batch) -> Batch:
-    offsets = [*map(_int, given), *[0] * (x.ndim - 1 - len(given))]
-    spans = list(zip(offsets, block.shape[1:], x.shape[1:], strict=True))
-    if not all(0 <= offset <= room - extent for offset, extent, room in spans):
-        raise ValueError("the block does not fit")
-    result = _same_count(x, block)[0].copy()
-    result[(slice(None), *(slice(offset, offset + extent) for offset, extent, _ in spans))] = block
-    return result
-
-
 def _fits(node: Term, y: Batch, x: Batch) -> Batch:
     pairs = zip(y.shape[:0:-1], x.shape[:0:-1], strict=False)
     return np.array([y.ndim <= x.ndim and all(a in (1, b) for a, b in pairs)], x.dtype)
 
 
-_OTHERS: dict[str, Step] = {
+# What needs its node, and the operators of linear algebra, which are too common to run by their formulas.
+_WITH_NODE: dict[str, Step] = {
     "not": lambda node, x: (1 if node.dtype is BOOL else -1) - x,
     "cast": _cast,
     "matmul": _matmul,
@@ -166,34 +131,90 @@ _OTHERS: dict[str, Step] = {
     "trace": lambda node, x: np.trace(x, 0, 1, 2),
     "diag": _diag,
     "transpose": _transpose,
-    "flip": lambda node, x: np.flip(x, _axes(node, x)),
-    "reshape": lambda node, x, *sizes: x.reshape(len(x), *map(_int, sizes)),
-    "broadcast_to": _broadcast_to,
-    "concat": _concat,
-    "pad": _pad,
-    "set_slice": _set_slice,
-    "slice": lambda node, x, *bounds: x[(*[slice(None)] * _axis(node, x), slice(*map(_int, bounds)))],
-    "take": lambda node, x, at: x[(*[slice(None)] * _axis(node, x), _int(at))],
-    "eye": lambda node, rows, columns: np.eye(_int(rows), _int(columns), dtype=rows.dtype)[None],
-    "arange": lambda node, size: np.arange(_int(size), dtype=size.dtype)[None],
     "ndim": lambda node, x: np.array([x.ndim - 1], x.dtype),
     "dim": lambda node, x: np.array([x.shape[_axis(node, x)]], x.dtype),
     "same_shape": lambda node, x, y: np.array([x.shape[1:] == y.shape[1:]], x.dtype),
     "fits": _fits,
 }
-SUPPORTED = frozenset({*_EXPANDED, *_ELEMENTWISE, *_REDUCTIONS, *_SCANS, *_OTHERS})
+# NumPy's own `mean` and the like would warn of empty arrays, and not keep NaN for undefined.
+_DEFINED = frozenset(op.name for op in NAMED if op.definition and not (op.numpy and op.family == "elementwise"))
+_WRITTEN_OUT = _DEFINED - set(_WITH_NODE)
 
 
-def _step(node: Term) -> Step:
-    op = node.op
-    if op in _OTHERS:
-        return partial(_OTHERS[op], node)
-    if op in _REDUCTIONS:
-        return lambda x: _REDUCTIONS[op](x, axis=_axes(node, x), keepdims=node.attrs.keepdims)
-    if op in _SCANS:
-        return lambda x: _SCANS[op](x, axis=_axis(node, x))
-    function = _ELEMENTWISE[op]
-    return function if len(node.args) == 1 else lambda *args: function(*_aligned(*args))
+def can_run(node: Term) -> bool:
+    """Whether a node's own operator has a meaning here."""
+    tables = (_WITH_NODE, _WRITTEN_OUT, _ELEMENTWISE, _ALONG_AXES)
+    return node.op == "call" or bool(OPS[node.op].formula) or any(node.op in table for table in tables)
+
+
+def _step(node: Term, exact: bool) -> Step:
+    op, family = node.op, OPS[node.op].family
+    if op in _WITH_NODE:
+        return partial(_WITH_NODE[op], node)
+    if op in _ELEMENTWISE:
+        function = _ELEMENTWISE[op]
+        return function if len(node.args) == 1 else lambda *args: function(*_aligned(*args))
+    if op in _ALONG_AXES and family == "reduction":
+        return lambda x: _ALONG_AXES[op](x, axis=_axes(node, x), keepdims=node.attrs.keepdims)
+    if op in _ALONG_AXES:
+        return lambda x: _ALONG_AXES[op](x, axis=_axis(node, x))
+    if not can_run(node):
+        raise RulewrightError(f"cannot mine with `{op}`", "leave it out")
+    count = len(arrays(node))
+
+    def at_their_shapes(*operands: Batch) -> Batch:
+        shapes = tuple(x.shape[1:] for x in operands[:count])
+        sizes = tuple(None if size is None else int(size[0]) for size in operands[count:])
+        return _sized_step(node, shapes, sizes, exact)(*operands[:count])
+
+    return at_their_shapes
+
+
+@lru_cache(maxsize=1 << 14)
+def _sized_step(general: Term, shapes: tuple[tuple[int, ...], ...], sizes: tuple[int | None, ...], exact: bool) -> Step:
+    """A call or an index formula, on arrays of these shapes and with these numbers for its other operands."""
+    leaves = [var(str(at), general.args[at].dtype, shape) for at, shape in enumerate(shapes)]
+    node = rebuild(general, [*leaves, *(NONE if size is None else as_term(size) for size in sizes)])
+    if node.flaw:
+        return partial(_refuse, node.flaw)
+    if body := definition(node, floats_too=True):
+        program = Program(body, exact)
+        return lambda *operands: program({leaf.name: x for leaf, x in zip(leaves, operands, strict=True)}, {})
+    if OPS[node.op].moves and OPS[node.op].linear:
+        return partial(_gathered, _sources(node, shapes))
+    return partial(_tabulated, node, np.int64 if exact else np.float64)
+
+
+def _refuse(flaw: str, *operands: Batch) -> Batch:
+    raise ValueError(flaw)
+
+
+def _sources(node: Term, shapes: Sequence[tuple[int, ...]]) -> Batch:
+    """Where each element of a node that only moves them comes from, with its operands laid end to end."""
+    starts = accumulate(map(math.prod, shapes), initial=0)
+    places = [at + np.arange(math.prod(shape)).reshape(1, *shape) for shape, at in zip(shapes, starts, strict=False)]
+    return np.asarray(_tabulated(node, np.int64, *places)[0])
+
+
+def _gathered(sources: Batch, *operands: Batch) -> Batch:
+    count = max(map(len, operands))
+    rows = [_flat(x) if len(x) == count else _flat(x).repeat(count, axis=0) for x in operands]
+    return (np.concatenate(rows, axis=1) if len(rows) > 1 else rows[0]).take(sources, axis=1)
+
+
+def _tabulated(node: Term, kind: type, *operands: Batch) -> Batch:
+    def step(part: Term, values: Sequence[Batch]) -> Batch:
+        if part.op == "literal":
+            return np.asarray(part.value, {BOOL: bool, INTEGER: np.int64}.get(part.dtype, kind))
+        if part.op == "cast":
+            return _cast(part, values[0].astype(kind))
+        # Positions, and the elements of an exact program, must not pass through floats.
+        if all(x.dtype.kind != "f" for x in values):
+            return np.asarray(OPS[part.op].function(*values))
+        return _WITH_NODE[part.op](part, *values) if part.op in _WITH_NODE else _ELEMENTWISE[part.op](*values)
+
+    values = [*operands, *[0] * (len(node.args) - len(operands))]
+    return np.asarray(tabulate(node, values, step, batch=max(map(len, operands), default=1)), kind)
 
 
 def is_polynomial(term: Term) -> bool:
@@ -204,14 +225,14 @@ def is_polynomial(term: Term) -> bool:
             return not isinstance(node.value, float) and node.value % 1 == 0 and abs(int(node.value)) < 2**62
         if node.op == "pow":
             return node.args[1].op == "literal" and node.args[1].value >= 0
-        return node.op in _RING or OPS[node.op].family in ("leaf", "structure", "query")
+        return OPS[node.op].ring or OPS[node.op].family in ("leaf", "query")
 
-    return all(node.dtype is not BOOL and allowed(node) for node in walk(expand(term, _EXPANDED, floats_too=True)))
+    return all(node.dtype is not BOOL and allowed(node) for node in walk(expand(term, ["call"])))
 
 
-def _number(node: Term) -> float:
+def _number(node: Term, exact: bool) -> float:
     try:
-        return float(node.value)
+        return int(node.value) if exact else float(node.value)
     except OverflowError:
         return math.inf if int(node.value) > 0 else -math.inf
 
@@ -221,15 +242,16 @@ class Program:
 
     def __init__(self, term: Term, exact: bool = False) -> None:
         self._type = np.int64 if exact else np.float64
-        nodes = walk(expand(term, _EXPANDED, floats_too=True))
+        nodes = walk(expand(term, _WRITTEN_OUT, floats_too=True))
         rows = {node: row for row, node in enumerate(nodes)}
         self._start: list[Any] = [
-            np.array([int(node.value) if exact else _number(node)], self._type) if node.op == "literal" else None
-            for node in nodes
+            np.array([_number(node, exact)], self._type) if node.op == "literal" else None for node in nodes
         ]
         self._inputs = [(rows[node], node.name) for node in nodes if node.op == "var"]
         self._sizes = [(rows[node], node.name) for node in nodes if node.op in ("size", "index")]
-        self._steps = [(rows[node], _step(node), [rows[arg] for arg in node.args]) for node in nodes if node.args]
+        self._steps = [
+            (rows[node], _step(node, exact), [rows[arg] for arg in node.args]) for node in nodes if node.args
+        ]
 
     def __call__(self, inputs: Mapping[str, Batch], sizes: Mapping[str, Any]) -> Batch:
         """The values, or one of ILL_FORMED. A size is a number, or outside shapes a number for each input."""

@@ -20,7 +20,7 @@ from rulewright.rules.rule import Expression
 from rulewright.rules.ruleset import joined
 from rulewright.syntax.definitions import Definitions
 from rulewright.syntax.tokens import statements
-from rulewright_miner.arrays.batch import SUPPORTED
+from rulewright_miner.arrays.batch import can_run
 from rulewright_miner.arrays.worlds import at_scale
 
 _TAKE_SHAPES = ("reshape", "broadcast_to", "eye", "arange")
@@ -143,6 +143,6 @@ def _with_names(term: Term, named: dict[int, Term], scales: tuple[dict[str, int]
             first = node.op in ("reshape", "broadcast_to")
             args[first:] = [named.get(int(a.value), a) if a.op == "literal" else a for a in args[first:]]
         new = var(node.name, node.dtype, shape) if node.op == "var" else rebuild(node, args)
-        works = node.op in SUPPORTED and (new.shape == shape or not all(map(_is_plain, shape))) and fits(new, node)
+        works = can_run(node) and (new.shape == shape or not all(map(_is_plain, shape))) and fits(new, node)
         done[node] = new if works or not node.args else var(f"part {len(done)}", node.dtype, shape)
     return done[term]

@@ -10,7 +10,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,19 +18,21 @@ import numpy as np
 from rulewright.ir.dtypes import BFLOAT16, BOOL, INTEGER, REAL, DType, dtype_named
 from rulewright.ir.numbers import Number
 from rulewright.ir.term import Term
-from rulewright.ops import COMPARISONS, FUNCTIONS, OPS
-from rulewright_verify.exhaustive import SELECTING, Lanes, Values, storage, word_operation, wrapped
+from rulewright.ops import COMPARISONS, NAMED
+from rulewright.ops.record import Interval
+from rulewright_verify.exhaustive import SELECTING, WORD_OPERATORS, Lanes, Values, storage, word_operation, wrapped
 from rulewright_verify.reference import approximate
 
 _INT64 = dtype_named("int64")
 # Reals that differ by less than this fraction are taken to be equal.
 _NOISE = 1e-12
+# The low bits of a real's 52 that are rounded away before it is hashed, since they hold that noise.
 _DROPPED_BITS = 26
 
 
 def numpy_type(dtype: DType) -> np.dtype[Any]:
     if dtype is REAL or dtype.is_float:
-        return np.dtype("float64" if dtype is REAL else "float32" if dtype is BFLOAT16 else dtype.name)
+        return np.dtype({REAL: "float64", BFLOAT16: "float32"}.get(dtype, dtype.name))
     return storage(_INT64 if dtype is INTEGER else dtype)
 
 
@@ -63,6 +65,11 @@ def _settled(x: Values) -> Values:
     return np.where(np.abs(x - near) <= _NOISE * np.abs(x), near, x)
 
 
+def _lies_in(domain: Interval, x: Values) -> Values:
+    settled = _settled(x)
+    return np.asarray(domain.covers(settled, settled))
+
+
 def _extreme(pick: Callable[..., Values], zeros: Callable[..., Values]) -> Callable[..., Values]:
     def extreme(x: Values, y: Values) -> Values:
         bits = f"u{x.itemsize}"
@@ -72,28 +79,18 @@ def _extreme(pick: Callable[..., Values], zeros: Callable[..., Values]) -> Calla
 
 
 _LOW, _HIGH = _extreme(np.minimum, operator.or_), _extreme(np.maximum, operator.and_)
-_SMOOTH: dict[str, Callable[..., Values]] = {
-    **{name: getattr(operator, name) for name in ("mul", "neg", "abs")},
-    **{name: getattr(np, OPS[name].numpy) for name in ("sign", "sqrt", *FUNCTIONS) if OPS[name].numpy},
-    "div": operator.truediv,
-    "erf": lambda x: np.vectorize(math.erf, otypes=[x.dtype])(x),
-    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-    "softplus": lambda x: np.logaddexp(x.dtype.type(0), x),
-}
+# What is the same for reals and floats: the records' kernels.
+_KERNELS = {op.name: op.function for op in NAMED if op.family == "elementwise" and (op.numpy or op.kernel)} | SELECTING
 _FLOATS: dict[str, Callable[..., Values]] = {
-    **SELECTING,
-    **_SMOOTH,
-    **{name: getattr(np, name) for name in ("floor", "ceil", "isnan", "isfinite")},
-    **{"add": operator.add, "sub": operator.sub, "floordiv": np.floor_divide, "mod": np.remainder, "tmod": np.fmod},
-    **{"round": np.rint, "minimum": _LOW, "maximum": _HIGH},
-    "tdiv": lambda x, y: np.trunc(x / y),
+    **_KERNELS,
+    "minimum": _LOW,
+    "maximum": _HIGH,
     "pow": lambda x, y: np.where(y == 2, x * x, np.power(x, y)),
     "relu": lambda x: _HIGH(x, np.zeros(1, x.dtype)),
     "clip": lambda x, low, high: _LOW(_HIGH(x, low), high),
 }
 _REALS: dict[str, Callable[..., Values]] = {
-    **SELECTING,
-    **_SMOOTH,
+    **_KERNELS,
     **{name: lambda x, y, test=SELECTING[name]: test(_sum(x, -y), 0) for name in COMPARISONS},
     **{name: lambda x, then=_FLOATS[name]: then(_settled(x)) for name in ("floor", "ceil", "round", "log")},
     "add": _sum,
@@ -106,9 +103,7 @@ _REALS: dict[str, Callable[..., Values]] = {
 }
 _REAL_DOMAINS: dict[str, Callable[..., Values]] = {
     **dict.fromkeys(("div", "floordiv", "tdiv", "mod", "tmod"), lambda x, y: y != 0),
-    "sqrt": lambda x: x >= 0,
-    "log": lambda x: x > 0,
-    "log1p": lambda x: _settled(x) > -1,
+    **{op.name: partial(_lies_in, op.domain) for op in NAMED if op.domain},
     "pow": lambda x, y: (x > 0) | np.where(x == 0, y >= 0, _settled(y) % 1 == 0),
 }
 
@@ -127,13 +122,12 @@ def step(node: Term, operands: Sequence[Values]) -> Lanes:
     op, dtype = node.op, node.dtype
     if op == "literal":
         return Lanes(column([node.value], dtype))
-    source = node.args[0].dtype
+    source, word = node.args[0].dtype, _INT64 if dtype is INTEGER else dtype
     if op == "cast" and (dtype is REAL or dtype.is_float):
         return Lanes(
             rounded(operands[0], dtype), np.isfinite(operands[0]) if dtype is REAL and source.is_float else None
         )
     if op == "cast" and dtype is not BOOL and (source is REAL or source.is_float):
-        word = _INT64 if dtype is INTEGER else dtype
         whole = np.trunc(_settled(operands[0]) if source is REAL else operands[0].astype(np.float64))
         return Lanes(wrapped(whole, word), (whole >= word.lowest) & (whole < word.highest + 1))
     if op != "cast" and source is REAL:
@@ -141,7 +135,10 @@ def step(node: Term, operands: Sequence[Values]) -> Lanes:
     if op != "cast" and source.is_float:
         values = _FLOATS[op](*operands)
         return Lanes(values if dtype is BOOL else rounded(values, dtype))
-    lanes = word_operation(op, _INT64 if dtype is INTEGER else dtype, operands)
+    if op not in WORD_OPERATORS:
+        values = _KERNELS[op](*operands)
+        return Lanes(values if dtype is BOOL else wrapped(values, word))
+    lanes = word_operation(op, word, operands)
     return Lanes(lanes.values, operands[1] >= 0) if dtype is INTEGER and op in ("shl", "shr") else lanes
 
 

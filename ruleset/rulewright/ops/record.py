@@ -9,7 +9,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
 
 from rulewright.ir.shapes import Args, Need, ShapeRule
 from rulewright.ir.term import Attrs, Shape
@@ -140,6 +143,11 @@ class Op:
     @property
     def operands(self) -> slice:
         return slice(*self.picks)
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        """Our kernel, or else NumPy's function. The record must name one."""
+        return self.kernel or attrgetter(self.numpy)(np)
 
     def shape(self, args: Args, attrs: Attrs, need: Need) -> Shape:
         """The shape of the result. `need` is told each condition under which the node is well-formed."""

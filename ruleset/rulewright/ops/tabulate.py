@@ -32,8 +32,7 @@ def in_numpy(node: Term, operands: Sequence[Any]) -> Any:
     if node.op == "pow" and node.dtype.is_integral:
         # NumPy raises for a negative exponent, even in an element that `where` leaves out.
         operands = operands[0], np.maximum(operands[1], 0)
-    record = OPS[node.op]
-    return np.asarray((record.kernel or getattr(np, record.numpy))(*operands)).astype(dtype, copy=False)
+    return np.asarray(OPS[node.op].function(*operands)).astype(dtype, copy=False)
 
 
 def tabulate(node: Term, values: Sequence[Any], step: Step = in_numpy, batch: int | None = None) -> Any:

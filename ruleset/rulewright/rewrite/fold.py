@@ -119,7 +119,7 @@ def _in_floats(record: Op, values: list[Number], dtype: DType) -> Number | None:
     if dtype is BFLOAT16 and record.name == "tdiv":
         return None
     with np.errstate(all="ignore"):
-        result: Number = (record.kernel or getattr(np, record.numpy))(*map(native, values)).item()
+        result: Number = record.function(*map(native, values)).item()
     return result
 
 
