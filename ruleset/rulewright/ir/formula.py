@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from rulewright.ir import sizes
+from rulewright.ir.dtypes import BOOL, INTEGER
+from rulewright.ir.shapes import SIZE_LEAVES, SIZE_OPS
 from rulewright.ir.term import Term, size_names
 
 # No name in rule text can begin with this.
@@ -34,8 +37,8 @@ def level_of(term: Term) -> int:
 class Formula:
     """The element of a `fromfunction`, as it was written. The node's operands are one for each param, then the shape.
 
-    All that does not depend on the position is an operand, so nothing outside meets a bound name. Besides elementwise
-    operators, `body` has two kinds of node:
+    The params are arrays, and then sizes. They stand for all that does not depend on the position, so nothing outside
+    meets a bound name. Besides elementwise operators, `body` has two kinds of node:
 
         element(x, *index)     a subscript: a negative one counts from the end, and one out of range is undefined
         generator(body, start, stop, step, test, ...)
@@ -52,9 +55,26 @@ class Formula:
         return [bound_name(level) for level in range(max(levels, default=-1) + 1)]
 
 
-def clauses_of(generator: Term) -> list[tuple[Term, Term, Term, Term, Term]]:
-    """The bound name, start, stop, step and test of each `for` of a generator."""
-    first, given = generator.attrs.data, generator.args
-    assert isinstance(first, int)
-    starts = enumerate(range(1, len(given), 4))
-    return [(bound_name(first + n), given[at], given[at + 1], given[at + 2], given[at + 3]) for n, at in starts]
+def formula_in(node: Term) -> Formula:
+    assert isinstance(node.attrs.data, Formula), "not a fromfunction"
+    return node.attrs.data
+
+
+def first_level(binder: Term) -> int:
+    """The level of the first name that a generator or a loop binds."""
+    assert isinstance(binder.attrs.data, int), "not a generator or a loop"
+    return binder.attrs.data
+
+
+def clauses_of(generator: Term) -> dict[int, tuple[Term, ...]]:
+    """The start, stop, step and test of each `for` of a generator, by the level of its name."""
+    starts = range(1, len(generator.args), 4)
+    return {level: generator.args[at : at + 4] for level, at in enumerate(starts, first_level(generator))}
+
+
+@lru_cache(maxsize=1 << 14)
+def is_size(part: Term) -> bool:
+    """Whether a part of a formula is a number, or a size or a test of sizes, and so the same for every element."""
+    if part.op == "literal" or part.op in SIZE_LEAVES:
+        return not is_counter(part)
+    return part.op in SIZE_OPS and all(arg.dtype in (INTEGER, BOOL) and is_size(arg) for arg in part.args)

@@ -24,12 +24,18 @@ Shape: TypeAlias = "tuple[Dim, ...]"
 
 @dataclass(frozen=True)
 class Function:
-    """A user's `def`, typed for one use. `text` is its source line, from which it can be typed again."""
+    """A user's `def`, typed for one use. `text` is its source line, from which it can be typed again.
+
+    As in any node, the arrays come first among `params`, and then the sizes. `written` has their names in the order of
+    the text, if that is another. A call is ill-formed unless its sizes meet `condition`.
+    """
 
     name: str
     params: tuple[Term, ...]
     body: Term
     text: str
+    condition: Term | None = None
+    written: tuple[str, ...] = ()
 
 
 class Attrs(NamedTuple):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
 
 from rulewright.errors import IllFormedError, RulewrightError
 from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL, WEAK, DType
+from rulewright.ir.formula import Formula
 from rulewright.ir.numbers import Number, decimal_places
 from rulewright.ir.sizes import Condition, as_term, is_run
 from rulewright.ir.term import NO_ATTRS, Attrs, Dim, Function, Shape, Term, find, intern, literal, walk
@@ -70,7 +72,7 @@ def make(op: str, args: tuple[Term, ...], attrs: Attrs = NO_ATTRS) -> Term:
         attrs = _normal_axes(record, args[0].rank, attrs)
     elif args and args[0].op == "literal" and (folded := _folded(op, args)):
         return folded
-    dtype = attrs.data.body.dtype if isinstance(attrs.data, Function) else _result_type(record, args, attrs)
+    dtype = attrs.data.body.dtype if isinstance(attrs.data, Function | Formula) else _result_type(record, args, attrs)
     flaw = next((arg.flaw for arg in args if arg.flaw), "")
     try:
         if not flaw:
@@ -115,6 +117,7 @@ def _normal_axes(record: Op, rank: int | None, attrs: Attrs) -> Attrs:
 
 def _result_type(record: Op, args: tuple[Term, ...], attrs: Attrs) -> DType:
     group = args[record.operands]
+    record = OPS[attrs.name] if record.name == "generator" else record
     name = record.symbol or record.name
     for arg in group:
         if arg.dtype is not group[0].dtype:
@@ -141,7 +144,10 @@ def _remedy(record: Op) -> str:
 def _shape(op: str, args: tuple[Term, ...], attrs: Attrs, need: shapes.Need) -> Shape:
     if not isinstance(attrs.data, Function):
         return OPS[op].shape(args, attrs, need)
-    _bind(attrs.data, args, need)
+    function, binding = attrs.data, _bind(attrs.data, args, need)
+    if function.condition:
+        holds = shapes.read_size(substitute(function.condition, binding), need)
+        need(holds if isinstance(holds, Term) else bool(holds), f"the arguments of `{function.name}` break its `if`")
     body = _inlined(attrs.data, args)
     need(not body.flaw, body.flaw)
     return body.shape
@@ -174,6 +180,9 @@ def _bind(function: Function, args: tuple[Term, ...], need: shapes.Need) -> dict
     runs: dict[Dim, Shape] = {}
     problem = f"the arguments of `{function.name}` break its declarations"
     for param, arg in zip(function.params, args, strict=True):
+        if param.op != "var":
+            size = shapes.read_size(arg, need)
+            need(param.op == "index" or sizes.le(0, size), f"the size `{param.name}` of `{function.name}` is negative")
         run = next((at for at, dim in enumerate(param.shape) if is_run(dim)), None)
         if arg.rank is not None:
             need(arg.rank == param.rank if run is None else arg.rank >= len(param.shape) - 1, problem)
@@ -196,6 +205,14 @@ def _inlined(function: Function, args: tuple[Term, ...]) -> Term:
 def inline(term: Term) -> Term:
     """The body of a `call`, on its arguments. The call's own conditions are left behind; `requirements` has them."""
     return _inlined(term.function, term.args)
+
+
+def array_count(term: Term) -> int:
+    """How many operands are arrays. The rest are sizes."""
+    if isinstance(term.attrs.data, Function | Formula):
+        return sum(param.op == "var" for param in term.attrs.data.params)
+    record = OPS[term.op]
+    return len(term.args[record.operands]) if record.family == "structure" else len(term.args)
 
 
 def rebuild(term: Term, args: Sequence[Term]) -> Term:
@@ -242,10 +259,9 @@ def retype(term: Term, old: DType, new: DType) -> Term:
     done: dict[Term, Term] = {}
     for node in walk(term):
         attrs = node.attrs._replace(dtype=new) if node.attrs.dtype is old else node.attrs
-        if node.op == "call":
-            f = node.function
-            params = tuple(retype(param, old, new) for param in f.params)
-            attrs = attrs._replace(data=Function(f.name, params, retype(f.body, old, new), f.text))
+        if isinstance(data := attrs.data, Function | Formula):
+            params = tuple(retype(param, old, new) for param in data.params)
+            attrs = attrs._replace(data=replace(data, params=params, body=retype(data.body, old, new)))
         args = tuple(done[arg] for arg in node.args)
         if node.op == "literal" and node.dtype is old:
             done[node] = literal(node.value, new)

@@ -4,24 +4,27 @@ The formula is a rank-0 term for the element at `counter(0), counter(1), ...`. B
 which are defined wherever the node is well-formed, it has four kinds of node:
 
     read(x, *index)        an element of an operand; the index is in range wherever the element is used
-    loop(body, *extents)   `attrs.name` (add, mul, minimum or maximum) over a box, whose counters begin at `attrs.data`.
-                           No extent is negative. The minimum or maximum of nothing is junk, unless it is of bools
+    loop(body, *extents)   `attrs.name` (add, mul, minimum or maximum) over a box, whose counters begin at `attrs.data`
+                           and hide any others from there on. No extent is negative. The minimum or maximum of nothing
+                           is junk, unless it is of bools
     provided(test, value)  `value`, which is undefined unless `test` holds
     regardless(value)      `value`, or junk where that is undefined
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import lru_cache
 
 from rulewright.ir import shapes
 from rulewright.ir.dtypes import INTEGER
-from rulewright.ir.formula import counter, is_counter
+from rulewright.ir.formula import counter, first_level, is_size
 from rulewright.ir.sizes import as_term
-from rulewright.ir.term import Term, literal
+from rulewright.ir.term import Term, literal, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import make
 from rulewright.ops.notation import Expr, Operand
+from rulewright.ops.written import as_index_formula
 
 
 def realised(sketch: Operand, depth: int = 0) -> Term:
@@ -57,11 +60,14 @@ def _counters(start: int, stop: int) -> tuple[Expr, ...]:
 
 def has_formula(node: Term) -> bool:
     """Whether `index_formula` applies: the operator has one, and the node is well-formed at a fixed rank."""
-    return bool(OPS[node.op].formula) and not node.flaw and all(part.rank is not None for part in (node, *node.args))
+    is_indexed = bool(OPS[node.op].formula) or node.op == "fromfunction"
+    return is_indexed and not node.flaw and all(part.rank is not None for part in (node, *node.args))
 
 
 @lru_cache(maxsize=4096)
 def index_formula(node: Term) -> Term:
+    if node.op == "fromfunction":
+        return as_index_formula(node)
     formula = OPS[node.op].formula
     assert formula, f"`{node.op}` has no index formula"
     rank = len(node.shape)
@@ -76,14 +82,16 @@ def parts(formula: Term) -> list[Term]:
     return found
 
 
-@lru_cache(maxsize=1 << 14)
-def is_size(part: Term) -> bool:
-    """Whether a part of a formula is a number or a size of the node, and so the same for every element."""
-    if part.op in shapes.SIZE_LEAVES:
-        return not is_counter(part)
-    return OPS[part.op].family != "inner" and all(map(is_size, part.args))
-
-
 def loop_counters(loop: Term) -> list[Term]:
-    assert isinstance(loop.attrs.data, int)
-    return [counter(loop.attrs.data + at) for at in range(len(loop.args) - 1)]
+    return [counter(first_level(loop) + at) for at in range(len(loop.args) - 1)]
+
+
+def walk_inside(*roots: Term, stop: Callable[[Term], bool] = lambda node: False) -> list[Term]:
+    """As `walk`, but a `fromfunction` reaches its operands through the nodes of its formula."""
+
+    def is_opened(node: Term) -> bool:
+        return node.op == "fromfunction" and has_formula(node) and not stop(node)
+
+    outer = walk(*roots, stop=lambda node: stop(node) or is_opened(node))
+    inner = [part for node in filter(is_opened, outer) for part in walk_inside(index_formula(node), stop=stop)]
+    return list(dict.fromkeys([*inner, *outer]))

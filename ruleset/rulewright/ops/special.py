@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from rulewright.ir import shapes
+from rulewright.ir.formula import Formula
 from rulewright.ir.shapes import Args, Need
 from rulewright.ir.term import Attrs, Shape
-from rulewright.ops.record import Op, X, Y
+from rulewright.ops.record import Op, Parameter, X, Y
 
 
 def _declared(args: Args, attrs: Attrs, need: Need) -> Shape:
@@ -21,6 +22,17 @@ def _dim(args: Args, attrs: Attrs, need: Need) -> Shape:
     return ()
 
 
+def _fromfunction(args: Args, attrs: Attrs, need: Need) -> Shape:
+    assert isinstance(attrs.data, Formula)
+    params = attrs.data.params
+    for param, arg in zip(params, args, strict=False):
+        if param.op != "var":
+            shapes.read_size(arg, need)
+        elif arg.rank is not None:
+            need(arg.rank == param.rank, "an array in a formula needs one subscript for each axis")
+    return shapes.new_shape(args[len(params) :], need)
+
+
 RECORDS = [
     *(
         Op(name, "leaf", arity=0, result="attrs", shape_rule=_declared)
@@ -34,6 +46,22 @@ RECORDS = [
     Op("call", "call", arity=0, picks=(0, 0), result="attrs", shape_rule=_declared),
     # A computation that only its maker knows. It states its type and shape.
     Op("opaque", "call", arity=0, picks=(0, 0), result="attrs", shape_rule=_declared),
+    # It may hold any operator, so it has every hazard. See `ir.formula` for it and the next two.
+    Op(
+        "fromfunction",
+        "call",
+        (Parameter("function", "other"), Parameter("shape", "shape")),
+        hideable=True,
+        arity=0,
+        picks=(0, 0),
+        result="attrs",
+        shape_rule=_fromfunction,
+        partial=True,
+        transcendental=True,
+        accumulates=True,
+    ),
+    Op("element", "inner", picks=(0, 1), shape_rule=_scalar),
+    Op("generator", "inner", picks=(0, 1), shape_rule=_scalar),
     # See `ops.formulas` for these.
     Op("read", "inner", picks=(0, 1), shape_rule=_scalar),
     Op("loop", "inner", picks=(0, 1), shape_rule=_scalar),

@@ -13,11 +13,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from rulewright.ir.formula import is_counter, level_of
+from rulewright.ir.formula import first_level, is_counter, is_size, level_of
 from rulewright.ir.shapes import read_size
 from rulewright.ir.term import Term
 from rulewright.ops import OPS
-from rulewright.ops.formulas import index_formula, is_size
+from rulewright.ops.formulas import index_formula
 
 # How many points of a loop, for all elements together, are in memory at once.
 _POINTS = 1 << 20
@@ -64,7 +64,7 @@ class _Grid:
         if part.dtype.kind == "integer" and is_size(part):
             return np.asarray(read_size(part))
         if part.op == "loop":
-            return self._loop(part, part.args[1:], counters, box)
+            return self._loop(part, part.args[1:], counters[: first_level(part)], box)
         values = [self.value(arg, counters, box) for arg in part.args[part.op == "read" :]]
         if part.op == "read":
             return self._read(self.operands[part.args[0]], values)

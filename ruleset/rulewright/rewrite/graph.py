@@ -6,17 +6,16 @@ from collections.abc import Callable, Iterable
 
 from rulewright.ir.term import Term, intern, literal
 from rulewright.ops import OPS
-from rulewright.ops.build import make
+from rulewright.ops.build import array_count, make
 
 ELEMENTWISE = frozenset(name for name, op in OPS.items() if op.family == "elementwise")
 VIEWS = frozenset(name for name, op in OPS.items() if op.view)
-# How many operands are arrays, for the operators that take sizes after them.
-ARRAY_COUNT = {name: op.picks[1] for name, op in OPS.items() if op.family == "structure" and op.picks[1] is not None}
+_WITH_SIZES = frozenset(name for name, op in OPS.items() if op.family in ("structure", "call"))
 
 
 def arrays(term: Term) -> tuple[Term, ...]:
     """The operands that are not sizes."""
-    return term.args[: ARRAY_COUNT[term.op]] if term.op in ARRAY_COUNT else term.args
+    return term.args[: array_count(term)] if term.op in _WITH_SIZES else term.args
 
 
 def with_args(term: Term, args: tuple[Term, ...]) -> Term:

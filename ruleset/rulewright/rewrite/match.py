@@ -11,7 +11,7 @@ from rulewright.ir.term import Dim, Shape, Term, size_names, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import NONE, make
 from rulewright.rewrite.fold import UNIFORM_OPS, fold, is_out_of_range
-from rulewright.rewrite.graph import ARRAY_COUNT, arrays, uniform
+from rulewright.rewrite.graph import arrays, uniform
 from rulewright.rules.rule import Rule
 
 Binding: TypeAlias = dict[Term, Term]
@@ -221,7 +221,8 @@ def _extents(pattern: Term, node: Term) -> tuple[object, ...]:
     """All that `_size_equations` reads of a node."""
     if pattern.op in ("reshape", "broadcast_to", "eye", "arange"):
         return node.shape
-    return node.args[0].shape, node.attrs.axis, node.args[ARRAY_COUNT[node.op] :]
+    operands = arrays(node)
+    return operands and operands[0].shape, node.attrs.axis, node.args[len(operands) :]
 
 
 def _aligned(declared: Shape, actual: Shape, runs: dict[Dim, Shape]) -> list[tuple[Dim, Dim]] | None:
@@ -238,7 +239,7 @@ def _aligned(declared: Shape, actual: Shape, runs: dict[Dim, Shape]) -> list[tup
 
 
 def _size_equations(pattern: Term, node: Term) -> list[tuple[Dim, Dim]] | None:
-    first = ARRAY_COUNT[pattern.op]
+    first = len(arrays(pattern))
     wanted = pattern.args[first:]
     if pattern.op in ("reshape", "broadcast_to", "eye", "arange"):
         # The real shape, since a program may leave a size for `reshape` to work out.
@@ -311,7 +312,7 @@ def build(pattern: Term, binding: Binding) -> Term:
 def build_node(node: Term, args: tuple[Term, ...], exact: bool) -> Term:
     if not args:
         return node
-    first = ARRAY_COUNT.get(node.op, len(args))
+    first = len(arrays(node))
     if first < len(args):
         args = (*args[:first], *(a if a is NONE or not a.args else as_term(shapes.read_size(a)) for a in args[first:]))
     term = make(node.op, args, node.attrs)

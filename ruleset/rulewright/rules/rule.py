@@ -9,6 +9,7 @@ from functools import cached_property, lru_cache
 
 from rulewright.errors import Place
 from rulewright.ir.dtypes import REAL, DType
+from rulewright.ir.formula import Formula
 from rulewright.ir.numbers import exact_text
 from rulewright.ir.term import NO_ATTRS, Function, Term, size_names, variables, walk
 from rulewright.syntax.printer import declaration, show, show_clauses, show_dim, show_sides
@@ -141,7 +142,11 @@ def _attributes(node: Term) -> list[object]:
     """All that tells a node from another with the same operator, type and operands."""
     attrs = node.attrs
     if node.op == "call":
-        return [_digest((*node.function.params, node.function.body))]
+        function = node.function
+        return [_digest((*function.params, function.body, *filter(None, [function.condition])))]
+    if isinstance(attrs.data, Formula):
+        # The bound names come first, so that each is numbered by its level.
+        return [len(attrs.data.params), _digest((*attrs.data.bound_names(), *attrs.data.params, attrs.data.body))]
     plain: list[object] = [attrs.axis, attrs.keepdims]
     if attrs._replace(dtype=None, axis=None, keepdims=False) == NO_ATTRS:
         return plain

@@ -13,11 +13,9 @@ from rulewright.ir.dtypes import BOOL, DType, dtype_named
 from rulewright.ir.term import Dim, Shape, Term
 from rulewright.ops.build import var
 from rulewright.syntax.signatures import SIGNATURES
-from rulewright.syntax.tokens import Token, number_value, outermost, split
+from rulewright.syntax.tokens import RESERVED, Token, number_value, outermost, split
 from rulewright.syntax.tree import Node, arguments
 
-CONSTANTS = ("True", "False", "nan", "inf")
-RESERVED = frozenset({*CONSTANTS, "None", "for", "if", "in", "and", "or", "not", "def", "np", "numpy"})
 _USAGE = "declare variables as in `X[m, n], c[], x[*s], p: bool, k: index, const c`"
 
 
@@ -166,11 +164,16 @@ def classify(names: Names, trees: Sequence[Node], domain: DType, parameters: Ite
     """Decide from their use which undeclared names are sizes, indices and conditions."""
     known = {*names.arrays, *names.sizes, *RESERVED, *parameters}
     in_shapes: list[Node] = []
+    in_sizes: list[Node] = []
     in_bounds: list[Node] = []
     conditions: list[Node] = []
     for node in (node for tree in trees for node in tree.walk()):
         if node.kind == "subscript":
             in_bounds += node.children[1:]
+        elif node.kind == "generator":
+            in_bounds += [child for child in node.children[1:] if child.kind != "tests"]
+        elif node.kind in ("size", "index"):
+            (in_sizes if node.kind == "size" else in_bounds).append(node)
         elif node.kind == "chain" and any(child.text == "shape" and child.children for child in node.children):
             in_shapes += node.children
         elif node.kind == "call":
@@ -180,7 +183,7 @@ def classify(names: Names, trees: Sequence[Node], domain: DType, parameters: Ite
             conditions += [child for param, child in given if param.name == "condition"]
     # A name that is a whole shape might be meant as one, and a bound might be meant to be negative.
     doubtful = {*(node.text for node in in_shapes if node.kind == "name"), *_names_in(in_bounds)}
-    for leaf, places in ((sizes.size, in_shapes), (sizes.index, in_bounds)):
+    for leaf, places in ((sizes.size, in_shapes + in_sizes), (sizes.index, in_bounds)):
         for name in _names_in(places):
             if name not in known:
                 if leaf is sizes.size and name in doubtful:
@@ -202,6 +205,9 @@ def _names_in(nodes: list[Node]) -> list[str]:
         node = pending.pop()
         if node.kind == "name":
             found.append(node.text)
+        elif node.kind == "subscript" and node.depth is not None:
+            # In `x[p[i]]` the name `p` is an array.
+            pending += node.children[1:]
         elif not (node.kind == "call" and node.text in ("shape", "ndim", "len")):
             pending += node.children
     return found

@@ -9,9 +9,13 @@ from functools import partial
 from rulewright import limits
 from rulewright.errors import Place, RulewrightError
 from rulewright.ir.dtypes import FLOAT64, INTEGER, WEAK, DType, find_dtype
-from rulewright.ir.term import Function, size_names, variables
+from rulewright.ir.formula import is_size
+from rulewright.ir.term import Function, Term, size_names, variables
+from rulewright.ops.build import transform
+from rulewright.ops.record import Parameter
 from rulewright.syntax.clauses import (
     Declaration,
+    Names,
     check_name,
     classify,
     read_declarations,
@@ -20,8 +24,8 @@ from rulewright.syntax.clauses import (
 )
 from rulewright.syntax.elaborate import Elaborator
 from rulewright.syntax.signatures import may_be_hidden
-from rulewright.syntax.tokens import Line, Token, outermost, split, tokenize
-from rulewright.syntax.tree import Node, parse_tree
+from rulewright.syntax.tokens import RESERVED, Line, Token, outermost, split, tokenize
+from rulewright.syntax.tree import Callee, Node, parse_tree
 from rulewright.syntax.weak import settle
 
 _USAGE = "write `def name(a, b) = EXPRESSION`"
@@ -32,12 +36,17 @@ class Definition:
     """One `def`. `depth` and `nodes` measure it with the definitions that it calls written out."""
 
     name: str
-    params: tuple[str, ...]
+    callee: Callee
     body: Node
+    condition: Node | None
     declarations: Sequence[Token]
     text: str
     depth: int
     nodes: int
+
+    @property
+    def params(self) -> tuple[str, ...]:
+        return tuple(param.name for param in self.callee.signature)
 
 
 class Definitions:
@@ -45,7 +54,10 @@ class Definitions:
 
     def __init__(self, *texts: str) -> None:
         self._by_name: dict[str, Definition] = {}
+        self._callees: dict[str, Callee] = {}
         self._broken: set[str] = set()
+        # The operators that rules have used. A printed rule could not tell one from a `def` of the same name.
+        self._used: set[str] = set()
         self._typed: dict[tuple[DType, str, tuple[DType, ...]], Function] = {}
         for text in texts:
             self.add([Line(text, Place("<definition>", 1, 1))])
@@ -72,17 +84,19 @@ class Definitions:
         if not equals or equals[0] < 4 or [head[0].text, head[2].text, head[equals[0] - 1].text] != ["def", "(", ")"]:
             raise RulewrightError("cannot read the definition", _USAGE, tokens[0].place if tokens else lines[0].place)
         name, place = check_name(head[1]), head[1].place
-        if not may_be_hidden(name) or name in self:
+        if not may_be_hidden(name) or name in self or name in self._used:
             raise RulewrightError(f"`{name}` is already an operator", "choose another name", place)
         self._broken.add(name)
-        for word in clauses.keys() - {"for"}:
-            raise RulewrightError(f"a definition has no `{word}` clause", "put it on the rules", clauses[word][0].place)
+        if "in" in clauses:
+            raise RulewrightError("a definition has no `in` clause", "put it on the rules", clauses["in"][0].place)
         body = self.parse(head[equals[0] + 1 :], head[equals[0]].end, inside=name)
+        condition = self.parse(clauses["if"], place, inside=name) if "if" in clauses else None
         text = " ".join(" ".join(line.text for line in lines).split())
-        params = _parameters(head[3 : equals[0] - 1])
-        definition = Definition(name, params, body, clauses.get("for", ()), text, *self._extent(name, body))
+        declarations = clauses.get("for", ())
+        callee = _callee(head[3 : equals[0] - 1], read_declarations(declarations))
+        definition = Definition(name, callee, body, condition, declarations, text, *self._extent(name, body))
         self._check(definition, place)
-        self._by_name[name] = definition
+        self._by_name[name], self._callees[name] = definition, callee
         self._broken.remove(name)
         return definition
 
@@ -94,7 +108,13 @@ class Definitions:
                 if token.text == inside:
                     raise RulewrightError(f"`{inside}` calls itself", "write it without recursion", token.place)
                 raise RulewrightError(f"the definition of `{token.text}` has an error", "mend that first", token.place)
-        return parse_tree(tokens, self, after)
+        tree = parse_tree(tokens, self._callees, after)
+        for node in tree.walk() if not inside else ():
+            if node.kind == "call" and may_be_hidden(node.text):
+                if node.text in self:
+                    raise RulewrightError(f"a `def` hides the operator `{node.text}`", "rename the `def`", node.place)
+                self._used.add(node.text)
+        return tree
 
     def _extent(self, name: str, body: Node) -> tuple[int, int]:
         depth, nodes = 1, 0
@@ -128,27 +148,35 @@ class Definitions:
 
     def _elaborate(self, definition: Definition, domain: DType, given: tuple[DType, ...]) -> Function:
         name, params = definition.name, definition.params
-        if len(given) != len(params):
-            usage = f"call it as {name}({', '.join(params)})"
-            raise RulewrightError(
-                f"`{name}` takes {len(params)} argument{'s' * (len(params) != 1)}, not {len(given)}", usage
-            )
-        names = read_declarations(definition.declarations, {*params, *used_names([definition.body])})
-        classify(names, [definition.body], domain, params)
+        trees = [definition.body, *filter(None, [definition.condition])]
+        names = read_declarations(definition.declarations, {*params, *used_names(trees)})
+        classify(names, trees, domain, params)
+        arrays = []
         for param, dtype in zip(params, given, strict=True):
-            if param in names.sizes:
-                raise RulewrightError(f"the parameter `{param}` is declared as a size", "parameters are arrays")
-            declared = names.arrays.get(param, Declaration())
-            names.arrays[param] = replace(declared, dtype=declared.dtype or (domain if dtype is WEAK else dtype))
-        leaves = tuple(names.variable(param, domain) for param in params)
-        body = Elaborator(names, domain, partial(self.function, domain)).expression(definition.body)
-        body = settle(body, domain, domain.counting)
+            if param not in names.sizes:
+                declared = names.arrays.get(param, Declaration())
+                names.arrays[param] = replace(declared, dtype=declared.dtype or (domain if dtype is WEAK else dtype))
+                arrays.append(names.variable(param, domain))
+        leaves = (*arrays, *(names.sizes[param] for param in params if param in names.sizes))
+        elaborator = Elaborator(names, domain, partial(self.function, domain))
+        body = settle(elaborator.expression(definition.body), domain, domain.counting)
+        condition = _on_sizes(elaborator, definition.condition) if definition.condition else None
         bound = {*leaves, *size_names(*leaves)}
-        for leaf in (*variables(body), *size_names(body)):
+        for leaf in (*variables(body), *size_names(body, condition or body)):
             if leaf not in bound:
                 remedy = "add it to the parameters, or to the declared shape of one"
                 raise RulewrightError(f"`{name}` uses `{leaf.name}`, which nothing binds", remedy)
-        return Function(name, leaves, body, definition.text)
+        written = () if params == tuple(leaf.name for leaf in leaves) else params
+        return Function(name, leaves, body, definition.text, condition, written)
+
+
+def _on_sizes(elaborator: Elaborator, clause: Node) -> Term:
+    """The `if` clause of a definition, as a plain test of its size names."""
+    condition = transform(elaborator.guard(clause), lambda node: node.args[0] if node.op == "all" else node)
+    if variables(condition) or not is_size(condition):
+        remedy = "compare the sizes that its `for` clause names, and put conditions on values on the rules"
+        raise RulewrightError("the `if` of a definition is about sizes alone", remedy, clause.place)
+    return condition
 
 
 def _types_named(definition: Definition) -> list[DType]:
@@ -157,10 +185,21 @@ def _types_named(definition: Definition) -> list[DType]:
     return [dtype for word in dict.fromkeys(words) if (dtype := find_dtype(word.removeprefix("np.")))]
 
 
-def _parameters(tokens: Sequence[Token]) -> tuple[str, ...]:
-    params: list[str] = []
-    for part in filter(None, split(tokens, ",")):
-        if len(part) > 1 or part[0].text in params:
-            raise RulewrightError("parameters are distinct plain names", "declare shapes after `for`", part[0].place)
-        params.append(check_name(part[0]))
-    return tuple(params)
+def _callee(tokens: Sequence[Token], declared: Names) -> Callee:
+    signature: dict[str, Parameter] = {}
+    defaults: dict[str, Node] = {}
+    for first, *rest in filter(None, split(tokens, ",")):
+        if (rest and rest[0].text != "=") or first.text in signature:
+            raise RulewrightError("parameters are distinct plain names", "declare shapes after `for`", first.place)
+        name = check_name(first)
+        if rest:
+            default = defaults[name] = parse_tree(rest[1:], {}, rest[0].end)
+            if used_names([default]) - RESERVED and not (default.kind == "name" and default.text in signature):
+                remedy = "write a number, or the name of an earlier parameter"
+                raise RulewrightError(f"the default of `{name}` is not a constant", remedy, default.place)
+        elif defaults:
+            raise RulewrightError(f"`{name}` follows a parameter with a default", "give it one too", first.place)
+        signature[name] = Parameter(name, optional=bool(rest))
+        if size := declared.sizes.get(name):
+            signature[name] = signature[name]._replace(kind="size" if size.op == "size" else "index")
+    return Callee(tuple(signature.values()), defaults)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,15 +15,18 @@ from rulewright import limits
 from rulewright.errors import RulewrightError
 from rulewright.ir import shapes
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL, WEAK, DType, dtype_named
+from rulewright.ir.formula import bound_name
 from rulewright.ir.sizes import Condition, as_term, both
-from rulewright.ir.term import Function, Term, literal, variables, walk
+from rulewright.ir.term import Attrs, Function, Term, literal, variables, walk
 from rulewright.ops import OPS
-from rulewright.ops.build import NONE, apply, call, cast, requirements
+from rulewright.ops.build import NONE, apply, call, cast, make, requirements
 from rulewright.ops.record import Parameter
-from rulewright.syntax.clauses import RESERVED, Names
+from rulewright.syntax.clauses import Names
 from rulewright.syntax.conversions import before_conversion, is_float_text
+from rulewright.syntax.formulas import as_position, bound_levels, lazily, scalar_part, tabulated, written_out
 from rulewright.syntax.magnitude import Magnitudes
-from rulewright.syntax.tokens import number_value
+from rulewright.syntax.subscripts import subscripted
+from rulewright.syntax.tokens import RESERVED, number_value
 from rulewright.syntax.tree import Node, arguments
 from rulewright.syntax.weak import (
     SQUARING,
@@ -58,8 +61,10 @@ class Elaborator:
     def expression(self, root: Node) -> Term:
         """The term of an expression. It is still weak if it is made of literals and sizes alone."""
         types = {arguments(n).get("dtype") for n in root.walk() if n.kind == "call"}
+        # `A[i][j]` is read at once, since `A[i]` is no single element.
+        skipped = types | {n.children[0] for n in root.walk() if _is_element(n) and _is_element(n.children[0])}
         for node in root.walk():
-            if node not in types and node.kind not in ("none", "ellipsis", "tuple", "range"):
+            if node not in skipped and node.kind not in ("none", "ellipsis", "tuple", "range", "lambda", "loops"):
                 try:
                     value = self._values[node] = self._value(node)
                     if isinstance(value, Term):
@@ -176,18 +181,69 @@ class Elaborator:
                 return weak_number(number_value(node.text, node.place))
             case "name":
                 return self._name(node.text)
+            case "bound":
+                return cast(bound_name(int(node.text)), WEAK)
+            case "size" | "index":
+                return as_size(self.term(node.children[0]))
+            case "chain" | "logic" if node.depth is not None:
+                return self._lazy(node)
             case "chain":
                 return _joined("and", self._comparisons(node))
             case "subscript":
-                return self._subscript(node)
+                return self._element(node) if _is_element(node) else self._subscript(node)
+            case "tests":
+                return reduce(partial(lazily, "and"), [*map(self.truth, node.children)] or [as_term(True)])
+            case "generator":
+                return self._generator(node)
             case "defined":
-                args = [self.term(child) for child in node.children]
-                loose = self.function(node.text, tuple(arg.dtype for arg in args))
-                return call(loose, [_passed(arg, param) for arg, param in zip(args, loose.params, strict=True)])
+                return self._defined(node)
             case "logic":
                 symbol = {"and": "&", "or": "|", "not": "~"}[node.text]
                 raise RulewrightError(f"`{node.text}` combines whole conditions of a guard", f"use `{symbol}` here")
         return self._call(node)
+
+    def _defined(self, node: Node) -> Term:
+        written = [self.term(child) for child in node.children]
+        function = self.function(node.text, tuple(arg.dtype for arg in written))
+        given = dict(zip(function.written or [param.name for param in function.params], written, strict=True))
+        term = call(function, [_passed(given[param.name], param) for param in function.params])
+        return written_out(term) if node.depth and bound_levels(term) else term
+
+    def _lazy(self, node: Node) -> Term:
+        if node.kind == "chain":
+            return reduce(partial(lazily, "and"), self._comparisons(node))
+        if node.text == "not":
+            return apply("not", self.truth(node.children[0]))
+        return reduce(partial(lazily, node.text), map(self.term, node.children))
+
+    def _element(self, node: Node) -> Term:
+        base, *items = node.children
+        while _is_element(base):
+            base, *items = *base.children, *items
+        array, index = self.typed(base), [as_position(self.term(item)) for item in items]
+        if array.rank is not None and array.rank > len(index) and not bound_levels(*index):
+            return subscripted(array, items, self.size, self._magnitudes, self.draft)
+        return scalar_part(make("element", (array, *index)), node.depth or 0, self.domain)
+
+    def _generator(self, node: Node) -> Term:
+        first, *clauses = node.children
+        body = self.truth(first) if node.text in ("any", "all") else self.term(first)
+        operands = [self.term(part) if part.kind == "tests" else as_position(self.term(part)) for part in clauses]
+        args, depth = (*unify(OPS[node.text], [body], self.domain), *operands), node.depth or 0
+        return scalar_part(make("generator", args, Attrs(node.text, data=depth)), depth, self.domain)
+
+    def _fromfunction(self, function: Node, shape: Node, depth: int) -> Term:
+        if function.kind != "lambda":
+            remedy = "write `fromfunction(lambda i: x[i], (n,))`"
+            raise RulewrightError("`fromfunction` takes a `lambda`", remedy, function.place)
+        extents, rank = self.sizes(shape), int(function.text)
+        if self.draft and not extents:
+            # The shape may be that of a variable whose rank is yet to be assumed.
+            extents = [as_term(1)] * rank
+        if rank != len(extents):
+            problem = f"the `lambda` has {rank} names, and the shape has {len(extents)} sizes"
+            raise RulewrightError(problem, "write one name for each axis", function.place)
+        return tabulated(self.typed(function.children[0]), depth, extents)
 
     def _name(self, name: str) -> Term:
         if name in ("True", "False"):
@@ -227,50 +283,15 @@ class Elaborator:
             return cast(apply("dim", value.array, axis=self.axis(items[0], 0)), WEAK)
         if sum(item.kind == "ellipsis" for item in items) > 1:
             raise RulewrightError("a subscript has two `...`", "keep one")
-        return self._indexed(self.term(base), items)
-
-    def _indexed(self, array: Term, items: list[Node]) -> Term:
-        rank, axis = array.rank, 0
-        consuming = [item for item in items if item.kind not in ("none", "ellipsis")]
-        if len(consuming) > limits.RANK:
-            raise RulewrightError(f"the rank is over {limits.RANK}", "use fewer axes")
-        if rank is not None and len(consuming) > rank:
-            return apply("slice", array, NONE, NONE, NONE, axis=len(consuming) - 1)
-        is_two_sided = any(item.kind == "ellipsis" for item in items[1:-1])
-        if rank is None and is_two_sided and not self.draft and len(consuming) >= len(array.shape):
-            remedy = "declare enough axes, as in `x[m, *s, n]`"
-            raise RulewrightError("the indices before and after `...` may be more than the axes", remedy)
-        kept = _kept_ranges(items, rank)
-        for at, item in enumerate(items):
-            if item.kind == "ellipsis":
-                later = sum(other.kind != "none" for other in items[at + 1 :])
-                axis = -later if rank is None else axis + rank - len(consuming)
-            elif item.kind == "none":
-                array = self._new_axis(array, axis)
-                axis += rank is not None
-            elif item.kind == "range":
-                array = apply("slice", array, *map(self.size, item.children), axis=axis) if item in kept else array
-                axis += 1
-            else:
-                array = apply("take", array, self.size(item), axis=axis)
-                axis += axis < 0
-        return array
-
-    def _new_axis(self, array: Term, axis: int) -> Term:
-        if array.rank is None:
-            if self.draft:
-                return array
-            raise RulewrightError("`None` in a subscript needs a fixed rank", "declare the variable, as in `v[n]`")
-        dims = [shapes.dim_at(array, at) for at in range(array.rank)]
-        widened = apply("reshape", array, *dims[:axis], 1, *dims[axis:])
-        self._magnitudes.check(widened)
-        return widened
+        return subscripted(self.term(base), items, self.size, self._magnitudes, self.draft)
 
     def _call(self, node: Node) -> Term | ShapeOf:
         name, given = node.text, arguments(node)
         record = OPS.get("variance" if name == "var" else name)
         if name == "shape":
             return ShapeOf(self.typed(given["x"]))
+        if name == "fromfunction":
+            return self._fromfunction(given["function"], given["shape"], node.depth or 0)
         if record and record.family == "reduction":
             return self._reduction(record.name, given)
         if record and record.family == "scan":
@@ -416,6 +437,15 @@ class Elaborator:
         return self.operation("matmul", [x, y])
 
 
+def _is_element(node: Node) -> bool:
+    """Whether this is a subscript inside a formula that has only positions. `shape(x)[0]` is not."""
+    if node.kind != "subscript" or node.depth is None:
+        return False
+    base, *items = node.children
+    is_shape = base.kind == "call" and base.text == "shape"
+    return not is_shape and not any(item.kind in ("none", "ellipsis", "range") for item in items)
+
+
 def _check_precedence(node: Node) -> None:
     """In `x > 0 & x < 1` the `&` binds first. That is the likely cause when such a chain cannot be typed."""
     for middle in node.children[1:-1] if node.kind == "chain" else ():
@@ -436,16 +466,6 @@ def _check_unbounded(test: Term, *written: Node) -> None:
     if counts and leaves - {"literal"} and leaves <= {*shapes.SIZE_LEAVES} and not is_asked_for:
         problem = f"arithmetic on a comparison would make this condition on sizes use {dtype}"
         raise RulewrightError(problem, "choose with `where`, as in `where(n > 0, n, 0)`", written[0].place)
-
-
-def _kept_ranges(items: list[Node], rank: int | None) -> list[Node]:
-    """A whole axis, `:`, is skipped, unless the subscript has nothing else or it alone says how many axes there are."""
-    ranges = [item for item in items if item.kind == "range"]
-    bounded = [item for item in ranges if any(part.kind != "none" for part in item.children)]
-    if rank is not None:
-        return bounded or ([] if any(item.kind not in ("range", "ellipsis") for item in items) else ranges[-1:])
-    gap = next((at for at, item in enumerate(items) if item.kind == "ellipsis"), len(items))
-    return [*bounded, *items[:gap][-1:], *items[gap + 1 :][:1]]
 
 
 def _is_always_formed(term: Term) -> bool:

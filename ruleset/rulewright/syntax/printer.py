@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from fractions import Fraction
+from itertools import count, islice
 from typing import NamedTuple
 
 from rulewright import limits
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL, DType
+from rulewright.ir.formula import clauses_of, formula_in, is_counter, level_of
 from rulewright.ir.numbers import literal_text
 from rulewright.ir.shapes import SIZE_LEAVES
 from rulewright.ir.sizes import as_term, axes, is_run
 from rulewright.ir.term import Dim, Shape, Term, size_names, variables, walk
 from rulewright.ops import COMPARISONS, OPS
-from rulewright.ops.build import NONE
+from rulewright.ops.build import NONE, array_count, substitute
 from rulewright.syntax.ranks import usual_ranks
 
-_COMPARISON, _PRODUCT, _UNARY, _POWER, _ATOM = 1, 7, 8, 9, 10
+_LAZY, _COMPARISON, _PRODUCT, _UNARY, _POWER, _ATOM = 0, 1, 7, 8, 9, 10
 _PLAIN_ZEROS = 15
 _LEVELS = {
     **dict.fromkeys(COMPARISONS, _COMPARISON),
@@ -44,8 +46,9 @@ class _Forms(NamedTuple):
 
 
 class _Printer:
-    def __init__(self, roots: Sequence[Term], domain: DType) -> None:
-        self.domain = domain
+    def __init__(self, roots: Sequence[Term], domain: DType, bound: Sequence[str] | None = None) -> None:
+        """`bound` has the text of each bound name, inside a formula."""
+        self.domain, self.bound = domain, bound
         self.forms: dict[Term, _Forms] = {}
         for node in walk(*roots):
             self.forms[node] = self._forms(node)
@@ -81,7 +84,7 @@ class _Printer:
 
     def _size_leaf(self, size: Term) -> str:
         if not size.args:
-            return size.name
+            return self.bound[level_of(size)] if self.bound and is_counter(size) else size.name
         array = self.alone(size.args[0]).text
         return f"ndim({array})" if size.op == "ndim" else f"shape({array})[{size.axis}]"
 
@@ -89,11 +92,11 @@ class _Printer:
         record = OPS[node.op]
         texts = [self.forms[arg].bare for arg in node.args]
         if record.family in ("query", "call"):
-            return [self.alone(arg) for arg in node.args]
+            return [*map(self.alone, node.args[: array_count(node)]), *texts[array_count(node) :]]
         group = range(len(node.args))[record.operands]
         if pin:
             texts[group[0]] = self.forms[node.args[group[0]]].pinned
-        if "bool" not in record.accepts:
+        if "bool" not in OPS[node.name if node.op == "generator" else node.op].accepts:
             for at in group:
                 arg = node.args[at]
                 if arg.op == "cast" and arg.args[0].dtype is BOOL and arg.dtype is self.domain.counting:
@@ -107,6 +110,8 @@ class _Printer:
             return self._shapes(node.args[0], "!=")
         if node.op == "same_shape":
             return self._shapes(node, "==")
+        if self.bound is not None and node.op == "where" and (joined := _lazy(node, texts)):
+            return joined
         if level is None:
             return _Text(self._named(node, texts))
         symbol = OPS[node.op].symbol
@@ -153,12 +158,43 @@ class _Printer:
                 return _call("concat", f"[{', '.join(words)}]", *axis)
             case "set_slice" if len(words) == 2:
                 return _call("set_slice", *words, "()")
+            case "fromfunction":
+                return self._formula(node, words)
+            case "element":
+                return f"{texts[0].at(_ATOM)}[{', '.join(words[1:])}]"
+            case "generator":
+                return self._generator(node, words)
+            case "call" if node.function.written:
+                by_name = dict(zip((param.name for param in node.function.params), words, strict=True))
+                return _call(node.function.name, *(by_name[name] for name in node.function.written))
             case "cast":
                 return _call("cast", *words, node.dtype.name)
         if OPS[node.op].family == "structure" and node.op != "set_slice":
             return _call(node.op, *_in_written_order(node, words, axis))
         name = node.function.name if node.op == "call" else "var" if node.op == "variance" else node.name or node.op
         return _call(name, *words, *axis, *(["keepdims=True"] if attrs.keepdims else []))
+
+    def _formula(self, node: Term, words: list[str]) -> str:
+        formula = formula_in(node)
+        body = substitute(formula.body, dict(zip(formula.params, node.args, strict=False)))
+        shape = words[len(formula.params) :]
+        names = letters(node, len(shape) + sum(len(part.args) for part in walk(body) if part.op == "generator"))
+        text = _Printer([body], self.domain, names).alone(body).text
+        # The parser makes a formula of its own from a generator, and from a subscript inside another formula.
+        if not shape and (body.op == "generator" or (body.op == "element" and self.bound is not None)):
+            return text
+        head = f"lambda {', '.join(names[: len(shape)])}".rstrip()
+        return _call("fromfunction", f"{head}: {text}", _tuple(shape))
+
+    def _generator(self, node: Term, words: list[str]) -> str:
+        assert self.bound is not None
+        clauses = [words[0]]
+        for level, (*bounds, test) in clauses_of(node).items():
+            start, stop, step = (self.forms[bound].bare.text for bound in bounds)
+            shown = [start, stop, step] if step != "1" else [start, stop][start == "0" :]
+            clauses.append(f"for {self.bound[level]} in {_call('range', *shown)}")
+            clauses += [] if test is as_term(True) else [f"if {self.forms[test].bare.text}"]
+        return _call(node.name, " ".join(clauses))
 
     def _type(self, dtype: DType, default: DType) -> list[str]:
         return [] if dtype is default else [f"dtype={dtype}"]
@@ -189,6 +225,21 @@ class _Printer:
                 whole = node.op == "all" and node.attrs.axis is None and not node.attrs.keepdims
                 done[node] = _Text(self.forms[node.args[0] if whole else node].bare.text)
         return done[guard].text
+
+
+def letters(node: Term, how_many: int) -> list[str]:
+    """Names for the positions of a formula, which no variable or size in it has."""
+    taken = {leaf.name for leaf in (*variables(node), *size_names(node))}
+    every = (letter + "_" * times for times in count() for letter in "ijkpqrstuv")
+    return list(islice((name for name in every if name not in taken), how_many))
+
+
+def _lazy(choice: Term, texts: list[_Text]) -> _Text | None:
+    """Inside a formula, a `where` that is Python's `and` or `or`."""
+    test, taken, other = (text.at(_COMPARISON) for text in texts)
+    if choice.args[2] is as_term(False):
+        return _Text(f"{test} and {taken}", _LAZY)
+    return _Text(f"{test} or {other}", _LAZY) if choice.args[1] is as_term(True) else None
 
 
 def _in_written_order(node: Term, words: list[str], axis: list[str]) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from rulewright.ir.formula import formula_in
 from rulewright.ir.sizes import axes
 from rulewright.ir.term import Term, walk
 from rulewright.ops import OPS
@@ -60,6 +61,8 @@ def _exact_ranks(node: Term, on_left: bool) -> list[tuple[Term, int]]:
     if node.op == "call" and on_left:
         pairs = zip(node.args, node.function.params, strict=True)
         return [(arg, param.rank) for arg, param in pairs if param.rank is not None]
+    if node.op == "fromfunction":
+        return [(arg, len(param.shape)) for arg, param in zip(node.args, formula_in(node).params, strict=False)]
     if node.op in ("concat", "set_slice"):
         arrays = node.args[OPS[node.op].operands]
         known = [array.rank for array in arrays if array.rank is not None]

@@ -31,6 +31,8 @@ class Line(NamedTuple):
     place: Place
 
 
+KEYWORDS = ("and", "or", "not", "for", "if", "in")
+RESERVED = frozenset({*KEYWORDS, "True", "False", "nan", "inf", "None", "def", "np", "numpy"})
 # What word processors and other tools write for our symbols.
 SIGNS = {
     **dict.fromkeys(("\u2192", "\u21d2", "\u27f6", "\u27f9"), "=>"),

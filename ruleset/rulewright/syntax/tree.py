@@ -8,27 +8,35 @@ from __future__ import annotations
 
 import ast
 from bisect import bisect_right
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 from rulewright.errors import Place, RulewrightError, nearest
 from rulewright.ops.record import KEEPDIMS, Parameter
+from rulewright.syntax.scopes import GENERATORS, Scopes
 from rulewright.syntax.signatures import KEYWORD_SPELLINGS, SIGNATURES, SPELLINGS
-from rulewright.syntax.tokens import Token, outermost
+from rulewright.syntax.tokens import KEYWORDS, Token, outermost
 
 
 @dataclass(frozen=True, eq=False)
 class Node:
     """Kinds: name, number, none, ellipsis, tuple, range, subscript, chain, logic, call and defined.
 
-    A call has one child for each parameter, a `none` node where it was left out. `defined` calls a user's `def`.
+    A call has one child for each parameter, a `none` node where it was left out. `defined` calls a user's `def`, and
+    its argument for a size parameter stands inside a node of the kind size or index.
+
+    Index formulas add the kinds bound (a name, by its level), lambda (with how many names it binds), loops (a body, and
+    then the start, stop, step and `tests` of each `for`) and generator (the reduction around that). `depth` counts the
+    bound names in force, and is None outside every formula.
     """
 
     kind: str
     text: str
     place: Place
     children: tuple[Node, ...] = ()
+    depth: int | None = None
 
     def walk(self) -> list[Node]:
         """Every node, children first and left to right."""
@@ -45,7 +53,6 @@ OPERATORS: dict[type[ast.AST], str] = {
     **{ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.Invert: "not", ast.USub: "neg"},
     **{ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"},
 }
-_WORDS = ("and", "or", "not")
 _MODULES = ("np", "numpy")
 _OTHER_MODULES = ("jnp", "jax", "torch", "tf", "math", "scipy")
 _OTHER_NAMES = {"ln": "log", "t": "transpose", "clamp": "clip", "select": "where", "cat": "concat", "tr": "trace"}
@@ -59,15 +66,24 @@ _LACKING = {
     **dict.fromkeys(("inv", "solve", "det", "conv", "convolve", "argmax", "argmin"), "the language lacks it"),
     **dict.fromkeys(("asin", "acos", "atan", "arcsin", "arccos", "arctan"), "the language lacks it"),
 }
+_OVER_GENERATORS = ("sum", "prod", "min", "max", "any", "all")
 _PROPERTIES = {"T": "transpose", "shape": "shape", "ndim": "ndim"}
 
 
-def parse_tree(tokens: Sequence[Token], defined: Collection[str], after: Place) -> Node:
+class Callee(NamedTuple):
+    """What a call must know of a user's `def`. A default may be the name of an earlier parameter."""
+
+    signature: tuple[Parameter, ...]
+    defaults: Mapping[str, Node]
+
+
+def parse_tree(tokens: Sequence[Token], defined: Mapping[str, Callee], after: Place) -> Node:
     """The tree of one expression. `defined` names the user's operators; `after` is where an empty one would be."""
     if not tokens:
         raise RulewrightError("an expression is missing", "write one here", after)
+    tokens = [token._replace(kind="symbol") if _is_keyword(tokens, at) else token for at, token in enumerate(tokens)]
     _check_neighbours(tokens)
-    words = [t.text if t.kind == "symbol" or t.text in _WORDS else f"_{at}" for at, t in enumerate(tokens)]
+    words = [token.text if token.kind == "symbol" else f"_{at}" for at, token in enumerate(tokens)]
     reader = _Reader(tokens, [0, *accumulate(len(word) + 1 for word in words[:-1])], defined)
     try:
         root = ast.parse(" ".join(words), mode="eval").body
@@ -80,10 +96,18 @@ def parse_tree(tokens: Sequence[Token], defined: Collection[str], after: Place) 
     return reader.read(root)
 
 
+def _is_keyword(tokens: Sequence[Token], at: int) -> bool:
+    """`lambda` is a common name for a variable, so it is a keyword only where `fromfunction` takes one."""
+    if tokens[at].text == "lambda":
+        opens = [token.text for token in tokens[max(at - 2, 0) : at]] in (["fromfunction", "("], ["function", "="])
+        return opens and any(token.kind == "name" or token.text == ":" for token in tokens[at + 1 : at + 2])
+    return tokens[at].text in KEYWORDS
+
+
 def _check_neighbours(tokens: Sequence[Token]) -> None:
     for before, token in pairwise(tokens):
-        ends_operand = before.text in (")", "]") or (before.kind != "symbol" and before.text not in _WORDS)
-        starts_operand = token.kind != "symbol" and token.text not in _WORDS
+        ends_operand = before.text in (")", "]") or before.kind != "symbol"
+        starts_operand = token.kind != "symbol"
         if ends_operand and (starts_operand or (before.kind == "number" and token.text == "(")):
             raise RulewrightError(
                 f"no operator between `{before.text}` and `{token.text}`", _joiner(before, token), token.place
@@ -110,7 +134,10 @@ def _joiner(before: Token, token: Token) -> str:
 class _Reader:
     tokens: Sequence[Token]
     offsets: list[int]
-    defined: Collection[str]
+    defined: Mapping[str, Callee]
+
+    def __post_init__(self) -> None:
+        self.scopes = Scopes(lambda expr: self.token_at(expr.col_offset))
 
     def token_at(self, offset: int) -> Token:
         return self.tokens[max(bisect_right(self.offsets, offset) - 1, 0)]
@@ -122,10 +149,13 @@ class _Reader:
         order, stack = [], [root]
         while stack:
             order.append(stack.pop())
-            stack += self.operands(order[-1])
+            stack += (operands := self.operands(order[-1]))
+            self.scopes.enter(order[-1], operands)
         nodes: dict[ast.expr, Node] = {}
         for expr in reversed(order):
-            nodes[expr] = self.convert(expr, [nodes[operand] for operand in self.operands(expr)])
+            node = self.convert(expr, [nodes[operand] for operand in self.operands(expr)])
+            scope = self.scopes.around.get(expr)
+            nodes[expr] = node if scope is None else replace(node, depth=len(scope))
         return nodes[root]
 
     def receiver(self, expr: ast.expr) -> list[ast.expr]:
@@ -139,6 +169,8 @@ class _Reader:
             return [*self.receiver(expr.func), *expr.args, *(keyword.value for keyword in expr.keywords)]
         if isinstance(expr, ast.Attribute):
             return self.receiver(expr)
+        if isinstance(expr, GENERATORS):
+            return [expr.elt, *(part for each in expr.generators for part in (*self.scopes.range_of(each), *each.ifs))]
         return [child for child in ast.iter_child_nodes(expr) if isinstance(child, ast.expr)]
 
     def operator_place(self, right: ast.expr) -> Place:
@@ -150,6 +182,14 @@ class _Reader:
     def convert(self, expr: ast.expr, children: list[Node]) -> Node:
         place = self.token_at(expr.col_offset).place
         match expr:
+            case ast.Name() if (level := self.scopes.level(expr)) is not None:
+                return Node("bound", str(level), place)
+            case ast.Lambda():
+                return Node("lambda", str(len(expr.args.args)), place, tuple(children))
+            case ast.GeneratorExp() | ast.ListComp():
+                return self.loops(expr.generators, children, place)
+            case ast.Compare(ops=ops) if any(type(op) not in OPERATORS for op in ops):
+                raise RulewrightError("`in` is not a comparison", "write `0 <= j < n`", place)
             case ast.Name(id=word) | ast.Attribute(attr=word) if not children:
                 token = self.token(word)
                 absent = token.text == "None" or (token.text == "newaxis" and isinstance(expr, ast.Attribute))
@@ -186,6 +226,16 @@ class _Reader:
                 return self.call(expr, children, place)
         raise RulewrightError("`*` cannot unpack here", "write each size out", place)
 
+    def loops(self, clauses: list[ast.comprehension], children: list[Node], place: Place) -> Node:
+        given = iter(children)
+        parts = [next(given)]
+        for clause in clauses:
+            bounds = [next(given) for _ in self.scopes.range_of(clause)]
+            start = [Node("number", "0", place)] if len(bounds) == 1 else []
+            step = [Node("number", "1", place)] if len(bounds) < 3 else []
+            parts += [*start, *bounds, *step, Node("tests", "", place, tuple(next(given) for _ in clause.ifs))]
+        return Node("loops", "", place, tuple(parts))
+
     def constant(self, token: Token, expr: ast.expr) -> Node:
         if isinstance(expr, ast.Attribute) and token.text not in ("inf", "nan"):
             return Node("name", f"np.{token.text}", token.place)
@@ -201,19 +251,35 @@ class _Reader:
             raise RulewrightError(f"the prefix `{children[0].text}.` is not supported", remedy, place)
         positional = children[:count]
         words = [self.token(k.arg) if k.arg else self.token_at(k.col_offset) for k in expr.keywords]
+        keywords = list(zip(words, children[count:], strict=True))
         if isinstance(expr.func, ast.Name) and token.text in self.defined:
-            if words:
-                raise RulewrightError(f"`{token.text}` takes no keywords", "pass arguments in order", words[0].place)
-            return Node("defined", token.text, token.place, tuple(positional))
+            return _defined(token, self.defined[token.text], positional, keywords)
         name = token.text if token.text in SIGNATURES else SPELLINGS.get(token.text)
         if name is None:
             meant = _OTHER_NAMES.get(token.text, token.text)
-            known = {*SIGNATURES, *SPELLINGS, *self.defined} - {*_WORDS}
+            known = {*SIGNATURES, *SPELLINGS, *self.defined} - {*KEYWORDS}
             remedy = _LACKING.get(meant) or nearest(meant, known, "define it above with `def`")
             raise RulewrightError(f"unknown function `{token.text}`", remedy, token.place)
         if name in ("reshape", "transpose") and self.receiver(expr.func) and count > 2:
             positional = [children[0], Node("tuple", "", children[1].place, tuple(positional[1:]))]
-        return _bound(name, token.place, positional, list(zip(words, children[count:], strict=True)))
+        if any(child.kind == "loops" for child in children):
+            if name not in _OVER_GENERATORS or len(children) > 1:
+                remedy = f"pass it alone to one of {', '.join(_OVER_GENERATORS)}"
+                raise RulewrightError(f"`{token.text}` cannot take this generator", remedy, token.place)
+            return Node("generator", name, token.place, children[0].children)
+        return _bound(name, token.place, positional, keywords)
+
+
+def _defined(name: Token, callee: Callee, positional: list[Node], keywords: list[tuple[Token, Node]]) -> Node:
+    given = _by_parameter(name.text, callee.signature, name.place, positional, keywords)
+    children = []
+    for param in callee.signature:
+        if param.name not in given:
+            default = callee.defaults[param.name]
+            given[param.name] = given.get(default.text, default) if default.kind == "name" else default
+        child = given[param.name]
+        children.append(child if param.kind == "array" else Node(param.kind, "", child.place, (child,)))
+    return Node("defined", name.text, name.place, tuple(children))
 
 
 def _bound(name: str, place: Place, positional: list[Node], keywords: list[tuple[Token, Node]]) -> Node:

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
+from rulewright.ir.formula import formula_in
 from rulewright.ir.sizes import is_run, size
 from rulewright.ir.term import Term, walk
 from rulewright.ops import OPS
@@ -146,7 +147,10 @@ class Batches:
         for parameter, arg in zip(arrays, node.args, strict=False):
             if parameter.scalar:
                 self._limit(arg, 0)
-        if node.op == "broadcast_to":
+        if node.op == "fromfunction":
+            for param, arg in zip(formula_in(node).params, node.args, strict=False):
+                self._limit(arg, len(param.shape))
+        elif node.op == "broadcast_to":
             self._limit(x, len(node.args) - 1)
         elif node.op == "diag":
             self._limit(x, 2)

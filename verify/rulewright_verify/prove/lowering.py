@@ -12,12 +12,12 @@ from math import prod
 
 from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import BOOL, INTEGER
-from rulewright.ir.formula import is_counter, level_of
+from rulewright.ir.formula import first_level, is_counter, is_size, level_of
 from rulewright.ir.term import Attrs, Dim, Term, literal, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, make, rebuild
 from rulewright.ops.expand import definition
-from rulewright.ops.formulas import has_formula, index_formula, is_size
+from rulewright.ops.formulas import has_formula, index_formula, parts
 from rulewright.rules.rule import operator_text
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.elements import Element, combine, convert
@@ -90,7 +90,7 @@ class Lowering:
             return Element(literal(op == "ones_like", term.dtype))
         if family == "query":
             return Element(self._query(term))
-        if term.dtype.is_float and OPS[op].accumulates and not self._has_no_order(term):
+        if self._is_unspecified(term):
             return self._opaque(term, index)
         if (body := definition(term)) is not None:
             written = self.element(body, index)
@@ -114,7 +114,8 @@ class Lowering:
             return self.element(part.args[0], tuple(self._part(i, counters).value for i in part.args[1:]))
         if part.op == "loop":
             extents = [self._part(extent, counters).value for extent in part.args[1:]]
-            return self.fold(_KINDS[part.name], extents, lambda spot: self._part(part.args[0], counters + spot))
+            outer = counters[: first_level(part)]
+            return self.fold(_KINDS[part.name], extents, lambda spot: self._part(part.args[0], outer + spot))
         first = self._part(part.args[0], counters)
         if part.op == "regardless":
             return Element(first.value)
@@ -183,6 +184,13 @@ class Lowering:
         value = lane((source,)).value if term.op == "sort" else convert(source, term.dtype).value
         return Element(value, self._operand_defined(term, index))
 
+    def _is_unspecified(self, term: Term) -> bool:
+        """Whether the last bits of a result depend on the order of a sum, or on how NumPy computes a power."""
+        if term.op == "fromfunction":
+            floats = (part for part in parts(index_formula(term)) if part.dtype.is_float)
+            return any(part.op == "pow" or (part.op == "loop" and part.name in ("add", "mul")) for part in floats)
+        return term.dtype.is_float and OPS[term.op].accumulates and not self._has_no_order(term)
+
     def _has_no_order(self, term: Term) -> bool:
         """A float sum or product of at most one element is the same in any order."""
         if term.op == "matmul":
@@ -223,7 +231,7 @@ def _is_total(term: Term) -> bool:
 
 def _unarranged(term: Term) -> Term:
     """A term with the same elements, without the rearrangements of its operand that make no difference to it."""
-    x = term.args[0]
+    x = term.args[0] if term.args else term
     if term.op == "reshape" and x.op == "reshape":
         while x.op == "reshape":
             x = x.args[0]

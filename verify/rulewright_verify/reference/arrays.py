@@ -5,6 +5,7 @@ Shapes are left to NumPy, not to `ir.shapes`, so that a fault in the shape rules
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -16,17 +17,21 @@ from numpy.typing import NDArray
 
 from rulewright.errors import IllFormedError, RulewrightError
 from rulewright.ir.dtypes import INTEGER, DType
+from rulewright.ir.formula import bound_name, formula_in
 from rulewright.ir.numbers import coerce
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Term, walk
 from rulewright.ops import OPS
 from rulewright_verify.reference import lanes
+from rulewright_verify.reference.formulas import Reader
 from rulewright_verify.reference.reals import PRECISION, UNSURE, Element, Gap
 from rulewright_verify.reference.scalars import convert, operations
 
 Array: TypeAlias = NDArray[np.object_]
 Sizes: TypeAlias = Mapping[str, int]
 MAX_ELEMENTS = 1_000_000
+# About a second of work, since a formula is read again at each point of its ranges.
+_MAX_POINTS = 100_000
 
 
 class TooLargeError(RulewrightError):
@@ -97,6 +102,8 @@ def _node(node: Term, args: list[Array], inputs: Mapping[str, Array], sizes: Siz
         return array_of([QUERIES[node.op](node, *args)])
     if node.op == "call":
         return _call(node, args)
+    if node.op == "fromfunction":
+        return _fromfunction(node, args)
     raise RulewrightError(f"`{node.name}` is opaque", "evaluate it with NumPy")
 
 
@@ -241,8 +248,10 @@ QUERIES: dict[str, Callable[..., Element]] = {
 
 def _call(node: Term, args: list[Array]) -> Array:
     function = node.function
-    bound: dict[Any, Any] = {}
-    for param, arg in zip(function.params, args, strict=True):
+    given = dict(zip(function.params, args, strict=True))
+    bound: dict[Any, Any] = {param: _size(arg) for param, arg in given.items() if param.op != "var"}
+    _count([size for param, size in bound.items() if param.op == "size" and size < 0])
+    for param, arg in given.items():
         actual: list[Any] = list(arg.shape)
         for at, dim in enumerate(param.shape):
             if is_run(dim) and arg.ndim >= len(param.shape) - 1:
@@ -253,5 +262,26 @@ def _call(node: Term, args: list[Array]) -> Array:
             (dim if isinstance(dim, int) else bound.setdefault(dim, size)) != size for dim, size in pairs
         ):
             raise IllFormedError(f"the arguments of `{function.name}` break its declarations")
-    inputs = {param.name: arg for param, arg in zip(function.params, args, strict=True)}
-    return evaluate(function.body, inputs, {dim.name: size for dim, size in bound.items() if not is_run(dim)})
+    inputs = {param.name: arg for param, arg in given.items()}
+    sizes = {dim.name: size for dim, size in bound.items() if not is_run(dim)}
+    if not guard_holds(function.condition, inputs, sizes):
+        raise IllFormedError(f"the arguments of `{function.name}` break its `if`")
+    return evaluate(function.body, inputs, sizes)
+
+
+def _fromfunction(node: Term, args: list[Array]) -> Array:
+    formula, points = formula_in(node), itertools.count()
+    pairs = list(zip(formula.params, args, strict=False))
+    if any(x.ndim != param.rank for param, x in pairs):
+        raise IllFormedError("an array in a formula needs one subscript for each axis")
+    given = {param: x if param.op == "var" else _size(x) for param, x in pairs}
+    shape: list[Any] = [_size(size) for size in args[len(pairs) :]]
+    _count(shape)
+
+    def spend() -> None:
+        if next(points) > _MAX_POINTS:
+            raise TooLargeError(f"the ranges of a formula have over {_MAX_POINTS} points", "use smaller sizes")
+
+    reader, names = Reader(spend), [*map(bound_name, range(len(shape)))]
+    places = (given | dict(zip(names, index, strict=True)) for index in itertools.product(*map(range, shape)))
+    return array_of((reader.value(formula.body, values) for values in places), shape)

@@ -253,6 +253,7 @@ PLANS: dict[str, Callable[[Term, Namespace], Plan]] = {
     **dict.fromkeys(("zeros_like", "ones_like"), like),
     **dict.fromkeys(("ndim", "dim"), lambda node, names: Plan(f"np.int64({_number(node)})", scalar=True)),
     "set_slice": set_slice,
+    "fromfunction": by_record,
     "literal": lambda node, names: Plan(scalar_text(node), scalar=True),
     "outer": lambda node, names: Plan("{0}.reshape(-1, 1) * {1}.ravel()", node.args, compound=True),
     "trace": lambda node, names: Plan(f"{{0}}.trace({', '.join(_widens(node))})", node.args, scalar=True),
