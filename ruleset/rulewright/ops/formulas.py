@@ -13,14 +13,15 @@ which are defined wherever the node is well-formed, it has four kinds of node:
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 
-from rulewright.ir import shapes
+from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import INTEGER
-from rulewright.ir.formula import counter, first_level, is_size
+from rulewright.ir.formula import counter, first_level, is_counter, is_size, level_of
 from rulewright.ir.sizes import as_term
-from rulewright.ir.term import Term, literal, walk
+from rulewright.ir.term import Dim, Term, literal, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import make
 from rulewright.ops.notation import Expr, Operand
@@ -84,6 +85,30 @@ def parts(formula: Term) -> list[Term]:
 
 def loop_counters(loop: Term) -> list[Term]:
     return [counter(first_level(loop) + at) for at in range(len(loop.args) - 1)]
+
+
+def workload(node: Term) -> list[tuple[Term, tuple[Dim, ...]]]:
+    """Each step of a node's formula, with sizes whose product is about how often it is taken."""
+    found = [(index_formula(node), node.shape)]
+    for part, box in found:
+        inner = box
+        if part.op == "loop":
+            inner = (*box[: first_level(part)], *(_at_most(extent, box) for extent in part.args[1:]))
+        steps = (arg for arg in part.args[part.op == "read" :] if arg.args and not is_size(arg))
+        found += [(step, inner) for step in steps if (step, inner) not in found]
+    return found
+
+
+def _at_most(extent: Term, box: tuple[Dim, ...]) -> Dim:
+    """A size that grows as an extent does. One that is read from an array is as unknown as a run of axes."""
+    if is_size(extent):
+        return shapes.read_size(extent)
+    leaves = walk(extent, stop=lambda part: is_size(part) or part.op == "read")
+    if any(leaf.op == "read" for leaf in leaves):
+        return sizes.axes("")
+    spans = [box[level_of(leaf)] for leaf in leaves if is_counter(leaf)]
+    spans += [shapes.read_size(leaf) for leaf in leaves if is_size(leaf) and leaf.dtype is INTEGER]
+    return max(spans, key=lambda span: span if isinstance(span, int) else math.inf)
 
 
 def walk_inside(*roots: Term, stop: Callable[[Term], bool] = lambda node: False) -> list[Term]:

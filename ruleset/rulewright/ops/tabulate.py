@@ -36,7 +36,7 @@ def in_numpy(node: Term, operands: Sequence[Any]) -> Any:
 
 
 def tabulate(node: Term, values: Sequence[Any], step: Step = in_numpy, batch: int | None = None) -> Any:
-    """The array of a node whose sizes are all numbers, from a value for each of its operands.
+    """The array of a node whose sizes are all numbers, from a value for each array operand.
 
     With `batch`, the result has a leading axis of that length. So has each operand, or one of length 1.
     """
@@ -44,7 +44,7 @@ def tabulate(node: Term, values: Sequence[Any], step: Step = in_numpy, batch: in
     whole = shape if batch is None else [batch, *shape]
     axes = np.ix_(*map(np.arange, whole))
     rows = axes[: batch is not None]
-    grid = _Grid(dict(zip(node.args, map(np.asarray, values), strict=True)), step, rows)
+    grid = _Grid(dict(zip(node.args, map(np.asarray, values), strict=False)), step, rows)
     with np.errstate(all="ignore"):
         result = grid.value(index_formula(node), axes[len(rows) :], tuple(whole))
     return np.array(np.broadcast_to(result, whole), order="C")

@@ -14,6 +14,7 @@ from rulewright.ir.sizes import as_term, is_run
 from rulewright.ir.term import Dim, Term, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import inline, substitute
+from rulewright.ops.formulas import has_formula, workload
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.facts import Facts
 from rulewright.rewrite.graph import ELEMENTWISE, VIEWS, arrays, count_uses, uniform, with_args
@@ -133,12 +134,18 @@ class CostModel:
             return _REDUCTION_CALL + 2 * self.size(term.args[0].shape[0])
         moved = sum(map(self._traffic, {term, *arrays(term)}))
         if family not in ("reduction", "scan"):
+            if OPS[op].accumulates and has_formula(term):
+                return moved + sum(self._step(step, box) for step, box in workload(term))
             return 3 * _CALL + moved + self.elements(term) * OPS[op].cost
         if op == "sum" and term.args[0].op == "mul":
             # The generated code multiplies and adds in one pass.
             return _REDUCTION_CALL * 0.75
         calls = _REDUCTION_CALL * OPS[op].calls
         return calls + moved + self.elements(term.args[0]) * OPS[op].cost
+
+    def _step(self, step: Term, box: Sequence[Dim]) -> float:
+        """One step of an index formula, taken at every point of a box."""
+        return _CALL + math.prod(map(self.size, box)) * (_GATHER if step.op == "read" else _FAR + OPS[step.op].cost)
 
     def _elementwise(self, term: Term) -> float:
         each = OPS[term.op].cost

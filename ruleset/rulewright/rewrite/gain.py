@@ -10,6 +10,7 @@ from rulewright.ir.sizes import Monomial, is_run, size, times
 from rulewright.ir.term import Dim, Term, size_names, walk
 from rulewright.ops import OPS
 from rulewright.ops.expand import expand
+from rulewright.ops.formulas import has_formula, workload
 from rulewright.rewrite.graph import VIEWS, arrays, count_uses, uniform
 from rulewright.rules.rule import Rule
 
@@ -68,6 +69,8 @@ def _extent(node: Term) -> Sequence[Dim]:
         return (*node.shape, node.args[0].shape[-1])
     if node.op == "trace":
         return (node.args[0].shape[0], *node.shape)
+    if OPS[node.op].accumulates and OPS[node.op].family in ("structure", "call") and has_formula(node):
+        return max((box for _, box in workload(node)), key=len)
     return node.args[0].shape if OPS[node.op].family == "reduction" else node.shape
 
 

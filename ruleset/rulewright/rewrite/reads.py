@@ -10,16 +10,23 @@ An element is named by a label for each axis: a position of the result (from 0 u
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import TypeAlias
 
-from rulewright.ir.term import Term, tree_size, variables, walk
+from rulewright.ir.formula import first_level, is_counter, is_size, level_of
+from rulewright.ir.shapes import read_size
+from rulewright.ir.sizes import Condition, as_term, eq
+from rulewright.ir.term import Dim, Term, tree_size, variables, walk
 from rulewright.ops import OPS
-from rulewright.ops.expand import expand
+from rulewright.ops.build import apply
+from rulewright.ops.expand import definition, expand
+from rulewright.ops.formulas import has_formula, index_formula
 from rulewright.rewrite.graph import ELEMENTWISE
 
 Labels: TypeAlias = tuple[int | None, ...]
+# The label and the extent of each counter of an index formula.
+Counters: TypeAlias = list[tuple[int | None, Dim]]
 # A side is followed as a tree. With more operators than this, it is taken to read anything.
 _LARGEST_SIDE = 2000
 
@@ -86,52 +93,57 @@ def _reads(term: Term, surely: bool) -> list[tuple[Term, Labels | None]]:
     return found
 
 
-def _trailing(labels: Labels, length: int) -> Labels:
-    return labels[len(labels) - length :]
-
-
 def _operands(node: Term, labels: Labels, summed: Iterator[int], surely: bool) -> list[tuple[Term, Labels]] | None:
     """The elements of its operands that one element of a node reads, or None if labels cannot say."""
-    if not node.args or node.op in ("eye", "arange") or OPS[node.op].family == "query":
+    record = OPS[node.op]
+    if not node.args or record.family == "query":
         return []
-    x = node.args[0]
-    if node.op in ELEMENTWISE or node.op == "broadcast_to":
-        read = (x,) if node.op == "broadcast_to" else _read_operands(node, surely)
-        return [(arg, _trailing(labels, len(arg.shape))) for arg in read]
-    if node.op == "matmul":
-        return _factors(x, node.args[1], labels, next(summed))
-    if node.op == "outer" and x.rank == node.args[1].rank == 1:
-        return [(x, labels[:1]), (node.args[1], labels[1:])]
-    if node.op == "diag" and x.rank == 1:
+    if node.op in ELEMENTWISE:
+        return [(arg, labels[len(labels) - len(arg.shape) :]) for arg in _read_operands(node, surely)]
+    if node.op == "diag" and node.rank == 2 and surely:
         # Off the diagonal nothing is read, but a summed index meets the diagonal somewhere.
         i, j = labels
         meets = i == j or any(label is not None and label < 0 for label in labels)
-        position = j if i is None or i < 0 else i
-        return [(x, (position,))] if meets or not surely else []
-    inner = _one_operand(node, x, labels, summed)
-    return None if inner is None else [(x, inner)]
+        return [(node.args[0], (j if i is None or i < 0 else i,))] if meets else []
+    if has_formula(node):
+        counters = list(zip(labels, node.shape, strict=True))
+        return list(_FormulaReader(node, summed, surely).reads(index_formula(node), counters))
+    body = definition(node, floats_too=True)
+    return None if body is None else [(body, labels)]
 
 
-def _factors(a: Term, b: Term, labels: Labels, k: int) -> list[tuple[Term, Labels]]:
-    columns = labels[-1:] if len(b.shape) > 1 else ()
-    rest = labels[: len(labels) - len(columns)]
-    rows = rest[-1:] if len(a.shape) > 1 else ()
-    batch = rest[: len(rest) - len(rows)]
-    return [(a, _trailing((*batch, *rows, k), len(a.shape))), (b, _trailing((*batch, k, *columns), len(b.shape)))]
+class _FormulaReader:
+    """Finds the reads in one node's index formula."""
 
+    def __init__(self, node: Term, summed: Iterator[int], surely: bool) -> None:
+        self.summed, self.surely = summed, surely
+        self.axes = {dim for arg in node.args for dim in arg.shape}
+        # What the node needs to be well-formed, such as that the inner sizes of `@` are equal.
+        self.needs: set[Condition] = {True}
+        OPS[node.op].shape(node.args, node.attrs, lambda condition, problem: self.needs.add(condition))
 
-def _one_operand(node: Term, x: Term, labels: Labels, summed: Iterator[int]) -> Labels | None:
-    axes = range(len(x.shape))
-    if OPS[node.op].family == "reduction" or node.op == "softmax":
-        reduced = axes if node.attrs.axis is None else node.attrs.axis
-        kept = iter(labels if len(labels) < len(axes) else [labels[at] for at in axes if at not in reduced])
-        return tuple(next(summed) if at in reduced else next(kept) for at in axes)
-    if node.op == "transpose":
-        order = node.attrs.axis or tuple(reversed(axes))
-        return tuple(labels[order.index(at)] for at in axes)
-    if node.op == "reshape" and [d for d in x.shape if d != 1] == [d for d in node.shape if d != 1]:
-        kept = (label for dim, label in zip(node.shape, labels, strict=True) if dim != 1)
-        return tuple(None if dim == 1 else next(kept) for dim in x.shape)
-    if node.op in ("diag", "trace") and x.shape[0] == x.shape[1]:
-        return labels * 2 if node.op == "diag" else (*[next(summed)] * 2, *labels)
-    return None
+    def reads(self, part: Term, counters: Counters) -> Iterator[tuple[Term, Labels]]:
+        if is_size(part) or (self.surely and part.op == "regardless"):
+            return
+        operands = part.args[1:] if part.op in ("read", "loop") else _read_operands(part, self.surely)
+        if part.op == "read":
+            yield from self._read(part.args[0], operands, counters)
+        elif part.op == "loop":
+            extents = [read_size(extent) if is_size(extent) else extent for extent in operands]
+            # A loop that runs along no whole axis may be empty.
+            if not self.surely or self.axes.issuperset(extents):
+                inner = [*counters[: first_level(part)], *((next(self.summed), extent) for extent in extents)]
+                yield from self.reads(part.args[0], inner)
+        for operand in operands:
+            yield from self.reads(operand, counters)
+
+    def _read(self, array: Term, index: Sequence[Term], counters: Counters) -> Iterator[tuple[Term, Labels]]:
+        levels = [self._along(i, dim, counters) for i, dim in zip(index, array.shape, strict=True)]
+        if not self.surely or all(at is not None or dim == 1 for at, dim in zip(levels, array.shape, strict=True)):
+            yield array, tuple(next(self.summed) if at is None else counters[at][0] for at in levels)
+
+    def _along(self, i: Term, dim: Dim, counters: Counters) -> int | None:
+        """The level of the counter that runs along a whole axis in the subscript `i`, or is broadcast along it."""
+        if i.op == "where" and i.args[:2] == (apply("eq", dim, 1), as_term(0)) and is_counter(i.args[2]):
+            return level_of(i.args[2])
+        return level_of(i) if is_counter(i) and eq(counters[level_of(i)][1], dim) in self.needs else None

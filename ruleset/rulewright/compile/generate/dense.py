@@ -17,7 +17,7 @@ from rulewright.ir.dtypes import BOOL, FLOAT32
 from rulewright.ir.shapes import read_size, slice_parts
 from rulewright.ir.term import Term
 from rulewright.ops import COMPARISONS, OPS
-from rulewright.ops.build import apply
+from rulewright.ops.build import apply, array_count
 from rulewright.ops.tabulate import tabulate
 
 # The binary operators that Python has an augmented assignment for.
@@ -238,8 +238,9 @@ def by_record(node: Term, names: Namespace) -> Plan:
     """An operator with no plan of its own: NumPy's function of the same signature, or else its index formula."""
     record = OPS[node.op]
     if not record.numpy:
-        slots = "".join(f"{{{at}}}, " for at in range(len(node.args)))
-        return Plan(f"{names.helper(tabulate)}({names.constant(node, node.op)}, ({slots}))", node.args)
+        operands = node.args[: array_count(node)]
+        slots = ", ".join(f"{{{at}}}" for at in range(len(operands)))
+        return Plan(f"{names.helper(tabulate)}({names.constant(node, node.op)}, [{slots}])", operands)
     words = [*(f"{{{at}}}" for at in range(record.arity)), *(str(_number(size)) for size in node.args[record.arity :])]
     text = f"np.{record.numpy}({', '.join(words + axis_options(node))})"
     return Plan(text, node.args[: record.arity], "view" if record.view else "either")
