@@ -8,6 +8,7 @@ from pathlib import Path
 
 import cvc5
 import jsonschema
+import numpy as np
 import pytest
 import z3
 from egglog import bindings
@@ -15,11 +16,16 @@ from egglog import bindings
 from rulewright.cli.main import main
 from rulewright.export.as_json import schema
 from rulewright.export.engines import ENGINES
+from rulewright.export.smt_arrays import all_of
+from rulewright.export.smt_scalars import constant
 from rulewright.export.targets import APPLYING, TARGETS, export
-from rulewright.ops import OPS
+from rulewright.ops import NAMED
 from rulewright.rules.policy import Policy
 from rulewright.rules.ruleset import parse_rules
 from rulewright.rules.store import LockedRuleset, load, shipped_names
+from rulewright_verify.reference import UNDEFINED, evaluate
+from rulewright_verify.unrolled import WithUnknowns
+from tests.language.test_records import cases
 
 TRUE = [
     "x + zeros_like(y) => x if fits(y, x)",
@@ -76,6 +82,24 @@ def test_conversions_have_their_standard_names(export_text):
     assert z3_answers(text) == cvc5_answers(text) == ["unsat"]
 
 
+@pytest.mark.parametrize("name", [op.name for op in NAMED if op.family != "elementwise" and not op.transcendental])
+def test_an_operator_written_out_gives_what_the_evaluator_does(name):
+    checked = 0
+    for term, given in cases(name)[::6]:
+        script, known = WithUnknowns(), []
+        for node, array in [*((x, given[x.name]) for x in term.args if x.op == "var"), (term, evaluate(term, given))]:
+            elements = [(script.at(node, list(map(str, spot))), array[spot]) for spot in np.ndindex(array.shape)]
+            right = [
+                f"(not {x.defined})" if y is UNDEFINED else f"(and {x.defined} (= {x.value} {constant(y, node.dtype)}))"
+                for x, y in elements
+            ]
+            known.append(all_of(right))
+        checked += array.size
+        claim = f"(assert {all_of(known[:-1])}) (assert (not {known[-1]})) (check-sat)"
+        assert z3_answers("\n".join([*script.lines, claim])) == ["unsat"]
+    assert checked
+
+
 def test_smtlib_needs_no_solver(tmp_path):
     code = (
         "import sys; from rulewright.cli.main import main; main(); print({'z3', 'rulewright_verify'} & {*sys.modules})"
@@ -110,7 +134,7 @@ def test_json_comes_with_a_schema_that_knows_every_operator(tmp_path):
     assert main(["export", "aegir", "--to", "json", "--out", str(tmp_path / "a.json")]) == 0
     document = json.loads((tmp_path / "a.json").read_text())
     written = json.loads((tmp_path / document["$schema"]).read_text())
-    assert set(written["$defs"]["node"]["properties"]["op"]["enum"]) == set(OPS) - {"opaque"}
+    assert set(written["$defs"]["node"]["properties"]["op"]["enum"]) > {"var", "call", *(op.name for op in NAMED)}
     assert [rule["id"] for rule in document["rules"]] == [rule.id for rule in load("aegir").ruleset.rules]
 
 
@@ -144,9 +168,9 @@ def test_names_stay_text(export_text):
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_file_name_cannot_break_out_of_its_place(target):
     """A ruleset with no name takes that of its file, which may hold anything."""
-    name = 'a"""\'\n(exit)\rimport os\u2028{0}'
+    name = 'a"""\'\n(exit)\rimport stranger\u2028{0}'
     ruleset = replace(parse_rules("x * 1 => x"), path=Path(f"{name}.rules"))
     text = export(LockedRuleset(ruleset, None), target, Policy(unproved=True)).text
-    assert not any(line.startswith(("(exit)", "import os")) for line in text.splitlines())
+    assert not any(line.startswith(("(exit)", "import stranger")) for line in text.splitlines())
     if target in ENGINES:
         assert name in [node.value for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant)]

@@ -6,6 +6,7 @@ from fractions import Fraction
 from functools import cache
 from itertools import pairwise
 
+import flint
 import numpy as np
 import pytest
 
@@ -187,6 +188,15 @@ def keeps_sign(name):
     return [reals.sign(y) == reals.sign(x) for x, y in defined_points(name)]
 
 
+def keeps_nan(name):
+    return [math.isnan(evaluate(apply(name, literal(math.nan, FLOAT64)), {}).item())]
+
+
+def arb(name):
+    balls = [(getattr(flint.arb(float(x)), OPS[name].arb)(), y) for x, y in defined_points(name)]
+    return [float(ball) == pytest.approx(float(y)) for ball, y in balls]
+
+
 # Each property, with an operator that lacks it, to show that the check can fail.
 PROPERTIES = {
     commutative: "sub",
@@ -202,6 +212,8 @@ PROPERTIES = {
     odd: "expm1",
     even: "sin",
     keeps_sign: "sin",
+    keeps_nan: "ones_like",
+    arb: None,
     domain: None,
     image: None,
 }

@@ -12,9 +12,9 @@ import z3
 from rulewright.ir.dtypes import BOOL, dtype_named
 from rulewright.ir.numbers import coerce
 from rulewright.ir.term import literal
-from rulewright.ops import OPS
+from rulewright.ops import NAMED, OPS
 from rulewright_verify.prove import logic
-from rulewright_verify.prove.elements import MEANINGS, Element, combine
+from rulewright_verify.prove.elements import Element, combine
 from rulewright_verify.prove.laws import Laws
 from rulewright_verify.prove.normal import Normalizer
 from rulewright_verify.prove.smtlib import write_script
@@ -23,6 +23,14 @@ from rulewright_verify.reference import UNDEFINED
 from rulewright_verify.reference.scalars import convert, operations
 
 TYPES = [dtype_named(n) for n in "real integer bool int1 int4 uint3 int64 uint64 float16 bfloat16 float32".split()]  # noqa: SIM905
+# Those that are left out mix types, ignore their operand, or are defined by others.
+ELEMENTWISE = [
+    op.name
+    for op in NAMED
+    if op.family == "elementwise"
+    and op.name not in ("where", "cast", "zeros_like", "ones_like")
+    and not op.exact_definition
+]
 
 
 def edges(dtype):
@@ -74,7 +82,7 @@ def assert_encoded(given, right):
 @pytest.mark.parametrize("dtype", TYPES, ids=str)
 def test_operators(dtype):
     rng = random.Random(0)
-    for op in MEANINGS[dtype.kind]:
+    for op in ELEMENTWISE:
         record = OPS[op]
         is_irrational = dtype.kind == "real" and (record.transcendental or op == "sqrt")
         if dtype.kind in record.accepts and not is_irrational and (op != "pow" or dtype.bits < 64):
@@ -88,7 +96,7 @@ def test_operators(dtype):
 @pytest.mark.parametrize("dtype", [dtype_named(n) for n in ("int1", "int4", "uint3", "float16", "float32")], ids=str)
 def test_the_normal_form_takes_no_shortcut_that_a_type_does_not_allow(dtype):
     points = list(product(edges(dtype)[:3] + edges(dtype)[-6:], [coerce(n, dtype) for n in (0, 1, -1, 2)]))
-    for op in MEANINGS[dtype.kind]:
+    for op in ELEMENTWISE:
         if OPS[op].arity == 2 and OPS[op].result == "same" and dtype.kind in OPS[op].accepts:
             given, right = claims(op, dtype, dtype, points, operations(dtype)[op])
             assert answer([*given, Normalizer(logic.Fresh()).term(right)]) == "sat", op

@@ -11,11 +11,12 @@ from rulewright.errors import IllFormedError
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL
 from rulewright.ir.numbers import coerce
 from rulewright.ir.term import literal, walk
-from rulewright.ops import NAMED
-from rulewright.rules.parse import parse_expression
+from rulewright.ops import NAMED, OPS
+from rulewright.ops.elementwise import elementwise
+from rulewright.ops.record import FRACTIONAL, Interval
+from rulewright.rules.parse import parse_expression, parse_rule
 from rulewright.rules.ruleset import read_rules
-from rulewright_verify.prove import logic
-from rulewright_verify.prove.elements import MEANINGS
+from rulewright_verify.prove import Budget, logic, prove
 from rulewright_verify.prove.laws import Laws
 from rulewright_verify.prove.lowering import Lowering
 from rulewright_verify.prove.normal import Normalizer
@@ -111,10 +112,33 @@ def test_equal_folds_are_one_term_and_no_index_is_captured():
     assert logic.sub(literal(2, INTEGER), literal(2, INTEGER)) is logic.ZERO
 
 
-def test_every_operator_has_a_meaning_in_every_type_that_it_accepts():
+def test_every_operator_on_whole_arrays_has_a_meaning():
     for op in NAMED:
-        if op.family != "elementwise":
-            assert op.formula or op.definition or op.name in ("sort", "argsort"), op.name
-        elif op.name not in ("where", "cast", "zeros_like", "ones_like") and not op.exact_definition:
-            kinds = {"float"} if op.definition else op.accepts - {"weak"}
-            assert all(op.name in MEANINGS[kind] for kind in kinds), op.name
+        assert op.family == "elementwise" or op.formula or op.definition or op.name in ("sort", "argsort"), op.name
+
+
+@pytest.mark.parametrize(
+    ("claims", "text", "is_proved"),
+    [
+        ({}, "tanh(x + y) => tanh(y + x)", True),
+        ({}, "tanh(-x) => -tanh(x)", False),
+        ({"odd": True}, "tanh(-x) => -tanh(x)", True),
+        ({"odd": True}, "tanh(-x) => tanh(x)", False),
+        ({"even": True}, "tanh(-x) => tanh(x)", True),
+        ({}, "tanh(x) < tanh(y) => x < y", False),
+        ({"increasing": True}, "tanh(x) < tanh(y) => x < y", True),
+        ({"image": Interval(0)}, "abs(tanh(x)) => tanh(x)", True),
+        ({"image": Interval(0, closed=True)}, "sign(tanh(x)) => ones_like(x)", False),
+        ({}, "x * 0 => tanh(x) * 0", True),
+        ({"partial": True}, "x * 0 => tanh(x) * 0", False),
+        ({"partial": True}, "tanh(x) * 2 => tanh(x) + tanh(x)", True),
+        ({"partial": True, "domain": Interval(-1, 1)}, "x * 0 => tanh(x) * 0 if abs(x) < 1", True),
+        ({"partial": True, "domain": Interval(-1, 1)}, "x * 0 => tanh(x) * 0 if abs(x) <= 1", False),
+        ({}, "isnan(tanh(x)) | isnan(x) => isnan(tanh(x)) in float32", False),
+        ({"keeps_nan": True}, "isnan(tanh(x)) | isnan(x) => isnan(tanh(x)) in float32", True),
+    ],
+)
+def test_a_function_is_known_by_what_its_record_claims_and_no_more(claims, text, is_proved, monkeypatch):
+    """`tanh` stands for a new function: it is given a record with no definition and only these properties."""
+    monkeypatch.setitem(OPS, "tanh", elementwise("tanh", 1, FRACTIONAL, transcendental=True, **claims))
+    assert (prove(parse_rule(text), Budget(2, by_clock=False), bounded=False).status == "proved") == is_proved

@@ -32,11 +32,6 @@ WORDS = tuple(dtype_named(f"{kind}{bits}") for bits in (8, 16, 32, 64) for kind 
 _SIDE_SHARE = 0.05
 # A budget that is not by the clock may take longer than it says. The hard stop is this many times later.
 _PATIENCE = 30
-_RING = frozenset(
-    {"var", "none", "add", "sub", "mul", "neg", "zeros_like", "ones_like", "sum", "sumsq", "prod", "cumsum", "cumprod"}
-    | {"matmul", "outer", "trace", "transpose", "reshape", "broadcast_to", "flip", "diag", "concat", "pad", "slice"}
-    | {"set_slice", "take", "eye", "arange", "call", "same_shape", "fits"}
-)
 
 
 def lock_entry(
@@ -159,4 +154,6 @@ def _in_ring(node: Term) -> bool:
     if node.op == "pow":
         # The exponent must mean the same in the narrowest type.
         return node.args[1].op == "literal" and 0 <= node.args[1].value <= WORDS[0].highest
-    return node.args[0].dtype in (INTEGER, BOOL) if node.op == "cast" else node.op in _RING
+    if node.op == "cast":
+        return node.args[0].dtype in (INTEGER, BOOL)
+    return node.op in ("var", "call") or OPS[node.op].ring

@@ -21,8 +21,8 @@ from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Term, literal, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, substitute, var
-from rulewright.ops.expand import definition
-from rulewright.rules.rule import Rule, conjuncts
+from rulewright.ops.expand import domain_tests
+from rulewright.rules.rule import Rule, conjuncts, operator_text
 from rulewright_verify.evidence import is_ring_identity
 from rulewright_verify.prove import Budget, smtlib
 from rulewright_verify.prove.problem import size_condition
@@ -49,7 +49,7 @@ def unrolled(rule: Rule) -> list[str]:
     """
     scripts = []
     for about, case in _cases(rule):
-        script = _WithUnknowns()
+        script = WithUnknowns()
         fails = counterexample(script, case)
         text = comment(";", about) + "\n".join([*script.lines, f"(assert {fails})", ""])
         if script.unknowns and not _is_unsatisfiable(text):
@@ -79,9 +79,16 @@ def _cases(rule: Rule) -> list[tuple[str, Rule]]:
         # An empty array, such as a slice that misses, hides most faults and shows a few.
         ranked = sorted(small, key=lambda about: sum(0 in node.shape for node in walk(cases[about].left)))
         chosen = ranked[:_CASES] + ranked[-1:]
+        # Axes of size 1 hide faults too, so one case has none but those that are declared, however large that makes it.
+        roomy = [about for about, case in cases.items() if _short_axes(case) == _short_axes(rule)]
+        chosen += [] if set(roomy) & set(chosen) else sorted(roomy, key=elements.__getitem__)[:1]
     # Where the shapes differ there are no values to compare, so the size of the case does not matter.
     chosen += [about for about, case in cases.items() if case.right.flaw or case.left.shape != case.right.shape][:1]
     return [(about, cases[about]) for about in dict.fromkeys(chosen)]
+
+
+def _short_axes(rule: Rule) -> int:
+    return sum(dim in (0, 1) for leaf in rule.variables for dim in leaf.shape)
 
 
 def _is_pointwise(rule: Rule) -> bool:
@@ -111,7 +118,7 @@ def _most_elements(case: Rule) -> int:
     return max(counts.values()) if all(counts[leaf] for leaf in variables(case.left)) else 0
 
 
-class _WithUnknowns(Script):
+class WithUnknowns(Script):
     """An operator that SMT-LIB lacks is an unknown function of its operands. That adds models, so `unsat` carries over.
 
     `unknowns` has the operator that each such function stands for.
@@ -122,8 +129,6 @@ class _WithUnknowns(Script):
         self.unknowns: dict[str, str] = {}
 
     def element(self, node: Term, index: list[str]) -> Element:
-        if (body := definition(node)) is not None:
-            return self.at(body, index)
         if node.op in ("sort", "argsort") and not node.args[0].dtype.is_float:
             return self._sorted(node, index)
         try:
@@ -147,8 +152,8 @@ class _WithUnknowns(Script):
         operands = [(x.value, arg.dtype) for x, arg in zip(xs, node.args, strict=True)]
         variant = f"{node.args[0].dtype}.{node.dtype}.{len(xs)}"
         value, defined = self._unknown(node, variant, operands, node.dtype), "true"
-        if node.dtype is REAL and node.op == "log":
-            defined = f"(< 0.0 {xs[0].value})"
+        if node.dtype is REAL and (domain := OPS[node.op].domain):
+            defined = all_of(self.at(test, index).value for test in domain_tests(node.args[0], domain))
         elif OPS[node.op].partial and not node.dtype.is_float:
             defined = self._unknown(node, f"{variant}.defined", operands, BOOL)
         return Element(value, all_of([defined, *(x.defined for x in xs)]))
@@ -156,13 +161,12 @@ class _WithUnknowns(Script):
     def _unknown_of_arrays(self, node: Term, index: list[str]) -> Element:
         """A function of all the elements of the operands, as a sum of floats is, whose order is not specified."""
         values, masks = [(i, INTEGER) for i in index], [(i, INTEGER) for i in index]
-        for arg in node.args:
-            if (spots := positions(arg.shape)) is None:
-                raise InexpressibleError(f"the operand of `{node.op}` is too large to write out")
+        for arg in (arg for arg in node.args if arg.op != "none"):
+            spots = positions(node, arg.shape)
             values += [(self.at(arg, spot).value, arg.dtype) for spot in spots]
             masks += [(self.at(arg, spot).defined, BOOL) for spot in spots]
         shapes = [(arg.dtype.name, arg.shape) for arg in node.args]
-        variant = f"{crc32(repr((node.attrs, shapes)).encode()):x}"
+        variant = f"{crc32(repr((operator_text(node), shapes)).encode()):x}"
         value = self._unknown(node, variant, values, node.dtype)
         if all(mask == "true" for mask, _ in masks[len(index) :]) and (node.dtype.is_float or not OPS[node.op].partial):
             return Element(value)
@@ -171,7 +175,7 @@ class _WithUnknowns(Script):
     def _sorted(self, node: Term, index: list[str]) -> Element:
         """A stable sort puts each element after as many others as come before it."""
         x, axis = node.args[0], node.axis
-        lane = [self.at(x, [*index[:axis], k, *index[axis + 1 :]]) for (k,) in self.summands(node, [x.shape[axis]])]
+        lane = [self.at(x, [*index[:axis], k, *index[axis + 1 :]]) for (k,) in positions(node, [x.shape[axis]])]
         value = smt_scalars.constant(0, node.dtype)
         for k, own in enumerate(lane):
             tests = [("le" if j < k else "lt", other.value) for j, other in enumerate(lane)]

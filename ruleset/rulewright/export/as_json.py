@@ -14,6 +14,7 @@ from rulewright.export.result import Export, claims_of, name_of
 from rulewright.ir.numbers import exact_text
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Function, Term, walk
+from rulewright.ops import OPS
 from rulewright.rules.lock import Direction, Entry
 from rulewright.rules.rule import Rule
 from rulewright.rules.store import LockedRuleset
@@ -22,7 +23,11 @@ FORMAT = 1
 
 
 def schema() -> str:
-    return files("rulewright.export").joinpath("ruleset.schema.json").read_text(encoding="utf-8")
+    """The schema's file, with the names of the operators filled in."""
+    document = json.loads(files("rulewright.export").joinpath("ruleset.schema.json").read_bytes())
+    names = [name for name, record in OPS.items() if name != "opaque" and record.family != "inner"]
+    document["$defs"]["node"]["properties"]["op"] = {"enum": names}
+    return json.dumps(document, indent=2) + "\n"
 
 
 def json_document(locked: LockedRuleset, schema_name: str) -> Export:

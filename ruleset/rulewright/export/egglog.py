@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
-from rulewright.export.egglog_terms import MOST_PARTS, Query, constructor, signature
+from rulewright.export.egglog_terms import MOST_PARTS, Query, constructor, signature, takes_any_number
 from rulewright.export.result import (
     Claim,
     Export,
@@ -24,15 +24,19 @@ from rulewright.export.terms import array_nodes, array_operands, check_extent, i
 from rulewright.ir import sizes
 from rulewright.ir.dtypes import FLOATS
 from rulewright.ir.term import Attrs, Shape, Term, variables
-from rulewright.ops import OPS, Op
-from rulewright.ops.build import NONE, make, requirements, var
+from rulewright.ops import NAMED, OPS, Op
+from rulewright.ops.build import NONE, make, rebuild, requirements, var
+from rulewright.ops.expand import domain_tests
 from rulewright.rules.policy import Policy
 from rulewright.rules.rule import conjuncts
 from rulewright.rules.store import LockedRuleset
 
 # An operator that a rule applies at any rank is analysed up to this one.
 _RANKS = 4
+# Each alternative of a guard is a rule of its own, and so is each choice of ranks for an operator.
 _MOST_CASES = 32
+# These are defined if their operand has elements. No other partial operator on whole arrays is known to be.
+_AVERAGES = ("mean", "variance")
 _USAGE = """
 An input is (Input NAME TYPE SHAPE), and (Axis (Axis (Scalar) 2) 3) is the shape [2, 3]. A number is exact text.
 State what you know with (Constant x), (Defined x), and (Holds p) for a condition that is true at every element. Then:
@@ -73,8 +77,6 @@ _PRELUDE = """
        (= bare (replace (replace (replace (+ "^" text) "-" "") "." "") "0" "")) (!= bare (replace bare (+ "^" d) "")))
   ((Defined e)) :ruleset analysis)
 (rule ((= e (Div x y)) (Defined x) (Holds (Ne y (Number "0" t)))) ((Defined e)) :ruleset analysis)
-(rule ((= e (Log x)) (Holds (Gt x (Number "0" t)))) ((Defined e)) :ruleset analysis)
-(rule ((= e (Sqrt x)) (Holds (Ge x (Number "0" t)))) ((Defined e)) :ruleset analysis)
 (rule ((= e (Pow x (Number "2" t))) (Defined x)) ((Defined e)) :ruleset analysis)
 (rule ((= e (Cast x t)) (Has x "bool" s) (Defined x)) ((Defined e)) :ruleset analysis)
 """
@@ -95,9 +97,8 @@ def egglog_program(locked: LockedRuleset, policy: Policy) -> Export:
         rules |= {text: "" for text in texts[1:] if text not in rules}
         forms |= dict.fromkeys(form for node in array_nodes(*inlined(claim.rule).terms[:2]) for form in _forms(node))
         export.exported.append(claim)
-    records = [record for record in OPS.values() if record.family not in ("leaf", "query", "call", "inner")]
-    counts = [(r, n) for r in records for n in (range(1, MOST_PARTS + 1) if r.name == "concat" else [r.arity])]
-    analysis = [rule for record in records if record.family == "elementwise" for rule in _elementwise(record)]
+    counts = [(r, n) for r in NAMED for n in (range(1, MOST_PARTS + 1) if takes_any_number(r) else [r.arity])]
+    analysis = [rule for record in NAMED if record.family == "elementwise" for rule in _elementwise(record)]
     analysis += [rule for form in forms for rule in _shape_rule(*form)]
     export.text = "\n".join(
         [
@@ -164,11 +165,16 @@ def _is_total(guard: Term, left: Term) -> bool:
         family = OPS[node.op].family
         if family == "elementwise":
             return len(_shapes(node)) <= 1 or _shapes(node) in broadcast
-        is_whole = family == "reduction" and node.attrs.axis is None and node.op not in ("min", "max")
+        is_whole = family == "reduction" and node.attrs.axis is None and _takes_any_size(node)
         return family == "leaf" or is_whole or node.op in ("fits", "same_shape", "ndim") or node in matched
 
     alternatives = [part for part in conjuncts(guard) if part.op == "or"]
     return all(not OPS[node.op].partial and is_well_formed(node) for node in array_nodes(*alternatives))
+
+
+def _takes_any_size(reduction: Term) -> bool:
+    vector = var("x", reduction.args[0].dtype, ["n"])
+    return not requirements(rebuild(reduction, [vector, *reduction.args[1:]]))
 
 
 def _shapes(node: Term) -> set[Shape]:
@@ -212,6 +218,10 @@ def _elementwise(record: Op) -> Iterator[str]:
         yield _rule(defined, "(Defined e)")
     elif record.name not in ("shl", "shr"):
         yield from (_rule([*defined, f'(Has e "{dtype}" s)'], "(Defined e)") for dtype in FLOATS)
+    if record.domain:
+        tests = domain_tests(var("x"), record.domain)
+        holds = [f'(Holds ({constructor(test.op)} x (Number "{test.args[1].value}" t)))' for test in tests]
+        yield _rule([node, *holds], "(Defined e)")
 
 
 def _forms(node: Term) -> Iterator[tuple[Term, Attrs]]:
@@ -242,7 +252,9 @@ def _shape_rule(form: Term, written: Attrs) -> Iterator[str]:
         query.require(need)
     shape = query.shape(form.shape)
     yield _rule([*head, *query.facts], f'(Has e "{form.dtype}" {shape})')
-    if OPS[form.op].partial and not form.dtype.is_float:
+    if OPS[form.op].partial and form.op not in _AVERAGES:
+        return
+    if form.op in _AVERAGES and not form.dtype.is_float:
         for dim in arrays[0].shape:
             query.require(sizes.as_term(sizes.lt(0, dim)))
     yield _rule([*head, *query.facts, *(f"(Defined {query.name(x)})" for x in arrays)], "(Defined e)")

@@ -14,6 +14,7 @@ from rulewright.ir.sizes import as_term, is_run
 from rulewright.ir.term import Attrs, Dim, Term
 from rulewright.ops import OPS, Op
 
+# A constructor has a fixed number of operands, so `concat` has one for each number up to this.
 MOST_PARTS = 8
 # A condition is 1 or 0. i64's `/` and `%` truncate.
 _REMAINDER = "(% (+ (% {0} {1}) {1}) {1})"
@@ -27,25 +28,32 @@ _SIZE_TEMPLATES = {
     **{"eq": f"(- 1 {_DIFFER})", "ne": _DIFFER, "and": "(min {0} {1})", "or": "(max {0} {1})", "not": "(- 1 {0})"},
     **{"where": "(+ (* {0} {1}) (* (- 1 {0}) {2}))", "all": "{0}"},
 }
-# The sorts of the operands that are sizes. Those that may be any in number make a Shape.
-_SIZE_SORTS = {
-    **dict.fromkeys(("reshape", "broadcast_to", "set_slice"), ("Shape",)),
-    **{"pad": ("i64", "i64"), "eye": ("i64", "i64"), "take": ("i64",), "arange": ("i64",), "slice": ("Bound",) * 3},
-}
+# The sort of each kind of parameter that is a size. Those that may be any in number make a Shape.
+_SORTS = {"size": "i64", "index": "i64", "shape": "Shape", "offsets": "Shape"}
+# Subscripts have a syntax of their own, and so no signature.
+_SUBSCRIPTS = {"take": ["i64"], "slice": ["Bound"] * 3}
+
+
+def _size_sorts(record: Op) -> list[str]:
+    return _SUBSCRIPTS.get(record.name) or [_SORTS[each.kind] for each in record.signature if each.kind in _SORTS]
+
+
+def takes_any_number(record: Op) -> bool:
+    """Whether the operator has a constructor for each number of arrays."""
+    return any(each.kind == "arrays" for each in record.signature)
 
 
 def constructor(op: str, count: int = 0) -> str:
-    return op.title().replace("_", "") + (str(count) if op == "concat" else "")
+    return op.title().replace("_", "") + (str(count) if takes_any_number(OPS[op]) else "")
 
 
 def has_axes(record: Op) -> bool:
-    along = ("transpose", "flip", "concat", "pad", "slice", "take")
-    return record.family in ("reduction", "scan") or record.name in along
+    return record.name in _SUBSCRIPTS or any(each.kind in ("axis", "axes") for each in record.signature)
 
 
 def signature(record: Op, count: int) -> str:
     """Operands, then sizes, then the axes as text, `keepdims`, and the type of the result."""
-    sorts = [*["Expr"] * count, *_SIZE_SORTS.get(record.name, ()), *["String"] * has_axes(record)]
+    sorts = [*["Expr"] * count, *_size_sorts(record), *["String"] * has_axes(record)]
     sorts += ["bool"] * (record.family == "reduction") + ["String"] * (record.result == "attrs")
     return f"({constructor(record.name, count)} {' '.join(sorts)})"
 
@@ -105,7 +113,7 @@ class Query:
         if term.op in ("size", "index", "dim", "ndim") or (term.op == "cast" and not arrays):
             return f'(Size {self.size(term.args[0] if term.op == "cast" else term, binding)} "{term.dtype}")'
         record = OPS[term.op]
-        if record.family in ("query", "call") or len(arrays) > MOST_PARTS:
+        if record.family in ("query", "call") or len(arrays) > MOST_PARTS or term.attrs.data is not None:
             raise InexpressibleError(f"egglog's datatype has no such `{term.op}`")
         parts = [self.expr(arg, binding) for arg in arrays] + self._sizes(term, term.args[len(arrays) :], binding)
         axis = (written or term.attrs).axis
@@ -115,7 +123,7 @@ class Query:
         return f"({constructor(term.op, len(arrays))} {' '.join(parts)})"
 
     def _sizes(self, term: Term, given: tuple[Term, ...], binding: bool) -> list[str]:
-        if _SIZE_SORTS.get(term.op) == ("Shape",):
+        if _size_sorts(OPS[term.op]) == ["Shape"]:
             return [self.shape(given, binding)]
         if term.op == "slice":
             return ["(Open)" if arg.op == "none" else f"(At {self.size(arg, binding)})" for arg in given]

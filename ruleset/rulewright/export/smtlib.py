@@ -12,11 +12,9 @@ from rulewright.ir import shapes
 from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import requirements
-from rulewright.ops.expand import expand
 from rulewright.rules.rule import Rule, conjuncts
 from rulewright.rules.store import LockedRuleset
 
-_DEFINED_BY_OTHERS = {"relu", "clip", "nnz", "outer", "sumsq", "mean", "variance"}
 _CONNECTIVES = ("and", "or", "not")
 
 
@@ -51,12 +49,8 @@ def _query(rule: Rule) -> list[str]:
     return _at_every_rank(inlined(rule))
 
 
-def _plain(term: Term) -> Term:
-    return expand(expand(term, {"call"}), _DEFINED_BY_OTHERS)
-
-
 def _agreement(script: Script, rule: Rule, index: Sequence[str]) -> str:
-    left, right = (script.at(_plain(side), index) for side in (rule.left, rule.right))
+    left, right = (script.at(side, index) for side in (rule.left, rule.right))
     return f"(=> {left.defined} {all_of([right.defined, f'(= {left.value} {right.value})'])})"
 
 
@@ -83,7 +77,7 @@ def _guard(script: Script, guard: Term) -> list[str]:
         if node.op in _CONNECTIVES:
             truth[node] = f"({node.op} {' '.join(truth[arg] for arg in node.args)})"
         else:
-            truth[node], defined = _at_every_element(script, _plain(_inside(node)))
+            truth[node], defined = _at_every_element(script, _inside(node))
             parts.append(defined)
     return [*parts, truth[guard]]
 
@@ -111,7 +105,7 @@ def _at_every_rank(rule: Rule) -> list[str]:
             raise InexpressibleError("SMT-LIB cannot mix arrays of any rank with those that have named axes")
     script, axis = Script(one_element=True), _OneAxis()
     assumed = [axis.broadcasts(rule.left), *(axis.test(test) for test in on_shapes)]
-    held = [part for test in on_values for part in script.at(_plain(test), [])]
+    held = [part for test in on_values for part in script.at(test, [])]
     same_shape = all_of([axis.broadcasts(rule.right), axis.same(rule.left, rule.right)])
     claim = all_of([same_shape, f"(=> {all_of(held)} {_agreement(script, rule, [])})"])
     return [*axis.lines, *script.lines, f"(assert {all_of(assumed)})", f"(assert (not {claim}))"]

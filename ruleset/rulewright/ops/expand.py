@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 
-from rulewright.ir.term import Term
+from rulewright.ir.term import Term, literal
 from rulewright.ops import OPS
-from rulewright.ops.build import inline, transform
+from rulewright.ops.build import apply, inline, transform
 from rulewright.ops.formulas import realised, sketched
+from rulewright.ops.record import Interval
 
 
 def definition(term: Term, floats_too: bool = False) -> Term | None:
@@ -18,6 +20,12 @@ def definition(term: Term, floats_too: bool = False) -> Term | None:
     if record.definition is None or (term.dtype.is_float and not (floats_too or record.exact_definition)):
         return None
     return realised(record.definition(term, *map(sketched, term.args)))
+
+
+def domain_tests(x: Term, domain: Interval) -> list[Term]:
+    """The comparisons that hold where `x` lies inside an interval."""
+    tests = (("ge", domain.low), ("le", domain.high)) if domain.closed else (("gt", domain.low), ("lt", domain.high))
+    return [apply(test, x, literal(int(end), x.dtype)) for test, end in tests if math.isfinite(end)]
 
 
 def expand(term: Term, only: Collection[str] | None = None, floats_too: bool = False) -> Term:

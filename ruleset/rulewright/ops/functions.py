@@ -31,6 +31,7 @@ def _function(name: str, derivative: str, at: tuple[int, int | Fraction] | None,
         "partial": "domain" in fields,
         "keeps_zero": at == (0, 0),
         "continuous": True,
+        "keeps_nan": True,
     }
     return elementwise(name, 1, FRACTIONAL, derivative=(derivative,), transcendental=True, **usual | fields)
 
@@ -69,21 +70,21 @@ RECORDS = [
     elementwise(
         "sqrt", 1, FRACTIONAL, on_numbers=_root, cost=1.0, derivative=("d / (2 * out)",),
         partial=True, keeps_zero=True, continuous=True, domain=Interval(0, closed=True), increasing=True,
-        keeps_sign=True,
+        keeps_sign=True, keeps_nan=True,
     ),
-    _function("exp", "d * out", (0, 1), cost=_QUICK, image=Interval(0), increasing=True),
+    _function("exp", "d * out", (0, 1), cost=_QUICK, arb="exp", image=Interval(0), increasing=True),
     _function(
         "expm1", "d * exp(x)", (0, 0), definition=lambda node, x: op("exp", x) - 1, cost=_QUICK, onnx="",
         increasing=True, keeps_sign=True,
     ),
-    _function("sin", "d * cos(x)", (0, 0), image=Interval(-1, 1, closed=True), odd=True),
-    _function("cos", "-(d * sin(x))", (0, 1), image=Interval(-1, 1, closed=True), even=True),
+    _function("sin", "d * cos(x)", (0, 0), arb="sin", image=Interval(-1, 1, closed=True), odd=True),
+    _function("cos", "-(d * sin(x))", (0, 1), arb="cos", image=Interval(-1, 1, closed=True), even=True),
     _function(
         "tanh", "d * (1 - out ** 2)", (0, 0),
         definition=lambda node, x: (op("exp", 2 * x) - 1) / (op("exp", 2 * x) + 1),
         image=Interval(-1, 1), increasing=True, odd=True, keeps_sign=True,
     ),
-    _function("log", "d / x", (1, 0), cost=_QUICK, domain=Interval(0), increasing=True),
+    _function("log", "d / x", (1, 0), cost=_QUICK, arb="log", domain=Interval(0), increasing=True),
     _function(
         "log1p", "d / (1 + x)", (0, 0), definition=lambda node, x: op("log", 1 + x), cost=_QUICK, onnx="",
         domain=Interval(-1), increasing=True, keeps_sign=True,
@@ -93,7 +94,7 @@ RECORDS = [
         partial=True, odd=True,
     ),
     _function(
-        "erf", f"d * ({TWO_OVER_ROOT_PI} * exp(-x ** 2))", (0, 0), numpy="", kernel=erf, scipy="erf",
+        "erf", f"d * ({TWO_OVER_ROOT_PI} * exp(-x ** 2))", (0, 0), numpy="", kernel=erf, scipy="erf", arb="erf",
         image=Interval(-1, 1), increasing=True, odd=True, keeps_sign=True,
     ),
     _function(

@@ -101,6 +101,8 @@ class Op:
 
     # Its name elsewhere. An empty name says that the engine lacks it.
     scipy: str = ""
+    # The method of a ball in python-flint. The prover takes bounds on a function of a constant from it.
+    arb: str = ""
     onnx: str = ""
     torch: str = ""
     pytensor: str = ""
@@ -139,6 +141,8 @@ class Op:
     even: bool = False
     # The result is negative, zero or positive as the operand is.
     keeps_sign: bool = False
+    # In floats, it gives NaN for NaN.
+    keeps_nan: bool = False
 
     @property
     def operands(self) -> slice:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL
 from rulewright.ir.term import Term, walk
 from rulewright_verify.prove import logic
-from rulewright_verify.prove.laws import Laws
+from rulewright_verify.prove.laws import BASIC_FUNCTIONS, Laws
 from rulewright_verify.prove.lemmas import PLANS, Lemmas
 from rulewright_verify.prove.logic import FALSE, Fresh, TooHardError, and_, conjuncts, operators
 from rulewright_verify.prove.normal import Normalizer
@@ -22,7 +22,7 @@ _ROUNDS = 4
 # The least time, in seconds, for asking whether an operation on words can overflow.
 _SIDE_QUERY = 0.05
 # The solver knows nothing of these, so it is not asked before the normal form has been tried.
-_NEEDS_NORMAL_FORM = frozenset({"fold", "exp", "log", "sin", "cos", "erf", "pow"})
+_NEEDS_NORMAL_FORM = frozenset({"fold", "pow", *BASIC_FUNCTIONS})
 _DIVISIONS = frozenset({"floordiv", "mod", "tdiv", "tmod"})
 
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 from typing import NamedTuple
 
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL, DType
 from rulewright.ir.numbers import round_float
 from rulewright.ir.term import Term, literal
-from rulewright.ops import FUNCTIONS
+from rulewright.ops import OPS
+from rulewright.ops.record import Interval
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.logic import TRUE, add, and_, call, eq, le, lt, mul, ne, neg, not_, number, or_, sub, where
 
@@ -161,8 +163,19 @@ def _float_abs(x: Term) -> Term:
     return x if x.op in ("abs", "literal") else call("abs", x)
 
 
-def _plain(op: str) -> _Meaning:
-    return lambda *xs: call(op, *xs)
+def inside(x: Term, interval: Interval) -> Term:
+    below = le if interval.closed else lt
+    low = below(number(int(interval.low), x), x) if math.isfinite(interval.low) else TRUE
+    high = below(x, number(int(interval.high), x)) if math.isfinite(interval.high) else TRUE
+    return and_(low, high)
+
+
+def is_defined(op: str, *xs: Term) -> Term:
+    """Where an operator has a value, as far as its record tells. If that gives no domain, it is an unknown test."""
+    record = OPS[op]
+    if not record.partial or xs[0].dtype.is_float:
+        return TRUE
+    return inside(xs[0], record.domain) if record.domain else logic.node(f"{op}?", xs, BOOL)
 
 
 def _identity(x: Term) -> Term:
@@ -179,14 +192,16 @@ _EVERYWHERE: dict[str, _Meaning] = {
 _INTEGRAL: dict[str, _Meaning] = {
     **_EVERYWHERE,
     **dict.fromkeys(("floor", "ceil", "round"), _identity),
-    **{op: _plain(op) for op in ("and", "or", "xor", "not")},
     "pow": _integer_power,
 }
 _WORDS: dict[str, _Meaning] = {
     **_INTEGRAL,
-    **{op: _dividing(lambda x, y, op=op: call(op, x, y)) for op in ("floordiv", "mod", "tdiv", "tmod")},  # type: ignore[misc]
-    **{op: _plain(op) for op in ("shl", "shr")},
+    **{op: _dividing(partial(call, op)) for op in ("floordiv", "mod", "tdiv", "tmod")},
+    # Every count is allowed.
+    "shl": partial(call, "shl"),
+    "shr": partial(call, "shr"),
 }
+# An operator that is not here stays a node of its own, for the solver's theories or the laws to say what it means.
 MEANINGS: dict[str, dict[str, _Meaning]] = {
     "bool": {**_EVERYWHERE, "and": and_, "or": or_, "xor": ne, "not": not_, "mul": and_},
     "int": _WORDS,
@@ -199,7 +214,6 @@ MEANINGS: dict[str, dict[str, _Meaning]] = {
     },
     "real": {
         **_EVERYWHERE,
-        **{op: _plain(op) for op in ("sin", "cos", "erf")},
         # Where a logarithm is undefined, so is its exponential, and the value is free.
         "exp": lambda x: x.args[0] if x.op == "log" else call("exp", x),
         **_divisions(
@@ -210,12 +224,10 @@ MEANINGS: dict[str, dict[str, _Meaning]] = {
         "floor": _floor,
         "ceil": lambda x: neg(_floor(neg(x))),
         "round": _round,
-        "sqrt": lambda x: Element(call("sqrt", x), le(_zero(x), x)),
         "log": lambda x: Element(x.args[0] if x.op == "exp" else call("log", x), lt(_zero(x), x)),
     },
     "float": {
         **_EVERYWHERE,
-        **{op: _plain(op) for op in ("floor", "ceil", "round", "sqrt", "floordiv", "mod", "tmod", *sorted(FUNCTIONS))},
         "mul": lambda x, y: _float_product("mul", x, y),
         "div": lambda x, y: _float_product("div", x, y),
         "tdiv": lambda x, y: call("trunc", _float_product("div", x, y)),
@@ -262,6 +274,11 @@ def combine(op: str, dtype: DType, operands: list[Element]) -> Element:
     if op == "where":
         taken = where(values[0], operands[1].defined, operands[2].defined)
         return Element(where(*values), and_(operands[0].defined, taken))
-    result = convert(values[0], dtype) if op == "cast" else MEANINGS[values[0].dtype.kind][op](*values)
+    if op == "cast":
+        result: Term | Element = convert(values[0], dtype)
+    elif meaning := MEANINGS[values[0].dtype.kind].get(op):
+        result = meaning(*values)
+    else:
+        result = Element(logic.node(op, values, dtype), is_defined(op, *values))
     value, defined = result if isinstance(result, Element) else (result, TRUE)
     return Element(value, and_(defined, *(operand.defined for operand in operands)))

@@ -15,9 +15,9 @@ from flint import arb, fmpq
 
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL
 from rulewright.ir.term import Term, literal
-from rulewright.ops import FUNCTIONS
+from rulewright.ops import FUNCTIONS, OPS
 from rulewright_verify.prove import logic
-from rulewright_verify.prove.elements import absolute, is_finite, is_nan, is_whole
+from rulewright_verify.prove.elements import absolute, inside, is_defined, is_finite, is_nan, is_whole
 from rulewright_verify.prove.logic import add, and_, call, eq, implies, le, lt, mul, ne, neg, not_, number, or_, where
 from rulewright_verify.prove.normal import Normalizer
 from rulewright_verify.prove.polynomial import Monomial, Polynomial, monomial_term
@@ -25,10 +25,17 @@ from rulewright_verify.prove.smtlib import ground_terms
 
 Facts = Iterator[Term]
 _ZERO, _ONE = literal(0, REAL), literal(1, REAL)
-_INCREASING = ("exp", "log", "erf")
+# The transcendental functions that are not defined by others.
+BASIC_FUNCTIONS = tuple(name for name in FUNCTIONS if not OPS[name].definition)
+# The highest power into which `exp(k * x)` is multiplied out, and the most calls of one function that are compared.
 _MAX_MULTIPLE = 32
+# Laws bring in new terms, which have laws of their own. That stops after so many terms, or so many rounds.
 _MAX_TERMS = 400
 _ROUNDS = 8
+# A function of a constant is bounded to this many binary places, unless the constant is so large that `exp` of it
+# would have hundreds of digits.
+_PLACES = 40
+_LARGEST_CONSTANT = 500
 
 
 def _same_sign(a: Term, b: Term) -> Term:
@@ -37,11 +44,11 @@ def _same_sign(a: Term, b: Term) -> Term:
 
 def _enclosure(term: Term) -> Facts:
     """Close bounds on a function of a constant."""
-    x = term.args[0]
-    if x.op == "literal" and isinstance(x.value, Fraction) and abs(x.value) < 500:
-        value = getattr(arb(fmpq(x.value.numerator, x.value.denominator)), term.op)() * 2**40
+    x, name, scale = term.args[0], OPS[term.op].arb, 2**_PLACES
+    if name and x.op == "literal" and isinstance(x.value, Fraction) and abs(x.value) < _LARGEST_CONSTANT:
+        value = getattr(arb(fmpq(x.value.numerator, x.value.denominator)), name)() * scale
         if value.is_finite():
-            low, high = (Fraction(int(end.fmpz()), 2**40) for end in (value.lower().floor(), value.upper().ceil()))
+            low, high = (Fraction(int(end.fmpz()), scale) for end in (value.lower().floor(), value.upper().ceil()))
             yield and_(le(literal(low, REAL), term), le(term, literal(high, REAL)))
 
 
@@ -64,7 +71,11 @@ class Laws:
         return [fact for fact in facts if fact is not logic.TRUE]
 
     def _law(self, term: Term) -> Callable[[Laws, Term], Facts] | None:
-        return self.LAWS.get(term.dtype.kind, {}).get(term.op)
+        if own := self.LAWS.get(term.dtype.kind, {}).get(term.op):
+            return own
+        if term.dtype.is_float and term.op in OPS and OPS[term.op].keeps_nan:
+            return Laws._keeps_nan
+        return Laws._from_record if term.dtype is REAL and term.op in FUNCTIONS else None
 
     def _apply(self, op: str, *args: Term) -> Term:
         return self.normal.term(call(op, *args))
@@ -175,10 +186,17 @@ class Laws:
                 modulus = number(a.value + 1, a)
                 yield eq(term, logic.sub(b, mul(modulus, logic.floordiv(b, modulus))))
 
-    def _erf(self, term: Term) -> Facts:
-        x = term.args[0]
-        yield and_(lt(neg(_ONE), term), lt(term, _ONE), _same_sign(x, term))
-        yield eq(term, neg(self._apply("erf", neg(x))))
+    def _from_record(self, term: Term) -> Facts:
+        """The properties that a function's record claims. Each holds where the function is defined."""
+        x, record = term.args[0], OPS[term.op]
+        given = is_defined(term.op, x)
+        bounded = inside(term, record.image) if record.image else logic.TRUE
+        yield implies(given, and_(bounded, _same_sign(x, term) if record.keeps_sign else logic.TRUE))
+        if record.odd or record.even:
+            mirrored = self._apply(term.op, neg(x))
+            yield implies(given, eq(term, neg(mirrored) if record.odd else mirrored))
+        if x.op == "literal" and record.on_numbers and (exact := record.on_numbers(x.value)) is not None:
+            yield eq(term, literal(exact, REAL))
         yield from _enclosure(term)
 
     def _circular(self, term: Term) -> Facts:
@@ -219,12 +237,12 @@ class Laws:
                     yield _angle_sum(x, base, monomial_term(monomial, scale - unit, REAL))
 
     def _monotone(self, terms: Sequence[Term]) -> Facts:
-        for op in _INCREASING:
+        for op in (name for name in FUNCTIONS if OPS[name].increasing):
             calls = [term for term in terms if term.op == op][:_MAX_MULTIPLE]
             for a, b in combinations(calls, 2):
                 (x,), (y,) = a.args, b.args
                 ordered = and_(eq(lt(x, y), lt(a, b)), eq(lt(y, x), lt(b, a)))
-                yield implies(and_(lt(_ZERO, x), lt(_ZERO, y)), ordered) if op == "log" else ordered
+                yield implies(and_(is_defined(op, x), is_defined(op, y)), ordered)
 
     def _exponentiated(self, terms: Sequence[Term]) -> Facts:
         """A comparison of logarithms, or of exponents, is also one of the exponentials of its sides."""
@@ -270,13 +288,10 @@ class Laws:
     LAWS: dict[str, dict[str, Callable[[Laws, Term], Facts]]] = {  # noqa: RUF012
         "real": {
             **{"inv": _inv, "sqrt": _sqrt, "exp": _exp, "log": _log, "pow": _pow},
-            **{"erf": _erf, "sin": _circular, "cos": _circular},
+            **{"sin": _circular, "cos": _circular},
         },
         "integer": {"pow": _integer_pow, "floordiv": _floordiv, **dict.fromkeys(("and", "or", "xor"), _bitwise)},
-        "float": {
-            **dict.fromkeys((*FUNCTIONS, "sqrt"), _keeps_nan),
-            **{"mul": _float_product, "div": _float_product, "cast": _to_float},
-        },
+        "float": {"mul": _float_product, "div": _float_product, "cast": _to_float},
     }
 
 
