@@ -78,6 +78,7 @@ SPELLINGS = [
     "log(sum(where(Y > 0, exp(x), 0), axis=1))",
     "log(sum(concatenate([exp(x), Y + 1]), axis=0))",
     "log(0 + exp(x[0]) + exp(x[1]))",
+    "log(sum([exp(x[0]), exp(x[1])], axis=0))",
     "log(exp(x) @ W)",
     "log(W[:2] @ exp(x))",
     "log(exp(x) @ (Y.T + 1))",

@@ -6,18 +6,21 @@ import numpy as np
 import pytest
 from flint import ctx
 
-from rulewright.autodiff import arrays, forward, matrices, scalars, transposes
+from rulewright.autodiff import forward, matrices
 from rulewright.autodiff.algebra import Algebra
+from rulewright.autodiff.formulas import written_with_arrays
 from rulewright.autodiff.shifts import idle_shifts
 from rulewright.autodiff.terms import gradient, jacobian, pull_back
+from rulewright.ir.dtypes import BOOL, REAL
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import size_names, variables, walk
-from rulewright.ops import FRACTIONAL, OPS
+from rulewright.ops import NAMED, OPS
 from rulewright.ops.build import apply, substitute, var
 from rulewright.rules.parse import parse_expression
 from rulewright.syntax.printer import show
-from rulewright_verify.reference import approximate, array_of, evaluate
+from rulewright_verify.reference import UNDEFINED, approximate, array_of, evaluate
 from rulewright_verify.reference.reals import div, sub
+from tests.language.test_records import examples
 
 STEP = Fraction(1, 10**40)
 SIZES = {"m": 2, "n": 3, "k": 4}
@@ -38,6 +41,7 @@ EXPRESSIONS = [
     *("trace(T)", "concat([A, S, A * A], axis=0)", "pad(A, 1, 2, c, axis=1)", "set_slice(B, A, 1, 1)"),
     *("A[1]", "A[:, -1]", "z[1:] * z[:-1]", "z[1:3]", "z[-3:-1]", "z[::2]", "z[::-1]", "z[3:0:-2]", "B[1:, 1::3]"),
     *("flip(A, axis=1) * A", "sum(A) * x", "reshape(z, (2, 2)) @ A", "sum(ones((m, n)) @ B * 2)", "x * x - x * x"),
+    *("roll(A, 1, axis=1) * A", "roll(A, -4)"),
     "def f(a) = a * sin(a)\nf(f(x))",
     "log(sum(exp(A - max(A, axis=1, keepdims=True)), axis=1)) + max(A, axis=1)",
     "log(sum(exp(A - max(A, axis=1, keepdims=True)), axis=1))",
@@ -118,21 +122,41 @@ def test_second_derivatives_agree_with_differences_of_the_first(text):
     assert_same(value(jacobian(Algebra(), first, x), inputs), differences(first, x, inputs))
 
 
-def test_every_operator_has_one_derivative_and_a_test():
-    tables = [scalars.OPERATORS, arrays.DERIVATIVES, transposes.LINEAR, forward.FLAT, forward.DEFINED]
-    continuous = {
-        op.name
-        for op in OPS.values()
-        if op.accepts & (FRACTIONAL - {"weak"}) and op.result != "bool" and op.family not in ("leaf", "query")
-    }
-    assert sorted(name for table in tables for name in table) == sorted(continuous - {"eye", "arange", "opaque"})
-    tested = {node.op for text in EXPRESSIONS for node in walk(parsed(text))}
-    assert continuous - tested == {"eye", "arange", "opaque"}
+def instances(name):
+    """A few nodes of an operator on distinct variables, each with inputs at which it is defined."""
+    found = [node for node in examples(name, REAL) if node.dtype is REAL and variables(node)]
+    return [(node, drawn_for(node)) for node in found[:: 1 + len(found) // 8]]
 
 
-def test_every_linear_operator_has_a_transpose_and_a_matrix():
-    linear = {*transposes.ELEMENTWISE, *transposes.STRUCTURAL, "outer"}
-    assert linear == {*matrices.ACTIONS, *matrices.DENSE, *matrices.LOWERED} >= transposes.LINEAR
+def drawn_for(node):
+    inputs = {name: np.asarray(abs(x) / 3, object) for name, x in drawn(variables(node)).items()}
+    return inputs | {x.name: array_of([True, False, True], [3]) for x in variables(node) if x.dtype is BOOL}
+
+
+def assert_jacobian(term, node, inputs):
+    for x in variables(node):
+        if x.dtype is REAL and inputs[x.name].size and UNDEFINED not in evaluate(node, inputs):
+            expected = differences(node, x, inputs)
+            [pushed] = forward.push_forward(Algebra(), [term], {x: (v := var("v", REAL, x.shape))})
+            assert_same(value(matrices.matrix(Algebra(), pushed, v), inputs), expected)
+            [pulled] = gradient(Algebra(), apply("sum", apply("sin", term)), [x])
+            assert_same(value(pulled, inputs), np.tensordot(np.cos(value(node, inputs)), expected, len(node.shape)))
+
+
+@pytest.mark.parametrize("name", [op.name for op in NAMED if "real" in op.accepts and op.result != "bool"])
+def test_every_record_gives_a_derivative(name):
+    found = instances(name)
+    assert found or not OPS[name].arity
+    for node, inputs in found:
+        assert_jacobian(node, node, inputs)
+
+
+@pytest.mark.parametrize("name", [op.name for op in NAMED if op.formula and "real" in op.accepts])
+def test_an_index_formula_alone_would_do(name):
+    for node, inputs in instances(name):
+        written = written_with_arrays(Algebra(), node)
+        assert_same(value(written, inputs), value(node, inputs))
+        assert_jacobian(written, node, inputs)
 
 
 def derivative(text, order=1, **settings):

@@ -142,6 +142,15 @@ def continuous(name):
 TINY = Fraction(1, 10**20)
 
 
+def flat(name):
+    chance, found = random.Random(0), []
+    for term in examples(name, REAL):
+        given = inputs(term, chance, lambda: Fraction(chance.uniform(-9, 9)))
+        nudged = {key: np.asarray(x + TINY, object) for key, x in given.items()}
+        found.append(same(evaluate(term, given), evaluate(term, nudged)))
+    return found
+
+
 def ignores_order(name):
     whole = [(term, given) for term, given in cases(name) if term.attrs.axis is None and not term.attrs.keepdims]
     return [
@@ -206,6 +215,7 @@ PROPERTIES = {
     ring: "abs",
     linear: "mul",
     continuous: "round",
+    flat: "abs",
     ignores_order: "flip",
     lanewise: None,
     increasing: "cos",

@@ -2,7 +2,7 @@
 
 A term is read as `broadcast(scale * where(masks, core, 0))`. Products and sums move the three outer parts outward, so
 a zero removes its branch, a one or a broadcast is never multiplied in, constants meet and fold, and what `where` has
-set to zero stays zero whatever it is multiplied by.
+set to zero stays zero whatever it is multiplied by. identities.rules states each of these steps.
 """
 
 from __future__ import annotations
@@ -16,16 +16,16 @@ from functools import cache, reduce
 from typing import Any, NamedTuple
 
 from rulewright.ir.dtypes import BOOL, DType
-from rulewright.ir.term import Dim, Shape, Term, literal, walk
+from rulewright.ir.term import Attrs, Shape, Term, literal, walk
 from rulewright.ops import OPS, build
 from rulewright.ops.build import apply
+from rulewright.ops.formulas import realised
 from rulewright.ops.labelled import Builder, broadcast
+from rulewright.ops.notation import Operand
 from rulewright.rules.parse import parse_expression
 
 _FOLDED = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "eq": operator.eq, "ne": operator.ne}
 _EXACT_VALUES = {("exp", 0): 1, ("log", 1): 0}
-# Linear operators that keep a uniform array uniform.
-_MOVES = frozenset({"reshape", "transpose", "slice", "take", "flip"})
 
 
 class _Parts(NamedTuple):
@@ -92,35 +92,39 @@ def _inverse(number: Any) -> Any:
     return 1 / number if isinstance(number, float) else 1 / Fraction(number)
 
 
+def _outermost(term: Term, masks_too: bool) -> _Parts | None:
+    """The constant factor or the mask that is applied last, with what it is applied to."""
+    if (value := constant(term)) is not None:
+        return _Parts(value, (), None)
+    if term.op in ("broadcast_to", "neg"):
+        return _Parts(-1 if term.op == "neg" else 1, (), term.args[0])
+    if term.op == "where" and masks_too:
+        mask, taken, other = term.args
+        if is_zero(other):
+            return _Parts(1, (mask,), taken)
+        return _Parts(1, (opposite(mask),), other) if is_zero(taken) else None
+    if term.op not in ("mul", "div"):
+        return None
+    left, right = term.args
+    first, second = constant(left), constant(right)
+    if term.op == "mul" and first is not None:
+        return _Parts(first, (), right)
+    if term.op == "mul":
+        return None if second is None else _Parts(second, (), left)
+    if second:
+        return _Parts(_inverse(second), (), left)
+    return None if first in (None, 1) else _Parts(first, (), apply("div", literal(1, term.dtype), right))
+
+
 def _split(term: Term, masks_too: bool = True) -> _Parts:
-    scale: Any = 1
-    masks: list[Term] = []
-    while True:
-        args = term.args
-        numbers = [constant(arg) for arg in args] if term.op in ("mul", "div", "where") else []
-        factor, inner = 1, None
-        if (value := constant(term)) is not None:
-            factor = value
-        elif term.op in ("broadcast_to", "neg"):
-            factor, inner = (-1 if term.op == "neg" else 1), args[0]
-        elif term.op == "mul" and numbers != [None, None]:
-            factor, inner = (numbers[1], args[0]) if numbers[0] is None else (numbers[0], args[1])
-        elif term.op == "div" and numbers[1]:
-            factor, inner = _inverse(numbers[1]), args[0]
-        elif term.op == "div" and numbers[0] not in (None, 1):
-            factor, inner = numbers[0], apply("div", literal(1, term.dtype), args[1])
-        elif term.op == "where" and masks_too and 0 in numbers[1:]:
-            mask, inner = (args[0], args[1]) if numbers[2] == 0 else (opposite(args[0]), args[2])
-            masks.append(mask)
-        else:
-            return _Parts(scale, tuple(masks), term)
-        if factor == 0:
+    parts = _Parts(1, (), term)
+    while parts.core is not None and (layer := _outermost(parts.core, masks_too)):
+        if layer.scale == 0:
             return _Parts(0, (), None)
-        if not _in_range(scale * factor, term.dtype):
-            return _Parts(scale, tuple(masks), term)
-        if inner is None:
-            return _Parts(scale * factor, tuple(masks), None)
-        scale, term = scale * factor, inner
+        if not _in_range(parts.scale * layer.scale, term.dtype):
+            break
+        parts = _Parts(parts.scale * layer.scale, parts.masks + layer.masks, layer.core)
+    return parts
 
 
 def is_reciprocal(core: Term | None) -> bool:
@@ -152,9 +156,9 @@ def _join(parts: _Parts, dtype: DType, shape: Shape | None = None) -> Term:
 def _product(a: Term | None, b: Term | None) -> Term | None:
     if a is None or b is None:
         return a or b
-    if is_reciprocal(a) != is_reciprocal(b):
-        return apply("div", *((b, a.args[1]) if is_reciprocal(a) else (a, b.args[1])))
-    return apply("mul", a, b)
+    if is_reciprocal(a) == is_reciprocal(b):
+        return apply("mul", a, b)
+    return apply("div", b, a.args[1]) if is_reciprocal(a) else apply("div", a, b.args[1])
 
 
 def _sum(a: _Parts, b: _Parts, dtype: DType) -> _Parts:
@@ -163,7 +167,9 @@ def _sum(a: _Parts, b: _Parts, dtype: DType) -> _Parts:
         return a._replace(scale=a.scale + b.scale)
     if a.scale < 0 < b.scale:
         a, b = b, a
-    common = a.scale if abs(a.scale) == abs(b.scale) else -1 if a.scale < 0 else 1
+    # A factor that both have comes out, and otherwise just the sign of the first.
+    sign = -1 if a.scale < 0 else 1
+    common = a.scale if abs(a.scale) == abs(b.scale) else sign
     a, b = (each._replace(scale=each.scale * _inverse(common)) for each in (a, b))
     if a.masks and b.masks and opposite(a.masks[0]) is b.masks[0]:
         a, b = (b, a) if a.masks[0].op == "not" else (a, b)
@@ -180,22 +186,46 @@ class Algebra(Builder):
     A derivative that is not `careful` is quicker, and is right wherever it is not NaN: it may multiply a NaN from a
     branch that was not taken by zero. `branched` records whether there was any such branch.
 
-    Within a trace, `kernel(function, operands, shape)` makes the node for a call of a NumPy function, and `is_sparse`
-    picks the masks that are the pattern of a sparse array. `is_number` picks the terms that count as constant numbers
-    at a tie, though their values are given with each call.
+    Within a trace, `kernel(function, operands, shape)` makes the node for a call of a NumPy function. `is_number` picks
+    the terms that count as constant numbers at a tie, though their values are given with each call.
     """
 
     prune: bool = True
     careful: bool = True
     kernel: Callable[[Callable[..., Any], tuple[Any, ...], Shape], Term] | None = None
-    is_sparse: Callable[[Term], bool] = lambda mask: False
+    is_stored_sparse: Callable[[Term], bool] = lambda term: False
     is_number: Callable[[Term], bool] = lambda term: False
     branched: bool = False
+
+    def is_sparse(self, mask: Term) -> bool:
+        """Whether a mask is the pattern of a sparse array."""
+        return is_pattern(mask) and self.is_stored_sparse(mask.args[0])
+
+    def make(self, op: str, args: tuple[Term, ...], attrs: Attrs) -> Term:
+        """Any operator, pruned as far as its record allows."""
+        if OPS[op].family == "elementwise" and op != "cast":
+            return self.elementwise(op, *args)
+        node = build.make(op, args, attrs)
+        if op == "matmul":
+            return self.matmul(*args)
+        if op == "reshape":
+            return self.reshape(args[0], node.shape)
+        if op == "broadcast_to":
+            return broadcast(args[0], node.shape)
+        if OPS[op].linear and all(is_zero(other) for other in args[OPS[op].operands][1:]):
+            return self.like(node, args[0])
+        return node
+
+    def realise(self, sketch: Operand) -> Term:
+        """A term that is written in the notation of the records."""
+        return realised(sketch, make=self.make)
 
     def elementwise(self, op: str, *args: Term) -> Term:
         numbers = [constant(arg) if arg.op == "literal" else None for arg in args]
         if op in _FOLDED and None not in numbers:
             return literal(_FOLDED[op](*numbers), BOOL if OPS[op].result == "bool" else args[0].dtype)
+        if op == "zeros_like":
+            return zeros_like(args[0])
         if (op, numbers[0]) in _EXACT_VALUES:
             return literal(_EXACT_VALUES[op, numbers[0]], args[0].dtype)
         if op in ("add", "sub", "mul", "div", "neg", "pow", "where"):
@@ -290,7 +320,12 @@ class Algebra(Builder):
         if not self.prune:
             return whole
         (left_scale, left), (right_scale, right) = self._peel(a), self._peel(b)
-        kept = right if _is_identity(left) else left if _is_identity(right) else apply("matmul", left, right)
+        if _is_identity(left):
+            kept = right
+        elif _is_identity(right):
+            kept = left
+        else:
+            kept = apply("matmul", left, right)
         return self.mul(left_scale, self.mul(right_scale, kept))
 
     def linear(self, op: str, term: Term, *others: Term | int, **attrs: Any) -> Term:
@@ -302,7 +337,7 @@ class Algebra(Builder):
         whole = build.rebuild(node, (term, *node.args[1:]))
         if not self.prune:
             return whole
-        if node.op in _MOVES and term.op == "broadcast_to" and not term.args[0].shape:
+        if OPS[node.op].moves and OPS[node.op].arity == 1 and term.op == "broadcast_to" and not term.args[0].shape:
             return broadcast(term.args[0], whole.shape)
         if term.dtype.kind not in ("real", "float"):
             return whole
@@ -310,17 +345,6 @@ class Algebra(Builder):
         if node.op == "cast" and scale.value:
             return whole
         return self.mul(literal(scale.value, whole.dtype), _collapsed(build.rebuild(node, (rest, *node.args[1:]))))
-
-    def pad(self, term: Term, before: Dim, after: Dim, axis: int) -> Term:
-        if before == after == 0:
-            return term
-        return self.linear("pad", term, literal(0, term.dtype), before, after, axis=axis)
-
-    def slice(self, term: Term, start: Dim | None, stop: Dim | None, axis: int, step: Dim | None = None) -> Term:
-        if not start and stop in (None, term.shape[axis]) and step is None:
-            return term
-        bounds = (build.NONE if each is None else each for each in (start or None, stop, step))
-        return self.linear("slice", term, *bounds, axis=axis)
 
     def _peel(self, term: Term) -> tuple[Term, Term]:
         """A literal, and what it multiplies."""

@@ -1,4 +1,4 @@
-"""The derivatives of the operators on whole arrays, other than those that are linear in their one operand.
+"""The derivatives of array operators that need more than the notation of their records can say.
 
 Each takes the node and one tangent an array operand, and gives a term that is linear in the tangents.
 """
@@ -7,12 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from rulewright.autodiff.algebra import Algebra, is_zero, zeros_like
+from rulewright.autodiff.algebra import Algebra
 from rulewright.autodiff.gathering import along, gather, numbered, position_type
 from rulewright.ir import sizes
 from rulewright.ir.term import Term, literal
-from rulewright.ops.build import apply, cast, make
+from rulewright.ops.build import apply, cast
 from rulewright.ops.labelled import broadcast
+from rulewright.ops.structure import block_of, padded
 
 
 def reduced_axes(node: Term) -> tuple[int, ...]:
@@ -30,19 +31,6 @@ def _sum(algebra: Algebra, node: Term, term: Term) -> Term:
     return algebra.linear("sum", term, axis=node.attrs.axis, keepdims=node.attrs.keepdims)
 
 
-def _mean(algebra: Algebra, node: Term, d: Term) -> Term:
-    return algebra.div(_sum(algebra, node, d), algebra.count((d.shape[at] for at in reduced_axes(node)), d.dtype))
-
-
-def _sumsq(algebra: Algebra, node: Term, d: Term) -> Term:
-    return algebra.mul(literal(2, d.dtype), _sum(algebra, node, algebra.mul(d, node.args[0])))
-
-
-def _variance(algebra: Algebra, node: Term, d: Term) -> Term:
-    centred = apply("sub", node.args[0], _kept(algebra, node, make("mean", node.args, node.attrs)))
-    return algebra.mul(literal(2, d.dtype), _mean(algebra, node, algebra.mul(d, centred)))
-
-
 def _extreme(algebra: Algebra, node: Term, d: Term) -> Term:
     """Elements that tie share the derivative equally."""
     chosen = apply("eq", node.args[0], _kept(algebra, node, node))
@@ -51,9 +39,9 @@ def _extreme(algebra: Algebra, node: Term, d: Term) -> Term:
 
 def _shifted(algebra: Algebra, x: Term, by: int, fill: int, axis: int) -> Term:
     """`x` moved `by` places up an axis, or down it if that is negative."""
-    ends = (by, 0) if by > 0 else (0, -by)
-    padded = apply("pad", x, literal(fill, x.dtype), *ends, axis=axis) if fill else algebra.pad(x, *ends, axis)
-    return algebra.slice(padded, 0, x.shape[axis], axis) if by > 0 else algebra.slice(padded, -by, None, axis)
+    before, after, length = max(by, 0), max(-by, 0), x.shape[axis]
+    longer = padded(x, before, after, axis, fill)
+    return algebra.realise(block_of(longer, after, length, sizes.add(length, abs(by)), axis))
 
 
 def _prod(algebra: Algebra, node: Term, d: Term) -> Term:
@@ -96,7 +84,7 @@ def _taken(algebra: Algebra, d: Term, chosen: Term, axis: int) -> Term:
     """NumPy's `take_along_axis`."""
     places = numbered(algebra, d.shape)
     stride = algebra.count(d.shape[axis + 1 :], places.dtype)
-    places = apply("add", algebra.slice(places, 0, 1, axis), algebra.mul(stride, chosen))
+    places = apply("add", algebra.realise(block_of(places, 0, 1, d.shape[axis], axis)), algebra.mul(stride, chosen))
     flat = (sizes.product(d.shape),)
     return algebra.reshape(gather(algebra, algebra.reshape(d, flat), algebra.reshape(places, flat)), d.shape)
 
@@ -112,43 +100,12 @@ def _running_extreme(algebra: Algebra, node: Term, d: Term) -> Term:
     return _taken(algebra, d, apply("cummax", records, axis=node.axis), node.axis)
 
 
-def _softmax(algebra: Algebra, node: Term, d: Term) -> Term:
-    mean = algebra.linear("sum", algebra.mul(d, node), axis=node.axis, keepdims=True)
-    return algebra.mul(algebra.sub(d, mean), node)
-
-
 def _where(algebra: Algebra, node: Term, da: Term, db: Term) -> Term:
     algebra.branched = True
     return broadcast(algebra.where(node.args[0], da, db), node.shape)
 
 
-def _matmul(algebra: Algebra, node: Term, da: Term, db: Term) -> Term:
-    return algebra.add(algebra.matmul(da, node.args[1]), algebra.matmul(node.args[0], db))
-
-
-def _outer(algebra: Algebra, node: Term, dx: Term, dy: Term) -> Term:
-    def product(x: Term, y: Term) -> Term:
-        return algebra.mul(algebra.reshape(x, (node.shape[0], 1)), algebra.reshape(y, node.shape[1:]))
-
-    return algebra.add(product(dx, node.args[1]), product(node.args[0], dy))
-
-
-def _pad(algebra: Algebra, node: Term, dx: Term, dvalue: Term) -> Term:
-    def padded(x: Term, value: int) -> Term:
-        return make("pad", (x, literal(value, x.dtype), *node.args[2:]), node.attrs)
-
-    inside = algebra.like(padded(dx, 0), dx)
-    return inside if is_zero(dvalue) else algebra.add(inside, algebra.mul(dvalue, padded(zeros_like(dx), 1)))
-
-
-def _joined(algebra: Algebra, node: Term, *tangents: Term) -> Term:
-    return make(node.op, (*tangents, *node.args[len(tangents) :]), node.attrs)
-
-
 DERIVATIVES: dict[str, Callable[..., Term]] = {
-    "mean": _mean,
-    "sumsq": _sumsq,
-    "variance": _variance,
     "min": _extreme,
     "max": _extreme,
     "prod": _prod,
@@ -156,11 +113,5 @@ DERIVATIVES: dict[str, Callable[..., Term]] = {
     "cummin": _running_extreme,
     "cummax": _running_extreme,
     "sort": _sort,
-    "softmax": _softmax,
     "where": _where,
-    "matmul": _matmul,
-    "outer": _outer,
-    "pad": _pad,
-    "concat": _joined,
-    "set_slice": _joined,
 }

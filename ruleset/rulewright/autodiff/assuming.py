@@ -18,11 +18,17 @@ from rulewright.ops.build import requirements, substitute, var
 from rulewright.rules.parse import parse_expression
 from rulewright.syntax.tokens import statements
 
+# Each reading is parsed anew, and their number is exponential in that of the variables.
 _MOST_READINGS = 200
+# An invented size has this prefix until it is given a free one of these letters.
 _INVENTED = "size_of_"
 _LETTERS = "nmkpqrstuv"
 # How unlikely each departure from the usual reading is.
-_OTHER_RANK, _OTHER_RANK_OF_THE_VARIABLE, _NOT_A_SCALAR, _NOT_A_MATRIX, _SUM_OF_A_NUMBER = 1, 2, 3, 10, 20
+_OTHER_RANK = 1  # A small letter is often a number or a matrix,
+_OTHER_RANK_OF_THE_VARIABLE = 2  # but less often the one that is differentiated by.
+_NOT_A_SCALAR = 3  # Most people want a gradient, so one other rank is worth that.
+_NOT_A_MATRIX = 10  # A capital is nearly always a matrix.
+_SUM_OF_A_NUMBER = 20  # Nobody writes `sum(x)` for a number.
 
 
 def with_fixed_shapes(text: str, wrt: Collection[str]) -> Term:
@@ -64,12 +70,10 @@ def _read(text: str, ranks: dict[Term, int]) -> tuple[Term, int] | None:
     term = substitute(
         term, {x: var(x.name, x.dtype, shapes.get(x.name, _without_runs(x)), x.attrs.const) for x in variables(term)}
     )
+    if term.flaw or term.rank is None:
+        return None
     pointless = any(OPS[node.op].family == "reduction" and not node.args[0].shape for node in walk(term))
-    return (
-        None
-        if term.flaw or term.rank is None
-        else (term, _SUM_OF_A_NUMBER * pointless + _NOT_A_SCALAR * bool(term.rank))
-    )
+    return term, _SUM_OF_A_NUMBER * pointless + _NOT_A_SCALAR * bool(term.rank)
 
 
 def _without_runs(leaf: Term) -> Sequence[Dim | str]:
@@ -86,13 +90,21 @@ def _best_reading(text: str, parsed: Term, undeclared: list[Term], wrt: Collecti
     return best[1]
 
 
+def _usual_rank(x: Term) -> int:
+    if x.rank is not None and x.rank > 2:
+        return x.rank
+    return 2 if x.name[0].isupper() else 1
+
+
 def _readings(term: Term, undeclared: list[Term], wrt: Collection[str]) -> Iterator[tuple[int, dict[Term, int]]]:
     """Ranks for the undeclared variables, from the fewest departures up, each with its cost."""
     flat = all(OPS[n.op].family in ("leaf", "elementwise") and (n in undeclared or not n.rank) for n in walk(term))
-    usual = {x: 0 if flat else x.rank if (x.rank or 0) > 2 else 1 + x.name[0].isupper() for x in undeclared}
+    usual = {x: 0 if flat else _usual_rank(x) for x in undeclared}
 
     def cost(x: Term) -> int:
-        return _NOT_A_MATRIX if usual[x] == 2 else _OTHER_RANK_OF_THE_VARIABLE if x.name in wrt else _OTHER_RANK
+        if usual[x] == 2:
+            return _NOT_A_MATRIX
+        return _OTHER_RANK_OF_THE_VARIABLE if x.name in wrt else _OTHER_RANK
 
     departures = (
         dict(zip(changed, ranks, strict=True))

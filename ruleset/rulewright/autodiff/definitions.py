@@ -108,7 +108,8 @@ def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
     a, v = (v, a) if len(v) > len(a) else (a, v)
     reach = len(v) - 1
     start, count = {"full": (0, len(a) + reach), "same": (reach // 2, len(a)), "valid": (reach, len(a) - reach)}[mode]
-    return np.pad(a, reach)[np.arange(start, start + count)[:, None] + np.arange(len(v))] @ v[::-1]
+    margin = np.zeros(reach, a.dtype)
+    return np.concatenate([margin, a, margin])[np.arange(start, start + count)[:, None] + np.arange(len(v))] @ v[::-1]
 
 
 def _norm(x: Any, ord: float, axis: Any = None, keepdims: bool = False) -> Any:

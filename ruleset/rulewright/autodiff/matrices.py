@@ -8,16 +8,20 @@ from functools import reduce
 from rulewright.autodiff.algebra import Algebra, permutation, uniform
 from rulewright.autodiff.arrays import reduced_axes
 from rulewright.autodiff.branches import cleaned
+from rulewright.autodiff.formulas import written_with_arrays
 from rulewright.autodiff.gathering import gather, scatter
 from rulewright.autodiff.linalg import resolve, solve
 from rulewright.autodiff.pieces import Piece, Pieces
 from rulewright.autodiff.reverse import linear_nodes
-from rulewright.autodiff.transposes import block_offsets, branch_mask, kind, trace_mask
+from rulewright.autodiff.transposes import branch_mask, kind
 from rulewright.compile.contraction import elements
 from rulewright.ir import sizes
 from rulewright.ir.term import Dim, Term, literal
+from rulewright.ops import NAMED, OPS
 from rulewright.ops.build import apply, cast, make, rebuild
 from rulewright.ops.labelled import Indexed, Label, combine, indexed, matmul_labels, spread
+from rulewright.ops.matrices import trace_mask
+from rulewright.ops.structure import block_of, block_offsets, padded
 
 # What one piece of an operand's derivative adds to the node's.
 Action = Callable[[Pieces, Term, int, Piece], Piece]
@@ -39,8 +43,18 @@ def _lowered(algebra: Algebra, output: Term, variable: Term) -> Term:
     done: dict[Term, Term] = {}
     for node in linear_nodes([output], [variable]):
         new = rebuild(node, [done.get(arg, arg) for arg in node.args])
-        done[node] = LOWERED[new.op](algebra, new) if new.op in LOWERED else new
+        if new.op in LOWERED:
+            new = LOWERED[new.op](algebra, new)
+        elif new.args and not _has_action(new):
+            new = written_with_arrays(algebra, new)
+        done[node] = new
     return done.get(output, output)
+
+
+def _has_action(node: Term) -> bool:
+    if ACTIONS.get(node.op) is _moved:
+        return len(node.attrs.axis or ()) == 1
+    return kind(node) in ACTIONS or kind(node) in DENSE
 
 
 def _through(pieces: Pieces, node: Term, at: int, old: list[Piece]) -> list[Piece]:
@@ -100,24 +114,27 @@ def _transpose(pieces: Pieces, node: Term, at: int, piece: Piece) -> Piece:
 def _moved(pieces: Pieces, node: Term, at: int, piece: Piece) -> Piece:
     """An operator that picks elements along one axis acts on each factor and tie by itself."""
     algebra, axis = pieces.algebra, 0 if node.op == "opaque" else node.axis
-    length = node.args[0].shape[axis]
+    drops_axis = len(node.shape) < len(node.args[0].shape)
+    # A second array operand is what new places are filled with, and in a derivative that is zero.
+    fills = node.args[OPS[node.op].operands][1:]
 
     def move(x: Indexed) -> Indexed:
         if axis not in x.labels:
             return x
-        own = x.labels.index(axis)
         if node.op == "opaque":
             order = (axis, *(label for label in x.labels if label != axis))
             return indexed(algebra, gather(algebra, spread(algebra, x, order), node.args[1]), order)
-        fill = (literal(0, x.term.dtype),) * (node.op == "pad")
-        term = make(node.op, (x.term, *fill, *node.args[1 + len(fill) :]), node.attrs._replace(axis=(own,)))
-        return indexed(algebra, term, [label for label in x.labels if label != axis or node.op != "take"])
+        operands = (x.term, *(literal(0, x.term.dtype) for _ in fills), *node.args[1 + len(fills) :])
+        term = make(node.op, operands, node.attrs._replace(axis=(x.labels.index(axis),)))
+        return indexed(algebra, term, [label for label in x.labels if label != axis or not drops_axis])
 
     moved = piece.changed(move)
-    if node.op == "pad" and not any(axis in factor.labels for factor in piece.factors):
-        inside = apply("pad", uniform(1, node.dtype, (length,)), *node.args[1:], axis=0)
-        return pieces.times(moved, indexed(algebra, inside, [axis]))
-    return moved.renamed({later: later - 1 for later in range(axis + 1, len(node.shape) + 1) if node.op == "take"})
+    if fills and not any(axis in factor.labels for factor in piece.factors):
+        ones = uniform(1, node.dtype, (node.args[0].shape[axis],))
+        return pieces.times(moved, move(Indexed(ones, (axis,))))
+    if drops_axis:
+        return moved.renamed({later: later - 1 for later in range(axis + 1, len(node.shape) + 1)})
+    return moved
 
 
 def _flip(pieces: Pieces, node: Term, at: int, piece: Piece) -> Piece:
@@ -151,6 +168,7 @@ def _reshape(pieces: Pieces, node: Term, at: int, piece: Piece) -> Piece:
 
 
 ACTIONS: dict[str, Action] = {
+    **{op.name: _moved for op in NAMED if op.moves and op.linear and op.lanewise},
     "add": _scaled(lambda algebra, node, at: None),
     "broadcast_to": _scaled(lambda algebra, node, at: None),
     "sub": _scaled(lambda algebra, node, at: literal(-1, node.dtype) if at else None),
@@ -164,7 +182,7 @@ ACTIONS: dict[str, Action] = {
     "transpose": _transpose,
     "reshape": _reshape,
     "flip": _flip,
-    **dict.fromkeys(("slice", "take", "pad", "gather_rows"), _moved),
+    "gather_rows": _moved,
 }
 
 
@@ -195,7 +213,8 @@ DENSE: dict[str, Callable[[Algebra, Term, Term], Term]] = {
 
 def _placed(algebra: Algebra, block: Term, offsets: Sequence[Dim], node: Term) -> Term:
     for axis, start in enumerate(offsets):
-        block = algebra.pad(block, start, sizes.sub(sizes.sub(node.shape[axis], start), block.shape[axis]), axis)
+        after = sizes.sub(sizes.sub(node.shape[axis], start), block.shape[axis])
+        block = algebra.realise(padded(block, start, after, axis))
     return block
 
 
@@ -219,12 +238,13 @@ def _diag(algebra: Algebra, node: Term) -> Term:
     x = node.args[0]
     if len(x.shape) == 1:
         return algebra.mul(x, apply("eye", *node.shape, dtype=x.dtype))
-    square = algebra.slice(algebra.slice(x, 0, node.shape[0], 0), 0, node.shape[0], 1)
+    rows = block_of(x, 0, node.shape[0], x.shape[0], axis=0)
+    square = algebra.realise(block_of(rows, 0, node.shape[0], x.shape[1], axis=1))
     return algebra.linear("sum", algebra.mul(square, apply("eye", *node.shape * 2, dtype=x.dtype)), axis=1)
 
 
 def _trace(algebra: Algebra, node: Term) -> Term:
-    return algebra.linear("sum", algebra.mul(node.args[0], trace_mask(algebra, node)), axis=(0, 1))
+    return algebra.linear("sum", algebra.mul(node.args[0], algebra.realise(trace_mask(node))), axis=(0, 1))
 
 
 # Operators that are first written with the others.

@@ -2,6 +2,7 @@
 
 The results do not depend on such a shift, so its derivative would cancel. It is pruned instead. To show that a shift
 m cancels, every node that uses it is put in one of two forms: `a + degree * m`, or `a * exp(degree * m)`.
+identities.rules states each step.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 from rulewright.autodiff.algebra import constant, is_zero
 from rulewright.autodiff.arrays import reduced_axes
 from rulewright.ir.term import Term, walk
+from rulewright.ops import OPS
 
 
 class _Form(NamedTuple):
@@ -34,15 +36,21 @@ def _is_extreme(node: Term) -> bool:
 
 
 def _cancels(shift: Term, later: Sequence[Term], outputs: Sequence[Term]) -> bool:
+    forms = forms_under(shift, later)
+    return forms is not None and forms.keys().isdisjoint(outputs)
+
+
+def forms_under(shift: Term, later: Sequence[Term]) -> dict[Term, _Form] | None:
+    """The form of each node that depends on the shift, or None if one of them has neither form."""
     forms = {shift: _Form(False, 1, _long_axes(shift))}
     for node in later:
         if any(arg in forms for arg in node.args):
             form = _form(node, [forms.get(arg) for arg in node.args])
             if form is None:
-                return False
+                return None
             if form.degree:
                 forms[node] = form
-    return not any(output in forms for output in outputs)
+    return forms
 
 
 def _long_axes(node: Term) -> tuple[int, ...]:
@@ -50,37 +58,44 @@ def _long_axes(node: Term) -> tuple[int, ...]:
 
 
 def _form(node: Term, operands: list[_Form | None]) -> _Form | None:
-    """The form of a node, or None if it has neither."""
+    """The form of a node, from those of the operands that depend on the shift."""
     form, *others = filter(None, operands)
-    if any(other._replace(degree=form.degree) != form for other in others):
+    if any(other._replace(degree=form.degree) != form for other in others) or node.dtype.kind not in ("real", "float"):
         return None
-    degrees = [operand.degree if operand else 0 for operand in operands]
-    if node.dtype.kind not in ("real", "float"):
-        return None
-    if node.op in ("broadcast_to", "cast") or (node.op, form.exponential) == ("neg", True):
+    if node.op in ("broadcast_to", "cast"):
         return form
     if node.op == ("log" if form.exponential else "exp"):
         return form._replace(exponential=not form.exponential)
-    if node.op in (("mul", "div") if form.exponential else ("add", "sub")):
-        return form._replace(degree=degrees[0] + (degrees[1] if node.op in ("mul", "add") else -degrees[1]))
-    if node.op in ("add", "sub"):
-        return form if degrees[0] == degrees[1] else None
-    if node.op == "where":
-        return form if form.exponential and not operands[0] and any(map(is_zero, node.args[1:])) else None
-    if (scale := _scale(node, form)) is not None:
-        return form._replace(degree=form.degree * scale)
-    return _moved(node, form)
+    if OPS[node.op].family != "elementwise":
+        return _moved(node, form)
+    degree_of = _exponential_degree if form.exponential else _additive_degree
+    degree = degree_of(node, *(operand.degree if operand else 0 for operand in operands))
+    return None if degree is None else form._replace(degree=degree)
 
 
-def _scale(node: Term, form: _Form) -> Any:
-    """What the node multiplies the degree by."""
-    if form.exponential:
-        return constant(node.args[1]) if node.op == "pow" else None
+def _additive_degree(node: Term, *degrees: Any) -> Any:
+    number = constant(node.args[-1])
+    if node.op == "add":
+        return degrees[0] + degrees[1]
+    if node.op == "sub":
+        return degrees[0] - degrees[1]
+    if node.op == "neg":
+        return -degrees[0]
+    if node.op == "mul" and (factor := number or constant(node.args[0])):
+        return factor * sum(degrees)
+    return degrees[0] / number if node.op == "div" and number else None
+
+
+def _exponential_degree(node: Term, *degrees: Any) -> Any:
     if node.op == "mul":
-        return constant(node.args[0]) or constant(node.args[1])
-    if node.op == "div" and constant(node.args[1]):
-        return 1 / constant(node.args[1])
-    return -1 if node.op == "neg" else None
+        return degrees[0] + degrees[1]
+    if node.op == "div":
+        return degrees[0] - degrees[1]
+    if node.op == "pow" and (power := constant(node.args[1])) is not None:
+        return degrees[0] * power
+    if node.op == "where" and any(map(is_zero, node.args[1:])):
+        return sum(degrees)
+    return degrees[0] if node.op in ("add", "sub", "neg") and len(set(degrees)) == 1 else None
 
 
 def _moved(node: Term, form: _Form) -> _Form | None:

@@ -8,24 +8,22 @@ log-sum-exp, softmax and log-softmax, however they were written.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from enum import Flag, auto
 from functools import cache, reduce
 
 from rulewright.autodiff import scaling
 from rulewright.autodiff.algebra import Algebra, constant
 from rulewright.autodiff.arrays import reduced_axes
-from rulewright.autodiff.forward import FLAT
+from rulewright.autodiff.forward import written_out
 from rulewright.autodiff.scaling import Scaled, by_rule, plain_by_rule, unscaled
 from rulewright.ir.term import Term, literal, walk
+from rulewright.ops import OPS
 from rulewright.ops.build import rebuild
 from rulewright.ops.labelled import broadcast
 from rulewright.rewrite import Rewriter
 from rulewright.rewrite.run import FOLDING
 
-# Each rule of `stable` has one of these on its left.
-_NAMED_SIGNS = frozenset({"exp", "sigmoid", "log"})
-_MOVES = frozenset({"reshape", "transpose", "slice", "take", "flip", "broadcast_to", "concat"})
 _GATHERS = frozenset({"getitem", "take", "take_along_axis", "diagonal"})
 # A higher power of a mantissa could itself overflow.
 _HIGHEST_POWER = 8
@@ -54,25 +52,31 @@ def _rewriter() -> Rewriter:
 
 
 def with_stable_names(roots: Sequence[Term]) -> list[Term]:
-    if _NAMED_SIGNS.isdisjoint(node.op for node in walk(*roots)):
-        return list(roots)
-    return list(_rewriter().rewrite(roots).roots)
+    return list(_rewriter().rewrite(roots).roots) if _has_exponentials(roots) else list(roots)
 
 
-def stabilised(roots: Sequence[Term], is_sparse: Callable[[Term], bool]) -> list[Term]:
+def stabilised(algebra: Algebra, roots: Sequence[Term], inputs: Collection[Term]) -> list[Term]:
     """The same function of floats, in its stable form."""
-    roots = with_stable_names(roots)
-    program = _Program(is_sparse)
+    if not _has_exponentials(roots):
+        return list(roots)
+    # A call such as `np.average` may lie between an exponential and a logarithm.
+    roots = with_stable_names(written_out(algebra, roots, inputs))
+    program = _Program(algebra)
     for node in walk(*roots):
         program.read(node)
     return [program.plain[root] for root in roots]
 
 
+def _has_exponentials(roots: Sequence[Term]) -> bool:
+    """A function with no exponential and no logarithm is left alone, at next to no cost."""
+    return any(_is_source(node) or node.op == "log" or node.name in _WRITTEN_OUT for node in walk(*roots))
+
+
 class _Program:
     """`plain` is the stable form of each node. Its scaled form is built only if something asks for it."""
 
-    def __init__(self, is_sparse: Callable[[Term], bool]) -> None:
-        self.is_sparse = is_sparse
+    def __init__(self, algebra: Algebra) -> None:
+        self._is_stored_sparse = algebra.is_stored_sparse
         self.plain: dict[Term, Term] = {}
         self._risks: dict[Term, Risk] = {}
         self._scaled: dict[Term, Scaled] = {}
@@ -82,12 +86,16 @@ class _Program:
         """Take in a node, after its operands."""
         if node in self.plain:
             return
-        if node.op in FLAT or (node.op in ("cast", "eq", "ne") and not node.dtype.is_float):
+        if OPS[node.op].flat or (node.op in ("cast", "eq", "ne") and not node.dtype.is_float):
             # A step shows the last bit of its operand, which therefore stays as it was written.
             self.plain[node] = node
             return
         self.plain[node] = rebuild(node, [self.plain[arg] for arg in node.args])
-        if not node.dtype.is_float or 0 in node.shape or any(self.is_sparse(x) or 0 in x.shape for x in node.args):
+        if (
+            not node.dtype.is_float
+            or 0 in node.shape
+            or any(self._is_stored_sparse(x) or 0 in x.shape for x in node.args)
+        ):
             return
         if node.op == "opaque" and node.name in _WRITTEN_OUT and [x.dtype for x in node.args] == [node.dtype]:
             self._read_written_out(node)
@@ -175,7 +183,9 @@ def _source(node: Term, operands: Sequence[Term]) -> Scaled:
 def _is_move(node: Term) -> bool:
     if node.op == "cast":
         return node.args[0].dtype.is_float and node.args[0].dtype.bits < node.dtype.bits
-    return node.op in _MOVES or (node.op == "opaque" and node.name in _GATHERS)
+    if node.op == "opaque":
+        return node.name in _GATHERS
+    return OPS[node.op].moves and OPS[node.op].linear
 
 
 def _power(node: Term) -> float:

@@ -52,10 +52,9 @@ class Differentiation:
         graph = subtrace(function, given, kwargs, self._positions(len(given)))
         trace.shape_checks += filter(may_change_shape, trace.may_raise[earlier:])
         _check_types(graph)
-        storage = _storage()
+        algebra = Algebra(self.prune, self.careful, _kernel, _sparse_terms(), _is_python_number)
         if self.stabilise:
-            graph = replace(graph, outputs=stabilised(graph.outputs, lambda x: storage.stored(x) is not None))
-        algebra = Algebra(self.prune, self.careful, _kernel, storage.is_pattern, _is_python_number)
+            graph = replace(graph, outputs=stabilised(algebra, graph.outputs, graph.inputs))
         tree = graph.input_tree.children[0] if isinstance(self.argnums, int) else graph.input_tree
         result = _MODES[self.mode](algebra, graph, tree, *args[len(given) :])
         if algebra.branched:
@@ -86,9 +85,10 @@ def _kernel(function: Callable[..., Any], operands: tuple[Any, ...], shape: Shap
     return call.node(Form(np.ndarray if shape else dtype.type, dtype, shape), fresh=True)  # type: ignore[arg-type]
 
 
-def _storage() -> Storage:
+def _sparse_terms() -> Callable[[Term], bool]:
     leaves = dict.fromkeys(sparse_kinds(current().inputs, current().constants), Known(sparse=True))
-    return Storage(Facts(leaves), count_of)
+    storage = Storage(Facts(leaves), count_of)
+    return lambda term: storage.stored(term) is not None
 
 
 def _is_python_number(term: Term) -> bool:

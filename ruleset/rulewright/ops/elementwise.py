@@ -62,7 +62,7 @@ def _shift(name: str, symbol: str, side: str, move: Callable[[int, int], int]) -
 
 
 def _rounding(name: str, on_numbers: Callable[[Any], int], **fields: Any) -> Op:
-    return elementwise(name, 1, NUMERIC, on_numbers=on_numbers, keeps_zero=True, **fields)
+    return elementwise(name, 1, NUMERIC, on_numbers=on_numbers, keeps_zero=True, flat=True, **fields)
 
 
 def _extreme(name: str, on_numbers: Callable[[Any, Any], Any], onnx: str, wins: str) -> Op:
@@ -109,13 +109,13 @@ RECORDS = [
     ),
     _division(
         "floordiv", operator.floordiv, symbol="//", numpy="floor_divide",
-        onnx="", torch="floor_divide", pytensor="int_div",
+        onnx="", torch="floor_divide", pytensor="int_div", flat=True,
     ),
     _division(
         "mod", operator.mod, symbol="%", numpy="remainder", derivative=("d", "-(d * (x // y))"),
         torch="remainder",
     ),
-    _division("tdiv", _truncated, numpy="", kernel=tdiv, onnx="Div", torch="div", pytensor=""),
+    _division("tdiv", _truncated, numpy="", kernel=tdiv, onnx="Div", torch="div", pytensor="", flat=True),
     _division(
         "tmod", lambda x, y: x - y * _truncated(x, y), numpy="fmod", derivative=("d", "-(d * tdiv(x, y))"),
         onnx="Mod", torch="fmod", pytensor="",
@@ -174,7 +174,7 @@ RECORDS = [
         "cast", 1, ANY, signature=(X, Parameter("dtype", "other")), result="attrs", numpy="", torch="to",
         partial=True, keeps_zero=True,
     ),
-    elementwise("zeros_like", 1, ANY, onnx="ConstantOfShape", continuous=True, ring=True),
-    elementwise("ones_like", 1, ANY, onnx="ConstantOfShape", continuous=True, ring=True),
+    elementwise("zeros_like", 1, ANY, onnx="ConstantOfShape", continuous=True, flat=True, ring=True),
+    elementwise("ones_like", 1, ANY, onnx="ConstantOfShape", continuous=True, flat=True, ring=True),
 ]
 # fmt: on

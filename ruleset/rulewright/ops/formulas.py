@@ -21,15 +21,15 @@ from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import INTEGER
 from rulewright.ir.formula import counter, first_level, is_counter, is_size, level_of
 from rulewright.ir.sizes import as_term
-from rulewright.ir.term import Dim, Term, literal, walk
+from rulewright.ir.term import Attrs, Dim, Term, literal, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import make
 from rulewright.ops.notation import Expr, Operand
 from rulewright.ops.written import as_index_formula
 
 
-def realised(sketch: Operand, depth: int = 0) -> Term:
-    """The term that a sketch stands for, inside `depth` counters."""
+def realised(sketch: Operand, depth: int = 0, make: Callable[[str, tuple[Term, ...], Attrs], Term] = make) -> Term:
+    """The term that a sketch stands for, inside `depth` counters. `make` builds each node."""
     if not isinstance(sketch, Expr):
         return as_term(sketch)
     if sketch.op == "term":
@@ -39,7 +39,7 @@ def realised(sketch: Operand, depth: int = 0) -> Term:
         inner = depth + len(sketch.args)
         body = realised(sketch.attrs.data(_counters(depth, inner)), inner)
         return make("loop", (body, *(realised(e, depth) for e in sketch.args)), sketch.attrs._replace(data=depth))
-    args = [realised(arg, depth) for arg in sketch.args]
+    args = [realised(arg, depth, make) for arg in sketch.args]
     if sketch.op == "cast" and args[0].dtype is sketch.attrs.dtype:
         return args[0]
     group = range(len(args))[OPS[sketch.op].operands]

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from rulewright.ir import shapes, sizes
 from rulewright.ir.shapes import Args, Need
-from rulewright.ir.term import Attrs, Shape
-from rulewright.ops.notation import Expr, Indexed, loop, op, read, read_stretched, where
+from rulewright.ir.term import Attrs, Shape, Term
+from rulewright.ops.notation import Expr, Indexed, Operand, loop, op, read, read_stretched, where
 from rulewright.ops.record import DTYPE, NUMERIC, Parameter, X, Y
-from rulewright.ops.structure import structure
+from rulewright.ops.structure import padded, structure
 
 
 def _matmul(args: Args, attrs: Attrs, need: Need) -> Indexed:
@@ -32,10 +32,27 @@ def _outer(args: Args, attrs: Attrs, need: Need) -> Shape:
     return sizes.product(shapes.fixed(args[0])), sizes.product(shapes.fixed(args[1]))
 
 
+def _matmul_tangent(node: Term, dx: Expr, dy: Expr) -> Expr:
+    return op("matmul", dx, node.args[1]) + op("matmul", node.args[0], dy)
+
+
+def _outer_tangent(node: Term, dx: Expr, dy: Expr) -> Expr:
+    def product(x: Operand, y: Operand) -> Expr:
+        return op("reshape", x, node.shape[0], 1) * op("reshape", y, node.shape[1])
+
+    return product(dx, node.args[1]) + product(node.args[0], dy)
+
+
 def _trace(args: Args, attrs: Attrs, need: Need) -> Indexed:
     x = args[0]
     shapes.position(x.shape, 1, need)
     return Indexed(x.shape[2:], lambda i: loop("add", [sizes.minimum(*x.shape[:2])], lambda k: read(x, k + k + i)))
+
+
+def trace_mask(node: Term) -> Expr:
+    """Ones at the elements that a `trace` sums, shaped to broadcast against its operand."""
+    rows, columns, *rest = node.args[0].shape
+    return op("reshape", op("eye", rows, columns, dtype=node.dtype), rows, columns, *[1] * len(rest))
 
 
 def _diag(args: Args, attrs: Attrs, need: Need) -> Indexed:
@@ -44,6 +61,14 @@ def _diag(args: Args, attrs: Attrs, need: Need) -> Indexed:
     if len(shape) == 1:
         return Indexed(shape * 2, lambda i: where(op("eq", *i), read(x, i[:1]), 0))
     return Indexed((sizes.minimum(*shape),), lambda i: read(x, i * 2))
+
+
+def _diag_transpose(node: Term, at: int, ct: Expr) -> Operand:
+    shape = node.args[0].shape
+    result: Operand = op("diag", ct)
+    for axis, dim in enumerate(shape):
+        result = padded(result, 0, sizes.sub(dim, node.shape[0]), axis)
+    return result
 
 
 def _eye(args: Args, attrs: Attrs, need: Need) -> Indexed:
@@ -58,18 +83,18 @@ def _arange(args: Args, attrs: Attrs, need: Need) -> Indexed:
 RECORDS = [
     structure(
         "matmul", _matmul, X, Y, symbol="@", accepts=NUMERIC, onnx="MatMul", accumulates=True, continuous=True,
-        ring=True,
+        ring=True, tangent=_matmul_tangent,
     ),
     structure(
-        "outer", None, X, Y, accepts=NUMERIC, shape_rule=_outer,
+        "outer", None, X, Y, accepts=NUMERIC, shape_rule=_outer, tangent=_outer_tangent,
         definition=lambda node, x, y: op("reshape", x, -1, 1) * op("reshape", y, 1, -1), exact_definition=True,
         cost=0.5, continuous=True, ring=True,
     ),
     structure(
         "trace", _trace, X, accepts=NUMERIC, onnx="Einsum", accumulates=True, continuous=True, ring=True,
-        linear=True,
+        linear=True, transpose=lambda node, at, ct: op("broadcast_to", ct * trace_mask(node), *node.args[0].shape),
     ),
-    structure("diag", _diag, X, onnx="Einsum", continuous=True, ring=True, linear=True),
+    structure("diag", _diag, X, transpose=_diag_transpose, onnx="Einsum", continuous=True, ring=True, linear=True),
     structure(
         "eye", _eye, Parameter("rows", "size"), Parameter("columns", "size", optional=True), DTYPE,
         result="attrs", onnx="EyeLike", continuous=True, ring=True,

@@ -15,8 +15,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from rulewright.ir.shapes import Args, Need, ShapeRule
-from rulewright.ir.term import Attrs, Shape
-from rulewright.ops.notation import Expr, Indexed
+from rulewright.ir.term import Attrs, Shape, Term
+from rulewright.ops.notation import Expr, Indexed, Operand
 
 # A `call` keeps its meaning in `attrs.data`. An `inner` node occurs only inside an index formula.
 Family: TypeAlias = Literal["leaf", "elementwise", "reduction", "scan", "structure", "query", "call", "inner"]
@@ -98,6 +98,11 @@ class Op:
 
     # For each operand, rule text for the change in the result `out` when that operand, `x` or `y`, changes by `d`.
     derivative: tuple[str, ...] = ()
+    # For an operator on whole arrays, that change from the node and from a change in each array operand.
+    tangent: Callable[..., Operand] | None = None
+    # For a linear one, what it hands back to an operand: from the node, the operand's place and the result's cotangent.
+    # An operator with none of these three is differentiated as its definition or its formula.
+    transpose: Callable[[Term, int, Expr], Operand] | None = None
 
     # Its name elsewhere. An empty name says that the engine lacks it.
     scipy: str = ""
@@ -126,6 +131,8 @@ class Op:
     ring: bool = False
     # A small change in float operands makes a small change in the result.
     continuous: bool = False
+    # A small change in float operands makes none in the result, except at a step. Its derivative is zero.
+    flat: bool = False
     # It is linear in its array operands, taken together.
     linear: bool = False
     # It is a reduction whose result, outside the floats, does not depend on how the elements are arranged.

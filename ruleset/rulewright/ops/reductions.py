@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from rulewright.ir import shapes
+from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import INTEGER
 from rulewright.ir.shapes import Args, Need
 from rulewright.ir.sizes import is_run, lt
 from rulewright.ir.term import Attrs, Shape, Term
-from rulewright.ops.notation import Expr, Indexed, loop, op, put, read
+from rulewright.ops.notation import Expr, Indexed, Operand, loop, op, put, read
 from rulewright.ops.record import AXES, AXIS, FRACTIONAL, KEEPDIMS, NUMERIC, FormulaRule, Op, X
 
 # Nanoseconds an element. A running total cannot be vectorised, and a sort has a logarithmic factor.
@@ -88,10 +88,23 @@ def _total(node: Term, of: Expr, keepdims: bool = False) -> Expr:
     return op("sum", of, axis=node.attrs.axis, keepdims=keepdims or node.attrs.keepdims)
 
 
+def _centred(node: Term, x: Operand) -> Expr:
+    return x - op("mean", x, axis=node.attrs.axis, keepdims=node.attrs.axis is not None)
+
+
 def _variance(node: Term, x: Expr) -> Expr:
+    return op("mean", _centred(node, x) * _centred(node, x), axis=node.attrs.axis, keepdims=node.attrs.keepdims)
+
+
+def _mean_tangent(node: Term, d: Expr) -> Expr:
+    shape = node.args[0].shape
+    count = sizes.product(shape[axis] for axis in shapes.positions(shape, node.attrs.axis, shapes.ignore))
+    return _total(node, d) / (count if isinstance(count, int) else op("cast", count, dtype=node.dtype))
+
+
+def _cumsum_transpose(node: Term, at: int, ct: Expr) -> Expr:
     axis = node.attrs.axis
-    centred = x - op("mean", x, axis=axis, keepdims=axis is not None)
-    return op("mean", centred * centred, axis=axis, keepdims=node.attrs.keepdims)
+    return op("flip", op("cumsum", op("flip", ct, axis=axis), axis=axis), axis=axis)
 
 
 def _count(node: Term, x: Expr) -> Expr:
@@ -117,10 +130,11 @@ RECORDS = [
     _reduction("prod", formula=_reducing("mul"), cost=1.0, accumulates=True, ring=True, **_SYMMETRIC, continuous=True),
     _reduction(
         "mean", accepts=FRACTIONAL, definition=lambda node, x: _total(node, x) / _total(node, op("ones_like", x)),
-        calls=2.2, partial=True, accumulates=True, linear=True, **_SYMMETRIC, continuous=True,
+        tangent=_mean_tangent, calls=2.2, partial=True, accumulates=True, linear=True, **_SYMMETRIC, continuous=True,
     ),
     _reduction(
         "variance", accepts=FRACTIONAL, definition=_variance, numpy="var", cost=_RUNNING, calls=7.0,
+        tangent=lambda node, d: 2 * _mean_tangent(node, d * _centred(node, node.args[0])),
         onnx="", torch="var", pytensor="var", partial=True, accumulates=True, **_SYMMETRIC, continuous=True,
     ),
     _reduction(
@@ -133,17 +147,18 @@ RECORDS = [
     ),
     _reduction(
         "sumsq", accepts=NUMERIC, definition=lambda node, x: _total(node, x * x), numpy="", cost=0.11, calls=0.6,
+        tangent=lambda node, d: 2 * _total(node, d * node.args[0]),
         onnx="ReduceSumSquare", torch="", pytensor="", accumulates=True, ring=True, **_SYMMETRIC, continuous=True,
     ),
     _reduction(
         "nnz", result="attrs", definition=_count, exact_definition=True, numpy="count_nonzero",
-        onnx="", torch="", pytensor="", **_SYMMETRIC,
+        onnx="", torch="", pytensor="", flat=True, **_SYMMETRIC,
     ),
     _reduction("any", accepts=_BOOL, formula=_reducing("maximum"), onnx="ReduceMax", **_SYMMETRIC),
     _reduction("all", accepts=_BOOL, formula=_reducing("minimum"), onnx="ReduceMin", **_SYMMETRIC),
     _scan(
-        "cumsum", accepts=NUMERIC, formula=_running("add"), onnx="CumSum", pytensor="cumsum",
-        accumulates=True, ring=True, linear=True, continuous=True, lanewise=True,
+        "cumsum", accepts=NUMERIC, formula=_running("add"), transpose=_cumsum_transpose, onnx="CumSum",
+        pytensor="cumsum", accumulates=True, ring=True, linear=True, continuous=True, lanewise=True,
     ),
     _scan(
         "cumprod", formula=_running("mul"), pytensor="cumprod", accumulates=True, ring=True, continuous=True,
@@ -158,10 +173,11 @@ RECORDS = [
         lanewise=True,
     ),
     _scan("sort", cost=_SORTING, pytensor="sort", moves=True, continuous=True, lanewise=True),
-    _scan("argsort", result="attrs", cost=_SORTING, torch="", lanewise=True),
+    _scan("argsort", result="attrs", cost=_SORTING, torch="", flat=True, lanewise=True),
     _scan(
         "softmax", accepts=FRACTIONAL,
         definition=lambda node, x: op("exp", x) / _total(node, op("exp", x), keepdims=True),
+        tangent=lambda node, d: (d - _total(node, d * node, keepdims=True)) * node,
         numpy="", kernel=softmax, cost=6.0, calls=4.0, scipy="softmax", onnx="Softmax", pytensor="special.softmax",
         transcendental=True, accumulates=True, continuous=True, lanewise=True,
     ),

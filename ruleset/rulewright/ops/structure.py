@@ -12,11 +12,12 @@ from functools import reduce
 from itertools import product
 from typing import Any
 
+from rulewright.errors import RulewrightError
 from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import INTEGER
 from rulewright.ir.shapes import Args, Need, new_shape, positions, read_size, replaced
 from rulewright.ir.sizes import both, eq, is_run, le, lt
-from rulewright.ir.term import Attrs, Dim, Shape, intern, rank_of
+from rulewright.ir.term import Attrs, Dim, Shape, Term, intern, rank_of
 from rulewright.ops.notation import (
     Expr,
     Indexed,
@@ -31,6 +32,18 @@ from rulewright.ops.notation import (
     where,
 )
 from rulewright.ops.record import AXES, AXIS, FormulaRule, Op, Parameter, X, Y
+
+
+def padded(x: Operand, before: Dim, after: Dim, axis: int, value: int = 0) -> Operand:
+    return x if before == after == 0 else op("pad", x, value, before, after, axis=(axis,))
+
+
+def block_of(x: Operand, start: Dim, count: Dim, length: Dim, axis: int) -> Operand:
+    """`count` elements from `start`, along an axis of this length."""
+    if start == 0 and count == length:
+        return x
+    left_out = op("none")
+    return op("slice", x, start or left_out, sizes.add(start, count), left_out, axis=(axis,))
 
 
 def _transpose(args: Args, attrs: Attrs, need: Need) -> Indexed:
@@ -120,6 +133,10 @@ def _roll(args: Args, attrs: Attrs, need: Need) -> Indexed:
     return Indexed(shapes.along(args, attrs, need), element)
 
 
+def _roll_transpose(node: Term, at: int, ct: Expr) -> Expr:
+    return op("roll", ct, sizes.sub(0, read_size(node.args[1])), axis=node.attrs.axis)
+
+
 def _concat(args: Args, attrs: Attrs, need: Need) -> Indexed:
     [at], *others = (positions(arg.shape, attrs.axis, need) for arg in args)
     rest = replaced(args[0].shape, at, 0)
@@ -138,6 +155,11 @@ def _concat(args: Args, attrs: Attrs, need: Need) -> Indexed:
     return Indexed(replaced(rest, at, reduce(sizes.add, (arg.shape[at] for arg in args))), element)
 
 
+def _concat_transpose(node: Term, at: int, ct: Expr) -> Operand:
+    lengths = [block.shape[node.axis] for block in node.args]
+    return block_of(ct, reduce(sizes.add, lengths[:at], 0), lengths[at], node.shape[node.axis], node.axis)
+
+
 def _pad(args: Args, attrs: Attrs, need: Need) -> Indexed:
     x, value, before, _ = args
     [at] = positions(x.shape, attrs.axis, need)
@@ -148,6 +170,17 @@ def _pad(args: Args, attrs: Attrs, need: Need) -> Indexed:
         return where(inside([moved], [x.shape[at]]), read(x, put(i, at, moved)), read(value, ()))
 
     return Indexed(replaced(x.shape, at, reduce(sizes.add, new_shape(args[2:], need), x.shape[at])), element)
+
+
+def _pad_tangent(node: Term, dx: Expr, dvalue: Expr) -> Expr:
+    before, after = map(read_size, node.args[2:])
+    margins = padded(op("zeros_like", dx), before, after, node.axis, value=1)
+    return padded(dx, before, after, node.axis) + dvalue * margins
+
+
+def _pad_transpose(node: Term, at: int, ct: Expr) -> Operand:
+    axis = node.axis
+    return block_of(ct, read_size(node.args[2]), node.args[0].shape[axis], node.shape[axis], axis)
 
 
 def _set_slice(args: Args, attrs: Attrs, need: Need) -> Indexed:
@@ -166,6 +199,21 @@ def _set_slice(args: Args, attrs: Attrs, need: Need) -> Indexed:
     return Indexed(x.shape, element)
 
 
+def block_offsets(node: Term) -> list[Dim]:
+    """Where the block of a `set_slice` begins, on every axis."""
+    given = [read_size(offset) for offset in node.args[2:]]
+    return given + [0] * (len(node.shape) - len(given))
+
+
+def _set_slice_transpose(node: Term, at: int, ct: Operand) -> Operand:
+    block = node.args[1]
+    if at == 0:
+        return op("set_slice", ct, op("zeros_like", block), *node.args[2:])
+    for axis, start in enumerate(block_offsets(node)):
+        ct = block_of(ct, start, block.shape[axis], node.shape[axis], axis)
+    return ct
+
+
 def _slice(args: Args, attrs: Attrs, need: Need) -> Indexed:
     x = args[0]
     [at] = positions(x.shape, attrs.axis, need)
@@ -173,16 +221,53 @@ def _slice(args: Args, attrs: Attrs, need: Need) -> Indexed:
     return Indexed(replaced(x.shape, at, count), lambda i: read(x, put(i, at, first + step * i[at])))
 
 
+def _slice_transpose(node: Term, at: int, ct: Operand) -> Operand:
+    axis, length = node.axis, node.args[0].shape[node.axis]
+    first, step, count = shapes.slice_parts(node.args, length)
+    if not isinstance(step, int):
+        raise RulewrightError("a slice whose step is a name has no derivative", "write the step as a number")
+    if count == 0:
+        return op("zeros_like", node.args[0])
+    if step == 1:
+        return padded(ct, *_margins(node, first, count), axis)
+    if step < 0:
+        ct, first = op("flip", ct, axis=(axis,)), sizes.add(first, sizes.mul(step, sizes.sub(count, 1)))
+    # Zeros go between the elements along a new axis, which is then merged with the old one.
+    span = sizes.mul(count, abs(step))
+    spaced = padded(op("reshape", ct, *put(node.shape, axis, count, 1)), 0, abs(step) - 1, axis + 1)
+    merged = op("reshape", spaced, *put(node.shape, axis, span))
+    end = sizes.add(first, span)
+    room = sizes.maximum(sizes.sub(length, end), 0)
+    return block_of(padded(merged, first, room, axis), 0, length, sizes.add(end, room), axis)
+
+
+def _margins(node: Term, first: Dim, count: Dim) -> tuple[Dim, Dim]:
+    """How many elements a slice leaves out at each end. An axis of symbolic length is taken to hold its bounds."""
+    length = node.args[0].shape[node.axis]
+    start, stop = (None if bound.op == "none" else read_size(bound) for bound in node.args[1:3])
+    if isinstance(length, int) or isinstance(start, Term) or isinstance(stop, Term):
+        return first, sizes.sub(sizes.sub(length, first), count)
+    before = _from_start(start or 0, length)
+    return before, 0 if stop is None else sizes.sub(length, _from_start(stop, length))
+
+
+def _from_start(position: Dim, length: Dim) -> Dim:
+    """A negative position counts from the end."""
+    return sizes.select(lt(position, 0), sizes.add(position, length), position)
+
+
 def _take(args: Args, attrs: Attrs, need: Need) -> Indexed:
     x = args[0]
     [at] = positions(x.shape, attrs.axis, need)
     chosen, length = read_size(args[1], need), x.shape[at]
     need(both(le(sizes.sub(0, length), chosen), lt(chosen, length)), "an index is out of range")
+    return Indexed(replaced(x.shape, at), lambda i: read(x, (*i[:at], _from_start(chosen, length), *i[at:])))
 
-    def element(i: tuple[Expr, ...]) -> Expr:
-        return read(x, (*i[:at], sizes.select(lt(chosen, 0), sizes.add(chosen, length), chosen), *i[at:]))
 
-    return Indexed(replaced(x.shape, at), element)
+def _take_transpose(node: Term, at: int, ct: Expr) -> Operand:
+    shape, axis = node.args[0].shape, node.axis
+    before = _from_start(read_size(node.args[1]), shape[axis])
+    return padded(op("reshape", ct, *put(shape, axis, 1)), before, sizes.sub(sizes.sub(shape[axis], before), 1), axis)
 
 
 def structure(name: str, formula: FormulaRule | None, *signature: Parameter, **fields: Any) -> Op:
@@ -203,21 +288,37 @@ _FIRST_AXIS = AXIS._replace(default=0)
 # fmt: off
 RECORDS = [
     _move("transpose", _transpose, X, AXES._replace(name="axes"), onnx="Transpose", torch="permute", view=True),
-    _move("reshape", _reshape, X, _SHAPE, onnx="Reshape", view=True),
-    _move("broadcast_to", _broadcast_to, X, _SHAPE, onnx="Expand", torch="expand", view=True),
-    _move("flip", _flip, X, AXES, onnx="Slice", view=True, lanewise=True),
-    _move("roll", _roll, X, Parameter("shift", "index"), AXIS, hideable=True, lanewise=True),
     _move(
-        "concat", _concat, Parameter("arrays", "arrays"), _FIRST_AXIS,
+        "reshape", _reshape, X, _SHAPE, transpose=lambda node, at, ct: op("reshape", ct, *node.args[0].shape),
+        onnx="Reshape", view=True,
+    ),
+    _move("broadcast_to", _broadcast_to, X, _SHAPE, onnx="Expand", torch="expand", view=True),
+    _move(
+        "flip", _flip, X, AXES, transpose=lambda node, at, ct: op("flip", ct, axis=node.attrs.axis),
+        onnx="Slice", view=True, lanewise=True,
+    ),
+    _move("roll", _roll, X, Parameter("shift", "index"), AXIS, transpose=_roll_transpose, hideable=True, lanewise=True),
+    _move(
+        "concat", _concat, Parameter("arrays", "arrays"), _FIRST_AXIS, transpose=_concat_transpose,
         numpy="concatenate", onnx="Concat", torch="cat", pytensor="concatenate", lanewise=True,
     ),
     _move(
         "pad", _pad, X, Parameter("before", "index"), Parameter("after", "index"),
         Parameter("value", optional=True, default=0, scalar=True), _FIRST_AXIS,
+        tangent=_pad_tangent, transpose=_pad_transpose,
         numpy="", onnx="Pad", torch="constant_pad_nd", lanewise=True,
     ),
-    _move("set_slice", _set_slice, X, Y, Parameter("offsets", "offsets"), numpy="", torch="", pytensor="set_subtensor"),
-    _move("slice", _slice, arity=1, numpy="", onnx="Slice", pytensor="__getitem__", view=True, lanewise=True),
-    _move("take", _take, arity=1, onnx="Gather", torch="select", pytensor="__getitem__", view=True, lanewise=True),
+    _move(
+        "set_slice", _set_slice, X, Y, Parameter("offsets", "offsets"), transpose=_set_slice_transpose,
+        numpy="", torch="", pytensor="set_subtensor",
+    ),
+    _move(
+        "slice", _slice, arity=1, transpose=_slice_transpose,
+        numpy="", onnx="Slice", pytensor="__getitem__", view=True, lanewise=True,
+    ),
+    _move(
+        "take", _take, arity=1, transpose=_take_transpose,
+        onnx="Gather", torch="select", pytensor="__getitem__", view=True, lanewise=True,
+    ),
 ]
 # fmt: on
