@@ -26,6 +26,18 @@ STEP = Fraction(1, 10**40)
 SIZES = {"m": 2, "n": 3, "k": 4}
 SHAPES = {"x": "n", "y": "n", "c": "", "A": "m, n", "B": "n, k", "S": "n, n", "r": "m, 1", "T": "m, n, m", "z": "k"}
 UNARY = "abs relu sqrt exp expm1 log log1p sin cos tan tanh erf sigmoid softplus floor ceil round sign"
+FORMULAS = [
+    "x[i] * sin(x[-1 - i]) + x[(i + 1) % n]",
+    "where(i > 0, x[i - 1] ** 2, c)",
+    "sum(S[i, j] * x[j] for j in range(n))",
+    "sum(x[j] * y[i - j] for j in range(i + 1))",
+    "sum(log(x[j] ** 2) * S[j, l] for j in range(n) if j != i for l in range(j, n, 2))",
+    "prod(x[j] for j in range(i))",
+    "max(x[j] * y[i] for j in range(i, n))",
+    "min(z[i + j] for j in range(9) if i + j < k and j != 1)",
+    "x[cast(argsort(y, axis=0), integer)[i]] ** 2",
+    "where(any(x[j] > x[i] for j in range(i)), x[i], y[i] ** 2)",
+]
 EXPRESSIONS = [
     *(f"{name}(x * x + 1 / 7) * x" for name in UNARY.split()),
     *(f"A {symbol} x" for symbol in ("+", "-", "*", "/", "//", "%")),
@@ -42,6 +54,10 @@ EXPRESSIONS = [
     *("A[1]", "A[:, -1]", "z[1:] * z[:-1]", "z[1:3]", "z[-3:-1]", "z[::2]", "z[::-1]", "z[3:0:-2]", "B[1:, 1::3]"),
     *("flip(A, axis=1) * A", "sum(A) * x", "reshape(z, (2, 2)) @ A", "sum(ones((m, n)) @ B * 2)", "x * x - x * x"),
     *("roll(A, 1, axis=1) * A", "roll(A, -4)"),
+    *(f"fromfunction(lambda i: {element}, (n,))" for element in FORMULAS),
+    "def blur(x, w, s=1) = fromfunction(lambda i: sum(x[s * i + j] * w[j] for j in range(k)), ((n - k) // s + 1,))"
+    " for x[n], w[k], s: size if s > 0 and k <= n\nblur(concat([z, z], axis=0), x, 2)",
+    "fromfunction(lambda i, j: A[j, i] * c + i, (n, m))",
     "def f(a) = a * sin(a)\nf(f(x))",
     "log(sum(exp(A - max(A, axis=1, keepdims=True)), axis=1)) + max(A, axis=1)",
     "log(sum(exp(A - max(A, axis=1, keepdims=True)), axis=1))",

@@ -15,10 +15,11 @@ from rulewright.autodiff.gathering import gather, numbered, position_type
 from rulewright.errors import RulewrightError
 from rulewright.ir import sizes
 from rulewright.ir.dtypes import BOOL, INTEGER
+from rulewright.ir.formula import counter, is_size
 from rulewright.ir.shapes import read_size
 from rulewright.ir.term import Dim, Term, literal
 from rulewright.ops.build import cast
-from rulewright.ops.formulas import counter, index_formula, is_size, loop_counters
+from rulewright.ops.formulas import index_formula, loop_counters
 from rulewright.ops.labelled import Builder, Indexed, combine, contract, indexed, reduced, spread, summed
 
 # What is built here is the function itself, so nothing is pruned.
@@ -41,6 +42,8 @@ class _Grid:
     algebra: Algebra
     box: dict[Term, Dim]
     counters: dict[Term, Indexed]
+    # The step of the nearest loop around that takes a minimum or a maximum.
+    extreme: str = ""
 
     def inside(self, box: dict[Term, Dim]) -> _Grid:
         ranges = {name: indexed(self.algebra, numbered(self.algebra, (dim,)), [name]) for name, dim in box.items()}
@@ -56,15 +59,18 @@ class _Grid:
             return self._read(part.args[0], part.args[1:])
         if part.op == "loop":
             return self._loop(part)
+        if part.op == "provided":
+            # As for `log`, the derivative claims nothing where the function is undefined.
+            return self.value(part.args[1])
         values = [self.value(arg) for arg in part.args]
+        if part.op == "regardless":
+            # This stands for the points that an extreme skips. It must neither tie nor have a derivative.
+            rounded, step = ("floor", "sub") if self.extreme == "maximum" else ("ceil", "add")
+            return self._each(step, self._each(rounded, *values), Indexed(literal(1, values[0].term.dtype), ()))
         if part.op == "cast":
             dtype = position_type(self.algebra) if part.dtype is INTEGER else part.dtype
             return values[0]._replace(term=cast(values[0].term, dtype))
-        if part.op == "provided" and part.dtype.kind in ("real", "float"):
-            # This is 1 where the test holds, and elsewhere spoils the element and its derivative.
-            holds = values[0]._replace(term=cast(values[0].term, part.dtype))
-            return self._each("mul", values[1], self._each("div", holds, holds))
-        return values[-1] if part.op in ("provided", "regardless") else self._each(part.op, *values)
+        return self._each(part.op, *values)
 
     def _each(self, op: str, *operands: Indexed) -> Indexed:
         return combine(_PLAIN, op, *operands)
@@ -113,7 +119,7 @@ class _Grid:
             # There is no neutral element, but the last one may be met again.
             lasts = {name: self._each("sub", extent, self._size(1)) for name, extent in ragged.items()}
             held = {name: self._each("minimum", self.counters[name], last) for name, last in lasts.items()}
-            return replace(self, counters=self.counters | held).value(loop.args[0])
+            return replace(self, counters=self.counters | held, extreme=loop.name).value(loop.args[0])
         terms = self.value(loop.args[0])
         neutral = Indexed(literal(loop.name in ("mul", "minimum"), terms.term.dtype), ())
         for name, extent in ragged.items():
