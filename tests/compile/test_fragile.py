@@ -83,6 +83,7 @@ OUT_OF_RANGE = {
     "einsum": (lambda A, B, v: np.einsum("ij,jk,k", A, B, v), U[:8] * 1e-200, V.T * 1e200, POSITIVE[0] * 1e200),
     "sparse product": (lambda S, v: (1e-200 * S) @ v, S * 1e200, POSITIVE[0] * 1e200),
     "sparse product, small": (lambda S, v: (1e200 * S) @ v, S * 1e-200, POSITIVE[0] * 1e-200),
+    "sparse mean": (lambda S: S.mean(axis=1), S * 1e308),
     "sparse chain": (lambda S, U, v: S @ U @ v, S * 1e200, POSITIVE * 1e-200, POSITIVE[0] * 1e-200),
     "sampled": (lambda S, U, V: (S * ((1e200 * U) @ V.T)).toarray(), S, POSITIVE * 1e-200, POSITIVE * 1e-200),
     "distances": (distances, rng.normal(size=(500, 50))),

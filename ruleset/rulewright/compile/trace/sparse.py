@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rulewright.compile.forms import sizes_of
+from rulewright.compile.forms import count_of, sizes_of
 from rulewright.compile.replay import Attribute, Method
 from rulewright.compile.trace.elementwise import OPERATORS, truth, typed, ufunc_term
 from rulewright.compile.trace.memory import Buffer
@@ -80,7 +80,12 @@ def _term(call: Call, dtype: DType, stays_sparse: bool) -> Term:
 def _reduction(op: str, result: DType, x: Tracer, axis: Any = None) -> Term:
     if 0 in x.form.shape or result is BOOL:
         raise NotImplementedError
-    return reduced(op, typed(x, result), axis)
+    terms = typed(x, result)
+    if op == "mean":
+        # SciPy scales before it adds, and so has a finite mean where the sum would overflow.
+        count = count_of(terms) if axis is None else sizes_of(terms)[axis]
+        terms = apply("mul", terms, literal(1 / count, result))
+    return reduced("sum", terms, axis)
 
 
 def _is_matrix(value: Any) -> bool:
