@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import scipy.special
 
 import rulewright as rw
 from rulewright.compile.forms import Form, numpy_type
@@ -14,13 +15,11 @@ from rulewright.compile.generate.program import evaluate
 from rulewright.compile.kernels.registry import REGISTRY, built_in
 from rulewright.compile.seam import Options, Staged
 from rulewright.ir.term import variables
-from rulewright.ops import OPS
+from rulewright.ops import NAMED
 from tests.compile.checking import assert_same, check, optimized
 
 RNG = np.random.default_rng(0)
 A, B = RNG.normal(size=(2, 300, 300))
-# Leaves, questions that only guards ask, and calls, which are inlined or replayed.
-NO_PLAN = {"var", "size", "index", "none", "same_shape", "fits", "call", "opaque"}
 
 
 def peak_in_arrays(function, *args):
@@ -33,7 +32,7 @@ def peak_in_arrays(function, *args):
 
 
 def test_every_operator_has_a_plan():
-    assert set(OPS) - set(PLANS) == NO_PLAN
+    assert {op.name for op in NAMED} <= set(PLANS)
 
 
 @pytest.mark.parametrize(
@@ -210,3 +209,22 @@ def test_kernel_errors_are_clear(registry):
     rw.register_kernel("exp", np.ndarray, lambda x: x[0])
     with pytest.raises(rw.RulewrightError, match=r"`exp` returned float64\[300\]"):
         rw.optimize(np.exp)(A)
+
+
+NAMED_ELSEWHERE = [op for op in NAMED if op.family == "elementwise" and (op.numpy or op.scipy) and op.arity == 1]
+
+
+@pytest.mark.parametrize("op", NAMED_ELSEWHERE, ids=lambda op: op.name)
+def test_a_function_is_traced_by_the_name_in_its_record(op):
+    function = getattr(np, op.numpy) if op.numpy else getattr(scipy.special, op.scipy)
+    x = np.linspace(0.1, 0.9, 5) if "float" in op.accepts else np.arange(5)
+    check(lambda x: function(x), x)
+    assert rw.optimize(lambda x: function(x)).compiled(x).traced[0].op != "opaque"
+
+
+def test_a_structured_operator_is_traced_by_its_signature():
+    for function in (lambda A: np.roll(A, 1), lambda A: np.roll(A, axis=-1, shift=-5)):
+        check(function, A)
+        assert rw.optimize(function).compiled(A).traced[0].op != "opaque"
+    check(lambda A: np.roll(A, (1, 2), (0, 1)), A)
+    check(lambda A, k: np.roll(A, k), A, np.int64(2))

@@ -15,7 +15,9 @@ from rulewright.compile.trace.state import Untraceable
 from rulewright.rewrite import Declined, Step
 from rulewright.rewrite.result import duration
 
+# About a screenful of steps.
 _MOST_SHOWN = 40
+# Long enough for a steady median, and short enough not to be waited for.
 _SECONDS_OF_TIMING = 0.2
 # Two timings of the same code differ by about this share.
 _NOISE = 0.02

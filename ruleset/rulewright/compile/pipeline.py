@@ -31,7 +31,9 @@ from rulewright.rewrite.sparse import Storage
 from rulewright.rewrite.watch import Watch
 
 # What checking a fact about an argument's values costs in each call, in nanoseconds.
-_CHECK_CALL, _CHECK_ELEMENT = 4000, 0.6
+_CHECK_CALL = 4000
+# And what it costs for each element.
+_CHECK_ELEMENT = 0.6
 # Code for one density of a sparse input serves until that has changed by this factor.
 _DENSITY_RANGE = 4
 
@@ -207,10 +209,11 @@ class _Rewriting:
         for leaf, term in found.items():
             source = self.world.sources[leaf]
             if term.op == "eye":
+                what = "an identity matrix"
                 self.checks.append(f"{name(is_identity)}({source.code})")
             else:
+                what = "all ones" if term.args[0].value else "all zeros"
                 self.checks.append(f"{name(is_uniform)}({source.code}, {name(term.args[0].value)})")
-            what = "an identity matrix" if term.op == "eye" else f"all {'ones' if term.args[0].value else 'zeros'}"
             self.notes.append(f"`{source.label}` is {what}, which each call checks")
         return start, special
 

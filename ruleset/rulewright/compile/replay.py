@@ -10,6 +10,7 @@ import numpy as np
 
 from rulewright.compile.forms import Form
 from rulewright.compile.trees import Tree
+from rulewright.ops import NAMED
 
 # Python's binary operators, by the names of their special methods.
 ARITHMETIC = (
@@ -18,34 +19,22 @@ ARITHMETIC = (
 )
 # These jump only between values that are nearly equal. `item` picks a result of a call that has answered for itself.
 _RANKING = ("argmin", "argmax", "argsort", "argpartition", "item")
-# What feeds a call that is not listed keeps its bits.
-_CONTINUOUS = frozenset(
+# What feeds a call that is not listed keeps its bits. With one operand, `where` is a test.
+_CONTINUOUS = {name for op in NAMED if op.continuous for name in (op.name, op.numpy)} - {"where"} | set(
     """
-    getitem setitem take take_along_axis put put_along_axis place putmask copyto fill fill_diagonal compress delete
-    insert append copy array asarray ascontiguousarray asfortranarray toarray todense tocsr tocsc tocoo T A real imag
-    reshape ravel flatten squeeze transpose swapaxes concatenate stack hstack vstack dstack column_stack block split
-    array_split hsplit vsplit pad tile repeat roll fliplr flipud rot90 triu tril diag diagonal diagflat meshgrid
-    add iadd sub isub subtract mul imul multiply truediv itruediv divide pow ipow power float_power neg negative square
-    abs absolute conj conjugate reciprocal sqrt cbrt hypot exp exp2 expm1 log log2 log10 log1p logaddexp logaddexp2
-    sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh arctanh sinc deg2rad rad2deg minimum maximum clip
-    matmul imatmul dot vdot inner outer kron cross tensordot einsum trace convolve correlate polyval polyfit interp
-    sum prod cumsum cumprod mean average var std cov corrcoef min max ptp diff gradient trapezoid linspace
-    sort partition median quantile percentile cdist pdist squareform fftconvolve convolve2d correlate2d gaussian_filter
+    getitem setitem take_along_axis put put_along_axis place putmask copyto fill fill_diagonal compress delete insert
+    append copy array asarray ascontiguousarray asfortranarray toarray todense tocsr tocsc tocoo T A real imag conj
+    conjugate ravel flatten squeeze swapaxes stack hstack vstack dstack column_stack block split array_split hsplit
+    vsplit tile repeat fliplr flipud rot90 triu tril diagonal diagflat meshgrid iadd isub imul truediv itruediv ipow
+    float_power square absolute reciprocal cbrt hypot exp2 log2 log10 logaddexp logaddexp2 sinh cosh arcsin arccos
+    arctan arcsinh arccosh arctanh sinc deg2rad rad2deg imatmul dot vdot inner kron cross tensordot einsum convolve
+    correlate polyval polyfit interp average std cov corrcoef ptp diff gradient trapezoid linspace partition median
+    quantile percentile cdist pdist squareform fftconvolve convolve2d correlate2d gaussian_filter
     """.split()  # noqa: SIM905
 )
 _CONTINUOUS_MODULES = ("linalg", "fft", "special", "autodiff")
 # The members of those modules that compare or round.
-_DECIDING = (
-    "matrix_rank",
-    "issymmetric",
-    "ishermitian",
-    "bandwidth",
-    "round",
-    "xlogy",
-    "xlog1py",
-    "rel_entr",
-    "kl_div",
-)
+_DECIDING = ("matrix_rank", "issymmetric", "ishermitian", "bandwidth", "round", "xlogy", "xlog1py", "rel_entr")
 
 
 @dataclass(frozen=True)

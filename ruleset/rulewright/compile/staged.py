@@ -21,6 +21,7 @@ from rulewright.compile.trace.state import ACTIVE, Untraceable, current, refuse,
 from rulewright.errors import Place, RulewrightError
 from rulewright.rewrite import Phase, Rewriter
 
+# A call tries each compiled form in turn, so their number is limited.
 MOST_VARIANTS = 32
 # Once that many have been compiled, only one in this many calls that match none is compiled; the rest run as written.
 _MISSES_A_COMPILATION = 64

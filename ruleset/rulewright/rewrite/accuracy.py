@@ -11,14 +11,14 @@ from enum import Enum, auto
 
 from rulewright.ir.dtypes import FLOAT64, DType
 from rulewright.ir.term import Term, walk
-from rulewright.ops import ACCUMULATING
+from rulewright.ops import ACCUMULATING, NAMED
 from rulewright.rewrite.cost import CostModel
-from rulewright.rewrite.graph import ELEMENTWISE, VIEWS, arrays
+from rulewright.rewrite.graph import ELEMENTWISE, arrays
 from rulewright.rewrite.match import Binding, build
 from rulewright.rewrite.ranges import INF, Range
 
-# Each element of these results is an element of the first operand, or its negative, or zero.
-KEEPING_MAGNITUDE = VIEWS | {"diag", "neg"}
+# Each element of these results is an element of the one operand, or its negative, or zero.
+KEEPING_MAGNITUDE = frozenset(op.name for op in NAMED if op.moves and op.linear and op.arity == 1) | {"diag", "neg"}
 _ADDING = ("add", "sub")
 _STRUCTURED = frozenset({"matmul", "outer", "eye", "diag", "broadcast_to"})
 _LINEAR = frozenset({"add", "sub", "neg", "div", "transpose"})

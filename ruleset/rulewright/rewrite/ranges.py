@@ -18,6 +18,7 @@ from rulewright.ops.record import Interval, Op
 Bound: TypeAlias = int | Fraction | float
 Span: TypeAlias = tuple[Bound, Bound, bool]
 INF = math.inf
+# A bound beyond this says nothing useful, and its digits would slow a long program's analysis.
 _HUGE = 2**128
 
 
@@ -134,6 +135,12 @@ def _minimum(a: Range, b: Range) -> Span:
     return _neg(Range(*_maximum(Range(*_neg(a)), Range(*_neg(b)))))
 
 
+def _chosen(condition: Range, a: Range, b: Range) -> Span:
+    if condition.low:
+        return a.span
+    return _either(a, b) if condition.high else b.span
+
+
 def _either(*parts: Range) -> Span:
     return min(p.low for p in parts), max(p.high for p in parts), all(p.nonzero for p in parts)
 
@@ -187,7 +194,7 @@ _SPANS: dict[str, Callable[..., Span]] = {
     "minimum": _minimum,
     "relu": lambda a: _maximum(a, _ZERO),
     "clip": lambda a, low, high: _minimum(Range(*_maximum(a, low)), high),
-    "where": lambda p, a, b: a.span if p.low else _either(a, b) if p.high else b.span,
+    "where": _chosen,
     "mean": lambda a: (a.low, a.high, a.nonzero and (a.low >= 0 or a.high <= 0)),
     "prod": lambda a: (0 if a.low >= 0 else -INF, INF, a.nonzero),
     "matmul": lambda a, b: _signed(Range(*_mul(a, b))),
@@ -221,11 +228,16 @@ def compare(op: str, a: Range, b: Range) -> bool | None:
     below = a.high < b.low or (a.high == b.low == 0 and touch_at_zero)
     above = b.high < a.low or (b.high == a.low == 0 and touch_at_zero)
     if op == "lt":
-        return True if below else False if a.low >= b.high else None
+        return _decided(below, a.low >= b.high)
     if op == "le":
-        return True if a.high <= b.low else False if above else None
+        return _decided(a.high <= b.low, above)
     differ = below or above or any(x.nonzero and y.low == y.high == 0 for x, y in ((a, b), (b, a)))
-    return op == "ne" if differ else op == "eq" if a.low == a.high == b.low == b.high else None
+    unequal = _decided(differ, a.low == a.high == b.low == b.high)
+    return unequal if op == "ne" or unequal is None else not unequal
+
+
+def _decided(is_true: bool, is_false: bool) -> bool | None:
+    return is_true if is_true or is_false else None
 
 
 def of_truth(truth: bool | None) -> Span:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Collection
 
 from rulewright.ir.term import Term, walk
-from rulewright.ops import ACCUMULATING, COMPARISONS
+from rulewright.ops import ACCUMULATING, NAMED, OPS
 from rulewright.ops.build import inline
 from rulewright.rewrite.graph import VIEWS, uniform
 from rulewright.rules.policy import is_test
@@ -21,8 +21,10 @@ from rulewright.rules.policy import is_test
 FREE, ROUNDING, NANS, BITS, LAYOUT, OPERAND = range(6)
 # A running sum or product has one order in any layout. Which of two zeros `min` and `max` return does not.
 _ORDERED = (ACCUMULATING - {"cumsum", "cumprod"}) | {"min", "max", "opaque", "call"}
-_JUMPING = frozenset({"floor", "ceil", "round", "sign", "floordiv", "mod", "tdiv", "tmod"})
-_WATCHERS = COMPARISONS | _JUMPING | {"isnan", "isfinite", "nnz", "cast", "opaque", "call", "sqrt"}
+# A last bit can take an operand out of a domain whose end, such as the 0 of `sqrt`, is an ordinary result.
+_BOUNDED = frozenset(op.name for op in NAMED if op.domain and op.domain.closed)
+_CALLS = frozenset(op.name for op in OPS.values() if op.family == "call")
+_WATCHERS = frozenset(op.name for op in NAMED if not op.continuous) | _BOUNDED | _CALLS
 
 
 class Watch:
@@ -64,17 +66,17 @@ class Watch:
         """What one node asks of its operands. An opaque one may test for NaN, unless its maker says otherwise."""
         if node.op not in _WATCHERS:
             return FREE
-        if node.op == "opaque":
-            return FREE if getattr(node.attrs.data, "continuous", False) else BITS
         if node.op == "call":
             return max(map(self.demand, walk(inline(node), stop=node.args.__contains__)))
+        if node.op in _CALLS:
+            return FREE if getattr(node.attrs.data, "continuous", False) else BITS
         if not node.args[0].dtype.is_float:
             return FREE
         if is_test(node):
             return NANS if _is_ordinary_comparison(node) else BITS
         if self._risky:
             return FREE
-        if node.op == "sqrt":
+        if node.op in _BOUNDED:
             return BITS if not self._checked and _is_difference(node.args[0]) else FREE
         return FREE if node.op == "cast" and not node.dtype.is_integral else ROUNDING
 

@@ -15,7 +15,7 @@ from rulewright.compile.kernels import dense
 from rulewright.compile.kernels.registry import built_in
 from rulewright.ir.dtypes import BOOL, FLOAT32
 from rulewright.ir.shapes import read_size, slice_parts
-from rulewright.ir.term import Term
+from rulewright.ir.term import Term, literal
 from rulewright.ops import COMPARISONS, OPS
 from rulewright.ops.build import apply, array_count
 from rulewright.ops.tabulate import tabulate
@@ -25,7 +25,8 @@ _AUGMENTED = {
     op.name for op in OPS.values() if op.family == "elementwise" and op.symbol and op.arity == 2
 } - COMPARISONS
 _PROMOTING = {"add", "sub", "mul", "div", *COMPARISONS}
-_WITH_ZERO = {"relu": "np.maximum", "softplus": "np.logaddexp"}
+# Written as ufuncs with a second operand of 0, these can work in place, which their kernels cannot.
+_WITH_ZERO = {"relu": "maximum", "softplus": "logaddexp"}
 
 
 def _without_cast(node: Term) -> list[Term]:
@@ -44,34 +45,43 @@ def elementwise(node: Term, names: Namespace) -> Plan:
     op, record, args = node.op, OPS[node.op], _without_cast(node)
     if op == "pow" and not node.shape and args[1].op == "literal" and args[1].value == 2:
         return Plan("{0} * {1}", (args[0], args[0]), compound=True, scalar=True)
-    typed = any(arg.op != "literal" for arg in args[record.operands])
-    operands = tuple(arg for arg in args if not (typed and arg.op == "literal"))
-    slots = iter(range(len(operands)))
-    texts = [number_text(arg) if typed and arg.op == "literal" else f"{{{next(slots)}}}" for arg in args]
-    if op == "pow" and typed:
-        # NumPy has quicker loops for the exponents 2 and -1 when they are written as integers.
-        texts[1] = {"2.0": "2", "-1.0": "-1"}.get(texts[1], texts[1])
-        texts[0] = f"({texts[0]})" if texts[0].startswith("-") else texts[0]
+    if op == "round" and not node.dtype.is_float:
+        return Plan("{0}", node.args, "view")
+    operands, texts = _slots(node, args)
     if op in _WITH_ZERO:
         function, texts = _WITH_ZERO[op], [*texts, "0"]
     elif record.numpy:
-        function = "np.rint" if op == "round" and node.dtype.is_float else f"np.{record.numpy}"
+        function = "rint" if op == "round" else record.numpy
     else:
         return Plan(f"{names.helper(built_in(op, np.ndarray))}({', '.join(texts)})", operands)
-    if op == "round" and not node.dtype.is_float:
-        return Plan("{0}", node.args, "view")
-    call = f"{function}({', '.join(texts)}"
-    plan = Plan(f"{call})", operands, scalar=op != "where")
+    call = f"np.{function}({', '.join(texts)}"
+    is_ufunc = op == "clip" or isinstance(getattr(np, function), np.ufunc)
+    plan = Plan(f"{call})", operands, scalar=is_ufunc)
     if record.symbol:
         plan.text = f" {record.symbol} ".join(texts) if len(texts) == 2 else record.symbol + texts[0]
         plan.compound = True
-    for at in range(len(operands) * (op != "where")):
+    for at in range(len(operands) if is_ufunc else 0):
         slot = f"{{{at}}}"
         if op in _AUGMENTED and (texts[0] == slot or record.commutative):
-            plan.in_place[at] = f"{slot} {record.symbol}= {texts[texts[0] == slot]}"
+            other = texts[1] if texts[0] == slot else texts[0]
+            plan.in_place[at] = f"{slot} {record.symbol}= {other}"
         else:
             plan.in_place[at] = f"{call}, out={slot})"
     return plan
+
+
+def _slots(node: Term, args: list[Term]) -> tuple[tuple[Term, ...], list[str]]:
+    """The operands of a plan, and the text of each argument. A literal is a Python number if another sets the type."""
+    if all(arg.op == "literal" for arg in args[OPS[node.op].operands]):
+        return tuple(args), [f"{{{at}}}" for at in range(len(args))]
+    operands = tuple(arg for arg in args if arg.op != "literal")
+    slots = iter(range(len(operands)))
+    texts = [number_text(arg) if arg.op == "literal" else f"{{{next(slots)}}}" for arg in args]
+    if node.op == "pow":
+        # NumPy has quicker loops for the exponents 2 and -1 when they are written as integers.
+        texts[1] = {"2.0": "2", "-1.0": "-1"}.get(texts[1], texts[1])
+        texts[0] = f"({texts[0]})" if texts[0].startswith("-") else texts[0]
+    return operands, texts
 
 
 def cast(node: Term, names: Namespace) -> Plan:
@@ -80,8 +90,10 @@ def cast(node: Term, names: Namespace) -> Plan:
 
 def axis_options(node: Term) -> list[str]:
     axes = node.attrs.axis
-    options = [] if axes is None else [f"axis={axes[0] if len(axes) == 1 else axes}"]
-    return options + ["keepdims=True"] * node.attrs.keepdims
+    kept = ["keepdims=True"] * node.attrs.keepdims
+    if axes is None:
+        return kept
+    return [f"axis={axes[0] if len(axes) == 1 else axes}", *kept]
 
 
 def _widens(node: Term) -> list[str]:
@@ -110,18 +122,18 @@ def reduction(node: Term, names: Namespace) -> Plan:
     if op == "mean" and node.dtype.bits == 64:
         # The same bits as `mean`, without its checks in Python.
         return Plan(f"{{0}}.sum({', '.join(options)}) / {reduced_count(node)}", (x,), compound=True, scalar=True)
+    if not hasattr(np.ndarray, OPS[op].numpy):
+        return by_record(node, names)
     return Plan(f"{{0}}.{OPS[op].numpy}({', '.join(options)})", (x,), scalar=True)
 
 
 def scan(node: Term, names: Namespace) -> Plan:
     op, options = node.op, axis_options(node)
-    if op == "softmax":
-        return Plan(f"{names.helper(built_in(op, np.ndarray))}({{0}}, {options[0]})", node.args)
     if op == "argsort":
         return Plan(f"{{0}}.argsort({options[0]}, kind='stable').astype({type_text(node.dtype)})", node.args)
     if op in ("cumsum", "cumprod"):
         return Plan(f"{{0}}.{op}({', '.join(options + _widens(node))})", node.args)
-    return Plan(f"np.{OPS[op].numpy}({{0}}, {options[0]})", node.args)
+    return by_record(node, names)
 
 
 def _slice_text(node: Term) -> str:
@@ -130,7 +142,8 @@ def _slice_text(node: Term) -> str:
     stop = first + (count - 1) * step + (1 if step > 0 else -1)
     if not count:
         return ":0"
-    start = "" if first == (0 if step > 0 else length - 1) else str(first)
+    edge = 0 if step > 0 else length - 1
+    start = "" if first == edge else str(first)
     return f"{start}:{'' if stop in (length, -1) else stop}{'' if step == 1 else f':{step}'}"
 
 
@@ -200,7 +213,7 @@ def concat(node: Term, names: Namespace) -> Plan:
     return Plan(f"np.concatenate([{', '.join(f'{{{at}}}' for at in range(len(node.args)))}], {node.axis})", node.args)
 
 
-def padded(node: Term) -> tuple[Term, str]:
+def _padded(node: Term) -> tuple[Term, str]:
     """The array inside a run of pads with one value, and the subscript at which it lies."""
     x, starts = node, [0] * len(node.shape)
     while x.op == "pad" and x.args[1] is node.args[1]:
@@ -222,10 +235,19 @@ def unspread(block: Term) -> Term:
 
 
 def pad(node: Term, names: Namespace) -> Plan:
-    x, place = padded(node)
+    x, place = _padded(node)
     return Plan(
         f"{{0}}[{place}] = {{1}}", (apply("broadcast_to", node.args[1], *node.shape), unspread(x)), overwrites=0
     )
+
+
+def added_block(node: Term) -> Plan | None:
+    """`a + pad(b, 0)` as an update of part of `a`: the rules `plus-block` and its like, at any rank."""
+    for a, other in (node.args, node.args[::-1]) if node.op == "add" else (node.args,):
+        if other.op == "pad" and other.args[1] is literal(0, node.dtype) and a.shape == other.shape:
+            block, place = _padded(other)
+            return Plan(f"{{0}}[{place}] {OPS[node.op].symbol}= {{1}}", (a, unspread(block)), overwrites=0)
+    return None
 
 
 def set_slice(node: Term, names: Namespace) -> Plan:
@@ -235,15 +257,18 @@ def set_slice(node: Term, names: Namespace) -> Plan:
 
 
 def by_record(node: Term, names: Namespace) -> Plan:
-    """An operator with no plan of its own: NumPy's function of the same signature, or else its index formula."""
+    """An operator with no plan of its own: NumPy's function or its kernel, or else its index formula."""
     record = OPS[node.op]
-    if not record.numpy:
+    if not record.numpy and not record.kernel:
         operands = node.args[: array_count(node)]
         slots = ", ".join(f"{{{at}}}" for at in range(len(operands)))
         return Plan(f"{names.helper(tabulate)}({names.constant(node, node.op)}, [{slots}])", operands)
     words = [*(f"{{{at}}}" for at in range(record.arity)), *(str(_number(size)) for size in node.args[record.arity :])]
-    text = f"np.{record.numpy}({', '.join(words + axis_options(node))})"
-    return Plan(text, node.args[: record.arity], "view" if record.view else "either")
+    function = f"np.{record.numpy}" if record.numpy else names.helper(record.kernel)
+    plan = Plan(f"{function}({', '.join(words + axis_options(node))})", node.args[: record.arity])
+    if record.family == "structure":
+        plan.memory = "view" if record.view else "either"
+    return plan
 
 
 _FAMILIES = {"elementwise": elementwise, "reduction": reduction, "scan": scan, "structure": by_record}

@@ -8,22 +8,24 @@ from string import ascii_letters
 import numpy as np
 
 from rulewright.compile.forms import count_of
-from rulewright.compile.generate.dense import matmul, padded, reduced_count, unspread
+from rulewright.compile.generate.dense import matmul, reduced_count
 from rulewright.compile.generate.identities import restated
 from rulewright.compile.generate.plan import Namespace, Plan
 from rulewright.compile.generate.simplify import delay_broadcast, scaled_identity, spread
 from rulewright.compile.kernels import dense
 from rulewright.compile.kernels.registry import built_in
 from rulewright.ir.dtypes import FLOAT16, FLOAT64
-from rulewright.ir.term import Term, literal
-from rulewright.ops import OPS
+from rulewright.ir.term import Term
 from rulewright.ops.build import apply, make, rebuild
+from rulewright.ops.expand import definition
 from rulewright.ops.labelled import einsum_subscripts
 from rulewright.rewrite.accuracy import is_long
 
-# Below these sizes the plain NumPy calls are as quick.
+# Below this many elements, parsing einsum's subscripts takes as long as multiplying and summing.
 _SMALLEST_EINSUM = 256
+# Below this many, making a vector of ones takes as long as BLAS saves.
 _SMALLEST_BLAS_SUM = 1 << 16
+# Below this many, the scaled array stays in the cache anyway.
 SMALLEST_AXPY = 1 << 18
 _SHIFTS = ("plus-eye", "minus-eye", "eye-minus", "plus-scaled-eye", "minus-scaled-eye", "scaled-eye-minus")
 
@@ -82,13 +84,10 @@ def long_reduction(node: Term, names: Namespace) -> Plan | None:
 
 def as_sum(node: Term) -> Plan:
     """A sum of squares, a mean or a variance, by way of a plain sum."""
-    x = node.args[0]
-    if node.op == "variance":
-        x = apply("sub", x, apply("mean", x, axis=node.attrs.axis, keepdims=True))
-    total = make("sum", (x if node.op == "mean" else apply("pow", x, literal(2, x.dtype)),), node.attrs)
-    if node.op == "sumsq":
-        return Plan("{0}", (total,), "view", scalar=True)
-    return Plan(f"{{0}} / {reduced_count(node)}", (total,), compound=True, scalar=True)
+    if node.op == "mean":
+        total = make("sum", node.args, node.attrs)
+        return Plan(f"{{0}} / {reduced_count(node)}", (total,), compound=True, scalar=True)
+    return Plan("{0}", (definition(node, floats_too=True) or node,), "view", scalar=True)
 
 
 def shifted_diagonal(node: Term, names: Namespace) -> Plan | None:
@@ -100,15 +99,6 @@ def shifted_diagonal(node: Term, names: Namespace) -> Plan | None:
         return None
     matrix, amount = call.args
     return Plan(f"{names.helper(dense.add_to_diagonal)}({{0}}, {{1}})", (delay_broadcast(matrix), amount), overwrites=0)
-
-
-def added_block(node: Term) -> Plan | None:
-    """`a + pad(b, 0)` as an update of part of `a`."""
-    for a, other in (node.args, node.args[::-1])[: 1 + (node.op == "add")]:
-        if other.op == "pad" and other.args[1] is literal(0, node.dtype) and a.shape == other.shape:
-            block, place = padded(other)
-            return Plan(f"{{0}}[{place}] {OPS[node.op].symbol}= {{1}}", (a, unspread(block)), overwrites=0)
-    return None
 
 
 def axpy_operands(node: Term, uses: Mapping[Term, int]) -> tuple[Term, ...] | None:

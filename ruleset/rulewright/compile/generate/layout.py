@@ -13,14 +13,14 @@ from rulewright.ir.shapes import slice_parts
 from rulewright.ir.term import Term, walk
 from rulewright.ops import OPS
 from rulewright.rewrite.accuracy import is_long
+from rulewright.rewrite.graph import ELEMENTWISE, VIEWS, arrays
 
-VIEWS = frozenset({"transpose", "reshape", "flip", "slice", "take"})
+# The number of the layout that most arrays have.
 _C_ORDER = 0
-
-
-def arrays_of(term: Term) -> tuple[Term, ...]:
-    """The operands of a node that are values, not sizes."""
-    return term.args[OPS[term.op].operands] if OPS[term.op].family == "structure" else term.args
+# Generated code makes the very call that was written for these, and so gets the layout that NumPy gave.
+_LAID_AS_NUMPY = frozenset(
+    op.name for op in OPS.values() if op.numpy or op.view or op.name in ("var", "opaque", "cast", "sumsq")
+)
 
 
 def has_long_axis(term: Term) -> bool:
@@ -29,10 +29,10 @@ def has_long_axis(term: Term) -> bool:
 
 
 def laid_as_written(roots: list[Term]) -> frozenset[Term]:
-    """The traced nodes whose operands generated code lays out as NumPy did. It builds new arrays in C order."""
+    """The traced nodes whose operands generated code lays out as NumPy did. It builds others in C order."""
     found: set[Term] = set()
     for node in walk(*roots):
-        if node.op not in ("pad", "set_slice") and found.issuperset(x for x in node.args if len(x.shape) > 1):
+        if node.op in _LAID_AS_NUMPY and found.issuperset(x for x in node.args if len(x.shape) > 1):
             found.add(node)
     return frozenset(found)
 
@@ -64,19 +64,17 @@ class Layouts:
         if node.op == "var":
             value = next((values[node] for values in self._values if node in values), None)
             return "C" if isinstance(value, np.ndarray) and value.flags.c_contiguous else node
-        operands = tuple((x.shape, self._of[x]) for x in arrays_of(node) if x.shape)
+        operands = tuple((x.shape, self._of[x]) for x in arrays(node) if x.shape)
         in_order = all(layout == _C_ORDER for _, layout in operands)
         replay = node.attrs.data
         if isinstance(replay, Replay):
             plain = replay.fresh and (len(node.shape) == 1 or (in_order and replay.writes is not None))
             return "C" if plain else (replay, operands)
-        if node.op in VIEWS or (node.op in ("broadcast_to", "diag") and operands and len(node.args[0].shape) != 1):
+        if operands and (node.op in VIEWS or (node.op == "diag" and len(node.shape) == 1)):
             return "C" if in_order and _stays_contiguous(node) else (node.op, node.attrs, node.args[1:], operands)
-        if node.op == "broadcast_to" and operands:
-            return (node.op, node.shape, operands)
         if in_order or len(node.shape) == 1:
             return "C"
-        return operands if OPS[node.op].family == "elementwise" else (node.op, node.attrs, operands)
+        return operands if node.op in ELEMENTWISE else (node.op, node.attrs, operands)
 
 
 def _stays_contiguous(view: Term) -> bool:

@@ -19,9 +19,8 @@ from rulewright.ops import NAMED
 RESERVED = frozenset(
     {
         *("np", "operator", "optimized", "bool", "int", "float", "complex", "slice", "item", "expect", "unshared"),
-        *("from_kernel", "inner", "sumsq", "row_sums", "column_sums", "axpy", "add_to_diagonal", "Product"),
+        *("from_kernel", "inner", "sumsq", "row_sums", "column_sums", "axpy", "add_to_diagonal", "Product", "tabulate"),
         *("long_sum", "in_range", "product_in_range", "in_domain", "uncancelled", "moderate", "quietly"),
-        "tabulate",
         *(op.kernel.__name__ for op in NAMED if op.kernel),
         *("sampled", "sampled_sum", "sparse_sum", "sparse_matmul", "as_sparse", "of_kind", "compressed"),
     }
@@ -86,7 +85,7 @@ def number_text(term: Term) -> str:
     if not term.dtype.is_float:
         return str(bool(value) if term.dtype is BOOL else int(value))
     if not math.isfinite(value):
-        return "np.nan" if math.isnan(value) else "np.inf" if value > 0 else "-np.inf"
+        return str(value).replace("inf", "np.inf").replace("nan", "np.nan")
     kind = numpy_type(term.dtype).type
     short = float(str(kind(value)))
     return repr(short if kind(short) == kind(value) else value)

@@ -9,7 +9,6 @@ import numpy as np
 
 from rulewright.compile.forms import count_of
 from rulewright.compile.generate import calls, dense, fused
-from rulewright.compile.generate.layout import VIEWS
 from rulewright.compile.generate.plan import Namespace, Plan, type_text
 from rulewright.compile.generate.safeguards import Safeguards
 from rulewright.compile.generate.simplify import uses_of
@@ -23,6 +22,7 @@ from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import FLOAT32, FLOAT64
 from rulewright.ir.term import Term, walk
 from rulewright.ops import OPS, build
+from rulewright.rewrite.graph import VIEWS
 
 _DENSIFY = "toarray"
 
@@ -89,7 +89,7 @@ class Selector:
             return self._reduction(node)
         if node.op not in ("add", "sub"):
             return None
-        if plan := fused.shifted_diagonal(node, self.names) or fused.added_block(node):
+        if plan := fused.shifted_diagonal(node, self.names) or dense.added_block(node):
             return plan
         is_large = count_of(node) >= fused.SMALLEST_AXPY
         operands = fused.axpy_operands(node, self.uses) if is_large or self._registered("axpy", ()) else None

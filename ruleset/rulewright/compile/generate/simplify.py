@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from rulewright.compile.forms import count_of, sizes_of, term_type
-from rulewright.compile.generate.layout import VIEWS, arrays_of
 from rulewright.compile.kernels.checks import is_identity, is_uniform
 from rulewright.ir.dtypes import INTEGER, REAL
 from rulewright.ir.term import Dim, Term, literal, walk
-from rulewright.ops import OPS, build
+from rulewright.ops import build
+from rulewright.rewrite.graph import ELEMENTWISE, VIEWS, arrays
 
 # A folded constant lives as long as the compiled function, so larger ones are computed in each call.
 LARGEST_FOLDED = 1 << 22
@@ -65,7 +65,7 @@ def delay_broadcast(node: Term) -> Term:
     if node.op == "broadcast_to":
         inner = node.args[0]
         return spread(inner.args[0] if inner.op == "broadcast_to" else inner, node.shape)
-    if OPS[node.op].family == "elementwise" and any(arg.op == "broadcast_to" for arg in node.args):
+    if node.op in ELEMENTWISE and any(arg.op == "broadcast_to" for arg in node.args):
         return spread(build.rebuild(node, [x.args[0] if x.op == "broadcast_to" else x for x in node.args]), node.shape)
     return node
 
@@ -103,7 +103,7 @@ def uses_of(roots: Sequence[Term]) -> dict[Term, int]:
     """How many distinct nodes read each node. A root counts as read twice, so that it is never fused away."""
     uses = dict.fromkeys(roots, 2)
     for node in walk(*roots):
-        for arg in set(arrays_of(node)):
+        for arg in set(arrays(node)):
             uses[arg] = uses.get(arg, 0) + 1
     return uses
 

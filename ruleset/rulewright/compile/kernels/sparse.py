@@ -19,6 +19,7 @@ GATHERED = 1 << 16
 _LOW_RANK = 16
 # From this share of stored elements up, BLAS on a block of whole rows beats a dot product for each element.
 DENSE_ENOUGH = 1 / 24
+# The elements in such a block of the product, which then stays in the cache.
 _BLOCK_OF_ROWS = 1 << 18
 
 
@@ -99,16 +100,21 @@ def _values(source: Any, body: Callable[..., Any], dtype: Any, operands: tuple[A
     """The CSR pattern, the body's value at each of its places, and whether the pattern is the source's transpose."""
     pattern = compressed(source)
     flipped = pattern.format == "csc"
+    operands = tuple(pattern if x is source else x for x in operands)
     if flipped:
-        pattern = pattern.T
-    operands = tuple(pattern if x is source else _transposed(x) if flipped else x for x in operands)
+        turned = pattern.T
+        pattern, operands = turned, tuple(turned if x is pattern else _transposed(x) for x in operands)
     rows, columns = pattern.shape
     rank = max((x.left.shape[1] for x in operands if isinstance(x, Product)), default=0)
     by_blocks = rank > 0 and pattern.nnz >= DENSE_ENOUGH * rows * columns
     readers = [_reader(x, pattern, by_blocks) for x in operands]
     values = np.empty(pattern.nnz, dtype)
-    elements = GATHERED if by_blocks else max(GATHERED // (max(rank, _LOW_RANK) if rank else 2), 256)
-    for chunk in _chunks(pattern, elements, max(_BLOCK_OF_ROWS // max(columns, 1), 8) if by_blocks else rows):
+    if by_blocks:
+        chunks = _chunks(pattern, GATHERED, max(_BLOCK_OF_ROWS // max(columns, 1), 8))
+    else:
+        gathered_for_each = max(rank, _LOW_RANK) if rank else 2
+        chunks = _chunks(pattern, max(GATHERED // gathered_for_each, 256), rows)
+    for chunk in chunks:
         values[chunk.span] = body(*[read(chunk) for read in readers])
     return pattern, values, flipped
 
@@ -135,8 +141,9 @@ def sampled_sum(source: Any, body: Callable[..., Any], *operands: Any, dtype: An
 
 def sparse_sum(x: Any, axis: int | None, keepdims: bool) -> Any:
     total = np.asarray(x.sum(axis=axis)).astype(x.dtype, copy=False)
-    shape = [1 if axis in (None, at) else size for at, size in enumerate(x.shape)]
-    return total.reshape(shape) if keepdims else total.reshape(-1) if axis is not None else total[()]
+    if keepdims:
+        return total.reshape([1 if axis in (None, at) else size for at, size in enumerate(x.shape)])
+    return total[()] if axis is None else total.reshape(-1)
 
 
 def sparse_matmul(a: Any, b: Any) -> Any:

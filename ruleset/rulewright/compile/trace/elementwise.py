@@ -13,7 +13,7 @@ from rulewright.compile.trace.state import current
 from rulewright.compile.trace.tracer import Tracer, as_tracer
 from rulewright.ir.dtypes import BOOL, REAL, DType
 from rulewright.ir.term import Term, literal
-from rulewright.ops import OPS
+from rulewright.ops import NAMED
 from rulewright.ops.build import apply, cast
 
 OPERATORS: dict[Any, np.ufunc] = {
@@ -25,9 +25,13 @@ OPERATORS: dict[Any, np.ufunc] = {
     **{operator.eq: np.equal, operator.ne: np.not_equal},
     **{operator.neg: np.negative, operator.pos: np.positive, operator.abs: np.absolute},
 }
+_RECORDS = [op for op in NAMED if op.family == "elementwise"]
+# The operator for each ufunc, by the name that the ufunc gives itself.
 _NAMED = {
-    **{op.numpy: op.name for op in OPS.values() if op.family == "elementwise" and op.numpy},
-    **{"absolute": "abs", "fabs": "abs", "rint": "round", "special.expit": "sigmoid", "special.erf": "erf"},
+    **{name_of(getattr(np, op.numpy)): op.name for op in _RECORDS if op.numpy},
+    **{f"special.{op.scipy}": op.name for op in _RECORDS if op.scipy},
+    "fabs": "abs",
+    "rint": "round",
 }
 _ON_BOOLS = {"add": "or", "mul": "and"}
 _LOGICAL = {"logical_and": "and", "logical_or": "or", "logical_xor": "xor", "logical_not": "not"}

@@ -22,7 +22,9 @@ _ON_BOOLS = {"sum": "any", "prod": "all", "cumsum": "cummax", "cumprod": "cummin
 
 
 def axes_of(axis: Any) -> tuple[int, ...] | None:
-    return None if axis is None else tuple(map(operator.index, axis if isinstance(axis, tuple) else (axis,)))
+    if axis is None:
+        return None
+    return tuple(map(operator.index, axis if isinstance(axis, tuple) else (axis,)))
 
 
 def reduced(op: str, x: Term, axis: Any, keepdims: Any = False) -> Term:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,6 +17,7 @@ from rulewright.compile.trace.products import reshaped
 from rulewright.compile.trace.tracer import ArrayTracer, Tracer, as_tracer, traced
 from rulewright.ir.dtypes import REAL, DType
 from rulewright.ir.term import Term
+from rulewright.ops import Op
 from rulewright.ops.build import NONE, apply
 
 
@@ -160,6 +162,33 @@ def pad(result: DType, array: Tracer, pad_width: Any, mode: str = "constant", *,
     return x
 
 
+def by_signature(record: Op) -> Callable[..., Term]:
+    """The handler for an operator that takes the first parameters of NumPy's function, in the same order."""
+
+    def handler(result: DType, *args: Any, **kwargs: Any) -> Term:
+        signature = inspect.signature(getattr(np, record.numpy))
+        given = signature.bind(*args, **kwargs).arguments
+        operands: list[Term | int] = []
+        options = {}
+        for parameter, name in zip(record.signature, signature.parameters, strict=False):
+            value = given.pop(name, signature.parameters[name].default)
+            if parameter.kind == "array":
+                operands.append(typed(value, result))
+            elif parameter.kind in ("size", "index"):
+                operands.append(operator.index(value))
+            elif parameter.kind in ("axis", "axes"):
+                options["axis"] = operator.index(value) if parameter.kind == "axis" and value is not None else value
+            elif name == "keepdims":
+                options[name] = value is True
+            else:
+                raise NotImplementedError
+        if given:
+            raise NotImplementedError
+        return apply(record.name, *operands, **options)
+
+    return handler
+
+
 def tile(A: ArrayTracer, reps: Any) -> Tracer:
     """Only repeats of axes of size 1, which are a broadcast."""
     counts = as_sizes(reps)
@@ -168,6 +197,11 @@ def tile(A: ArrayTracer, reps: Any) -> Tracer:
     if any(size != 1 and count != 1 for size, count in pairs):
         raise NotImplementedError
     return new_array(spread(A.term, [size * count for size, count in pairs]), A.form.dtype)
+
+
+JOINING: dict[Any, Callable[..., Term]] = {
+    getattr(np, handler.__name__): handler for handler in (concatenate, stack, hstack, vstack, column_stack, diff, pad)
+}
 
 
 def scalar(kind: Any) -> Callable[..., Tracer]:

@@ -11,6 +11,7 @@ import numpy as np
 from rulewright.compile.replay import ARITHMETIC, Attribute, Method
 from rulewright.compile.trace import elementwise, products, reductions, structure, views
 from rulewright.ir.term import Term
+from rulewright.ops import NAMED, Op
 
 
 def _both(handlers: dict[str, Any]) -> dict[Any, Any]:
@@ -18,10 +19,17 @@ def _both(handlers: dict[str, Any]) -> dict[Any, Any]:
     return {key: handler for name, handler in handlers.items() for key in (getattr(np, name), Method(name))}
 
 
+def _follows_numpy(op: Op) -> bool:
+    """Whether a call of NumPy's function can be read off the record. A view needs its memory followed as well."""
+    return hasattr(np, op.numpy) and op.result == "same" and not op.view
+
+
 _REDUCING = {np.add: "sum", np.multiply: "prod", np.minimum: "min", np.maximum: "max"}
 
 # These take the type that NumPy gives the result, then NumPy's arguments, and return the term of a new array.
 COMPUTING: dict[Any, Callable[..., Term]] = {
+    # A handler further down takes the place of this one.
+    **{getattr(np, op.numpy): structure.by_signature(op) for op in NAMED if _follows_numpy(op)},
     **_both({name: reductions.total(name) for name in ("sum", "prod")}),
     **_both({name: reductions.extreme(name) for name in ("min", "max", "any", "all")}),
     **_both({name: reductions.scan(name) for name in ("cumsum", "cumprod")}),
@@ -50,13 +58,7 @@ COMPUTING: dict[Any, Callable[..., Term]] = {
     np.outer: products.outer,
     np.linalg.multi_dot: products.multi_dot,
     np.linalg.matrix_power: products.matrix_power,
-    np.concatenate: structure.concatenate,
-    np.stack: structure.stack,
-    np.hstack: structure.hstack,
-    np.vstack: structure.vstack,
-    np.column_stack: structure.column_stack,
-    np.diff: structure.diff,
-    np.pad: structure.pad,
+    **structure.JOINING,
 }
 # The same for SciPy, by name, since it need not be installed.
 COMPUTING_BY_NAME: dict[str, Callable[..., Term]] = {

@@ -106,7 +106,9 @@ class Tracer:
         return _call(operator.getitem, self, key)
 
     def __copy__(self) -> Any:
-        return _call(np.copy, self) if self.form.kind is np.ndarray else self.copy() if self.form.shape else self
+        if self.form.kind is np.ndarray:
+            return _call(np.copy, self)
+        return self.copy() if self.form.shape else self
 
     def __deepcopy__(self, memo: Any) -> Any:
         return self.__copy__()
@@ -200,7 +202,9 @@ _define_operators()
 
 def traced(term: Term, form: Form, owner: str = "") -> Tracer:
     """A value with memory of its own."""
-    kind = ArrayTracer if form.is_array else SparseTracer if form.is_sparse else Tracer
+    if form.is_array:
+        return ArrayTracer(Buffer(term, owner), form)
+    kind = SparseTracer if form.is_sparse else Tracer
     return kind(Buffer(term, owner), form)
 
 
