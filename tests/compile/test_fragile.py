@@ -94,6 +94,11 @@ CANCELLING = {
     "shift": (lambda A, v: (A - 1e10 * np.eye(400)) @ v, 1e10 * np.eye(400) + 1e-6 * X, Y[0]),
     "shift, on the right": (lambda A, v: v @ (A - 1e10 * np.eye(400)), 1e10 * np.eye(400) + 1e-6 * X, Y[0]),
     "shift by adding": (lambda A, v, s: (A + s * np.eye(400)) @ v, 1e10 * np.eye(400) + 1e-6 * X, Y[0], -1e10),
+    "even shift": (
+        lambda A, v: (A + 1e4 * np.eye(400, dtype=f32)) @ v,
+        scaled(POSITIVE / 400 - 1e4 * np.eye(400), 1),
+        np.ones(400, f32) + f32(0.1),
+    ),
     "residual": (lambda A, U, V: (A - U @ V.T) @ V, U @ V.T + 1e-13 * X, U, V),
     "diagonal": (lambda A, U, V, B: np.diag((A + U @ V.T) @ B), 1e-13 * X - U @ V.T, U, V, Y),
     "residual by adding": (lambda A, U, V: (A + U @ V.T) @ V, 1e-13 * X - U @ V.T, U, V),
@@ -224,6 +229,11 @@ def test_harmless_values_keep_the_gain(A):
 
 def test_a_test_of_integers_leaves_the_floats_before_it_free():
     explanation = rw.explain(lambda A, B, v: np.bincount(np.argsort(A @ B @ v) % 3), X, Y, X[0])
+    assert explanation.cost_after < explanation.cost_before / 5
+
+
+def test_products_are_reordered_under_a_rounding_call():
+    explanation = rw.explain(lambda A, B, v: np.round(A @ B @ v, 3), X, Y, X[0])
     assert explanation.cost_after < explanation.cost_before / 5
 
 

@@ -32,6 +32,7 @@ _CONTINUOUS = {name for op in NAMED if op.continuous for name in (op.name, op.nu
     quantile percentile cdist pdist squareform fftconvolve convolve2d correlate2d gaussian_filter
     """.split()  # noqa: SIM905
 )
+_ROUNDING = ("round", "around", "rint", "trunc", "fix", "floor", "ceil", "modf", "divmod")
 _CONTINUOUS_MODULES = ("linalg", "fft", "special", "autodiff")
 # The members of those modules that compare or round.
 _DECIDING = ("matrix_rank", "issymmetric", "ishermitian", "bandwidth", "round", "xlogy", "xlog1py", "rel_entr")
@@ -97,6 +98,11 @@ class Replay:
         if self.result is not None and self.result.dtype.kind not in "fc":
             return False
         return name not in _DECIDING if module in _CONTINUOUS_MODULES else name in _CONTINUOUS
+
+    @property
+    def rounds(self) -> bool:
+        """Whether the call only rounds, so that it jumps but does not test for NaN."""
+        return name_of(self.function).removeprefix("math.") in _ROUNDING
 
     @property
     def operands(self) -> list[Form]:

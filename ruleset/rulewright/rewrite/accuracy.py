@@ -132,7 +132,7 @@ def _is_scaling(node: Term, left: Term) -> bool:
 def _are_moderate(factors: list[Range], dtype: DType) -> bool:
     """Whether those of known size are moderate. In a type whose range ordinary data can fill, one must be known."""
     limit = 2.0 ** (dtype.max_exponent // _MODERATE + 1)
-    sizes = [max(abs(known.low), abs(known.high)) for known in factors]
+    sizes = [max(-known.low, known.high) for known in factors]
     bounded = [size for size in sizes if size < INF]
     return bool(bounded or dtype is FLOAT64) and all(1 / limit <= size <= limit for size in bounded)
 

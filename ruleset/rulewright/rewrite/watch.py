@@ -63,12 +63,17 @@ class Watch:
         return levels
 
     def demand(self, node: Term) -> int:
-        """What one node asks of its operands. An opaque one may test for NaN, unless its maker says otherwise."""
+        """What one node asks of its operands.
+
+        An opaque one may test for NaN, unless its `attrs.data` says that it is `continuous` or that it only `rounds`.
+        """
         if node.op not in _WATCHERS:
             return FREE
         if node.op == "call":
             return max(map(self.demand, walk(inline(node), stop=node.args.__contains__)))
         if node.op in _CALLS:
+            if getattr(node.attrs.data, "rounds", False):
+                return FREE if self._risky else ROUNDING
             return FREE if getattr(node.attrs.data, "continuous", False) else BITS
         if not node.args[0].dtype.is_float:
             return FREE

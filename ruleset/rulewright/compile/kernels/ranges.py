@@ -113,7 +113,14 @@ def uncancelled(result: Any, term: Any) -> Any:
     """Check that a sum is not so much smaller than one of its two terms that their rounding swamps it."""
     if is_sparse(result) or is_sparse(term):
         raise SpoiltError
-    sizes, floors = np.abs(result), np.abs(term * (1 / (_BEYOND_CHANCE * max(result.size, 1))))
-    if np.count_nonzero(sizes < floors):
-        raise SpoiltError
+    if result.size:
+        sizes, terms = np.abs(result).ravel(), np.abs(term).ravel()
+        # On the whole, a quarter of the bits may be lost.
+        loss = 2.0 ** (np.finfo(result.dtype).nmant // 4)
+        largest = terms.item(terms.argmax())
+        if sizes.item(sizes.argmax()) * loss < largest:
+            raise SpoiltError
+        loss = max(loss, _BEYOND_CHANCE) * result.size
+        if sizes.item(sizes.argmin()) * loss < largest and (abs(result) < abs(term) * (1 / loss)).any():
+            raise SpoiltError
     return result

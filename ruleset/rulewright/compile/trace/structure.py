@@ -169,7 +169,7 @@ def by_signature(record: Op) -> Callable[..., Term]:
         signature = inspect.signature(getattr(np, record.numpy))
         given = signature.bind(*args, **kwargs).arguments
         operands: list[Term | int] = []
-        options = {}
+        options: dict[str, Any] = {}
         for parameter, name in zip(record.signature, signature.parameters, strict=False):
             value = given.pop(name, signature.parameters[name].default)
             if parameter.kind == "array":
