@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import rulewright as rw
 from tests.compile.checking import optimized
+from tests.rewrite.programs import proved
 
 rng, f32 = np.random.default_rng(0), np.float32
 X, Y = rng.normal(size=(2, 400, 400))
@@ -235,6 +236,33 @@ def test_a_test_of_integers_leaves_the_floats_before_it_free():
 def test_products_are_reordered_under_a_rounding_call():
     explanation = rw.explain(lambda A, B, v: np.round(A @ B @ v, 3), X, Y, X[0])
     assert explanation.cost_after < explanation.cost_before / 5
+
+
+FORMULAS = """
+def scaled_trace(c, A) = c * sum(A[i, i] for i in range(n)) for c[], A[n, n]
+def whole(x) = fromfunction(lambda i: floor(x[i]), (n,)) for x[n]
+def positive(x) = fromfunction(lambda i: maximum(x[i], 0), (n,)) for x[n]
+def chosen(x) = fromfunction(lambda i: where(x[i] > 0, x[i], 0), (n,)) for x[n]
+"""
+
+
+def test_the_policy_sees_inside_a_formula():
+    def rewritten(text, rule):
+        program = rw.parse_expression(f"{text} for a[900, 900], v[100000] in float64").term
+        rules = [proved(FORMULAS + rule), "algebra"]
+        return [step.rule for step in rw.Rewriter(rules, cost=False).rewrite([program]).steps]
+
+    assert rewritten("floor(v / 49 * 7)", "own: floor(x) => whole(x) for x[n]") == ["own"]
+    assert rewritten("relu(v / 49 * 7)", "own: relu(x) => positive(x) for x[n]") == ["div-mul-constants", "own"]
+    both = "own: relu(x) => chosen(x) for x[n]\nleaks: chosen(x) => positive(x) for x[n]"
+    assert "leaks" not in rewritten("relu(v)", both)
+
+
+def test_a_formula_that_a_rule_gives_stays_in_range():
+    rules = proved(FORMULAS + "own: trace(c * A) => scaled_trace(c, A) for c[], A[n, n]")
+    fast = rw.optimize(lambda A: np.trace(A * 1e-300), rules=rules)
+    assert [step.rule for step in rw.explain(fast, X).steps] == ["own"]
+    assert np.isclose(fast(POSITIVE * 1e307), POSITIVE.trace() * 1e7)
 
 
 def test_the_callers_own_error_state_is_heeded():

@@ -12,6 +12,9 @@ from rulewright.rewrite.accuracy import KEEPING_MAGNITUDE, can_cancel
 from rulewright.rewrite.egraph import EGraph
 from rulewright.rewrite.graph import arrays
 
+# A rule may give one of these, whose own intermediate results are out of sight.
+_COMPOSITE = ("call", "fromfunction")
+
 
 class Mark(Flag):
     # It is an intermediate result that the program as written never held, and could overflow or underflow.
@@ -57,7 +60,7 @@ def _intermediates(changed: list[Term], values: EGraph, held: set[Term]) -> dict
         reads_unheld = not unheld.isdisjoint(node.args)
         if node.op in KEEPING_MAGNITUDE or node in summed:
             unheld.update([node] if reads_unheld else [])
-        elif values.find(node) not in held:
+        elif values.find(node) not in held or node.op in _COMPOSITE:
             unheld.add(node)
             marks[node] = Mark.MOVED
         elif reads_unheld:

@@ -104,7 +104,7 @@ def _dissolved(left: Term, right: Term) -> list[Term]:
     for node in walk(left, right):
         outlines[node] = _outline(node, [outlines[arg] for arg in arrays(node)])
     kept = {outlines[node] for node in walk(right)}
-    rounding = (node for node in walk(left) if node.op in ELEMENTWISE or node.op == "outer")
+    rounding = (node for node in walk(left) if node.op in ELEMENTWISE or node.op in ("outer", "fromfunction"))
     return [node for node in rounding if node.dtype.is_float and node.op != "neg" and outlines[node] not in kept]
 
 
@@ -118,7 +118,7 @@ def _outline(node: Term, operands: list[Hashable]) -> Hashable:
         return "add", frozenset(operands)
     if node.op in ("mul", "outer"):
         return "mul", frozenset(operands)
-    return node.op, frozenset(operands) if node.op == "matmul" else tuple(operands)
+    return node.op, node.attrs.data, frozenset(operands) if node.op == "matmul" else tuple(operands)
 
 
 def _is_scaling(node: Term, left: Term) -> bool:

@@ -10,6 +10,7 @@ from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import substitute, var
 from rulewright.ops.expand import expand
+from rulewright.ops.formulas import walk_inside
 from rulewright.rewrite.accuracy import Hazards
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.graph import ELEMENTWISE
@@ -115,7 +116,13 @@ class Use:
     def moves_tests(self) -> bool:
         """Whether the left side tests some floats for NaN, and the right side others."""
         left, right = (
-            {arg for node in walk(side) if is_test(node) for arg in node.args if arg.dtype.is_float and variables(arg)}
+            {
+                arg
+                for node in walk_inside(side)
+                if is_test(node)
+                for arg in node.args
+                if arg.dtype.is_float and variables(arg)
+            }
             for side in self._sides
         )
         return bool(left and right - left)
@@ -139,12 +146,12 @@ class Use:
     @cached_property
     def _total(self) -> bool:
         """Whether the two sides have the same operators that can be undefined, on the same operands."""
-        left, right = ({node for node in walk(side) if _is_partial(node)} for side in self._sides)
-        return left == right and not (left and any(node.op == "where" for node in walk(*self._sides)))
+        left, right = ({node for node in walk_inside(side) if _is_partial(node)} for side in self._sides)
+        return left == right and not (left and any(node.op == "where" for node in walk_inside(*self._sides)))
 
     @cached_property
     def _same_tests(self) -> bool:
-        left, right = ({node for node in walk(side) if is_test(node)} for side in self._sides)
+        left, right = ({node for node in walk_inside(side) if is_test(node)} for side in self._sides)
         return left == right
 
     def _keeps_gaps(self, binding: Binding, analysis: Analysis) -> bool:

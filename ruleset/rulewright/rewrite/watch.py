@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 from rulewright.ir.term import Term, walk
 from rulewright.ops import ACCUMULATING, NAMED, OPS
 from rulewright.ops.build import inline
+from rulewright.ops.formulas import has_formula, index_formula, parts
 from rulewright.rewrite.graph import VIEWS, uniform
 from rulewright.rules.policy import is_test
 
@@ -20,7 +21,7 @@ from rulewright.rules.policy import is_test
 # OPERAND   exact, and a sum reads this very buffer, whose strides and identity pick the routine.
 FREE, ROUNDING, NANS, BITS, LAYOUT, OPERAND = range(6)
 # A running sum or product has one order in any layout. Which of two zeros `min` and `max` return does not.
-_ORDERED = (ACCUMULATING - {"cumsum", "cumprod"}) | {"min", "max", "opaque", "call"}
+_ORDERED = (ACCUMULATING - {"cumsum", "cumprod"}) | {"min", "max", "opaque", "call", "fromfunction"}
 # A last bit can take an operand out of a domain whose end, such as the 0 of `sqrt`, is an ordinary result.
 _BOUNDED = frozenset(op.name for op in NAMED if op.domain and op.domain.closed)
 _CALLS = frozenset(op.name for op in OPS.values() if op.family == "call")
@@ -71,6 +72,8 @@ class Watch:
             return FREE
         if node.op == "call":
             return max(map(self.demand, walk(inline(node), stop=node.args.__contains__)))
+        if has_formula(node) and node.op in _CALLS:
+            return max(map(self.demand, parts(index_formula(node))))
         if node.op in _CALLS:
             if getattr(node.attrs.data, "rounds", False):
                 return FREE if self._risky else ROUNDING
@@ -95,9 +98,9 @@ def _is_ordinary_comparison(node: Term) -> bool:
 
 def _is_difference(term: Term) -> bool:
     """Whether one computed array is subtracted from others, as in `a - b` or `a - b + c`."""
-    parts = [term]
-    for part in parts:
+    terms = [term]
+    for part in terms:
         if part.op == "sub" and not any(map(uniform, part.args)):
             return True
-        parts += [arg for arg in part.args if part.op == "add" and arg not in parts]
+        terms += [arg for arg in part.args if part.op == "add" and arg not in terms]
     return False

@@ -17,6 +17,7 @@ from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import COMPARISONS
 from rulewright.ops.build import retype
 from rulewright.ops.expand import expand
+from rulewright.ops.formulas import walk_inside
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.rule import Rule
 from rulewright.syntax.definitions import Definitions
@@ -25,7 +26,9 @@ if TYPE_CHECKING:
     from rulewright.rules.lock import Direction
 
 _TESTS = COMPARISONS | {"isnan", "isfinite", "nnz"}
-_GROWING = frozenset({"add", "sub", "mul", "div", "pow", "exp", "matmul", "outer", "sum", "sumsq", "prod", "trace"})
+_GROWING = frozenset(
+    {"add", "sub", "mul", "div", "pow", "exp", "matmul", "outer", "sum", "sumsq", "prod", "trace", "loop"}
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,21 +112,21 @@ def has_new_intermediate(rule: Rule) -> bool:
     result = right
     while result.op in ("transpose", "reshape", "broadcast_to", "diag", "neg"):
         result = result.args[0]
-    growing = {node for node in walk(right) if node.op in _GROWING and node.dtype is REAL and variables(node)}
-    return bool(growing - {result, *walk(left)})
+    growing = {node for node in walk_inside(right) if node.op in _GROWING and node.dtype is REAL and variables(node)}
+    return bool(growing - {result, *walk_inside(left)})
 
 
 def _nan_hazard(rule: Rule, evidence: Direction | None) -> str:
     """Over the reals `x == x` is true and `p * x` selects. In floats, the first is a test and the second leaks."""
     left, right = (expand(side, ("call", "nnz")) for side in (rule.left, rule.right))
-    on_left = set(walk(left))
+    on_left = set(walk_inside(left))
     tests = {_test_key(node) for node in on_left if is_test(node) and node.args[0].dtype is REAL}
-    if tests - {_test_key(node) for node in walk(right) if is_test(node)}:
+    if tests - {_test_key(node) for node in walk_inside(right) if is_test(node)}:
         return "it would change a comparison, which in floats is a test for NaN"
     if not tests and (not any(node.op == "where" for node in on_left) or (evidence and evidence.allows_undefined)):
         return ""
-    exposed = set(walk(left, stop=lambda node: is_test(node) or node.op == "where"))
-    reached = walk(right, stop=lambda node: is_test(node) or (node.op == "where" and node in on_left))
+    exposed = set(walk_inside(left, stop=lambda node: is_test(node) or node.op == "where"))
+    reached = walk_inside(right, stop=lambda node: is_test(node) or (node.op == "where" and node in on_left))
     if any(node.op == "var" and node.dtype is REAL and node not in exposed for node in reached):
         return "it would let a NaN out of the branch that is not taken"
     return ""
@@ -136,8 +139,8 @@ def _test_key(node: Term) -> tuple[str, object]:
 
 def _unfit_literal(rule: Rule, dtype: DType) -> str:
     """A number that is matched must be the float as one writes it. One that is produced need only be in range."""
-    matched = set(walk(rule.left, *rule.terms[2:]))
-    for node in walk(*rule.terms):
+    matched = set(walk_inside(rule.left, *rule.terms[2:]))
+    for node in walk_inside(*rule.terms):
         if node.op == "literal" and node.dtype is REAL and (near := round_float(node.value, dtype)) != node.value:
             in_range = near and math.isfinite(near)
             if not in_range or (node in matched and Fraction(literal_text(near, dtype)) != node.value):

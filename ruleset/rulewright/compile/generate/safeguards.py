@@ -63,7 +63,7 @@ class Safeguards:
 
 def _hides_flags(node: Term) -> bool:
     if node.op != "matmul":
-        return node.op == "opaque" and node.name.startswith("special.")
+        return node.op == "fromfunction" or (node.op == "opaque" and node.name.startswith("special."))
     work = count_of(node) * sizes_of(node.args[0])[-1]
     return work >= (_THREADED if node.shape else _THREADED_DOT) or not ranges.products_raise_flags()
 
