@@ -22,7 +22,13 @@ TIE = "where(x == y, 0.5, 1)"
 
 def elementwise(name: str, arity: int, accepts: frozenset[str], **fields: Any) -> Op:
     """A record. Unless it says otherwise, NumPy, torch and PyTensor use our name, and ONNX the same with a capital."""
-    usual = {"signature": (X, Y)[:arity], "numpy": name, "torch": name, "pytensor": name, "onnx": name.capitalize()}
+    usual: dict[str, Any] = {
+        "signature": (X, Y)[:arity],
+        "numpy": name,
+        "torch": name,
+        "pytensor": name,
+        "onnx": name.capitalize(),
+    }
     return Op(name, "elementwise", arity=arity, accepts=accepts, shape_rule=shapes.elementwise, **usual | fields)
 
 
@@ -73,7 +79,7 @@ def _extreme(name: str, on_numbers: Callable[[Any, Any], Any], onnx: str, wins: 
 
 
 def _truncated(x: Any, y: Any) -> int:
-    return math.trunc(Fraction(x) / y)
+    return int(Fraction(x) / y)
 
 
 def _power(x: Any, y: Any) -> Any:

@@ -25,7 +25,7 @@ TWO_OVER_ROOT_PI = "1.128379167095512573896158903121545171688"
 
 def _function(name: str, derivative: str, at: tuple[int, int | Fraction] | None, **fields: Any) -> Op:
     """`at` is the one rational point at which the value is rational, with that value."""
-    usual = {
+    usual: dict[str, Any] = {
         "on_numbers": dict([at] if at else []).get,
         "cost": _SLOW,
         "partial": "domain" in fields,

@@ -62,7 +62,7 @@ def _running(step: str) -> FormulaRule:
 
 
 def _reduction(name: str, **fields: Any) -> Op:
-    usual = {
+    usual: dict[str, Any] = {
         "signature": (X, AXES, KEEPDIMS),
         "shape_rule": None if "formula" in fields else _reduced,
         "numpy": name,
@@ -75,7 +75,7 @@ def _reduction(name: str, **fields: Any) -> Op:
 
 
 def _scan(name: str, **fields: Any) -> Op:
-    usual = {
+    usual: dict[str, Any] = {
         "shape_rule": None if "formula" in fields else shapes.along,
         "numpy": name,
         "cost": _RUNNING,

@@ -169,7 +169,8 @@ def _pad(args: Args, attrs: Attrs, need: Need) -> Indexed:
         moved = i[at] - before
         return where(inside([moved], [x.shape[at]]), read(x, put(i, at, moved)), read(value, ()))
 
-    return Indexed(replaced(x.shape, at, reduce(sizes.add, new_shape(args[2:], need), x.shape[at])), element)
+    length = sizes.add(x.shape[at], sizes.add(*new_shape(args[2:], need)))
+    return Indexed(replaced(x.shape, at, length), element)
 
 
 def _pad_tangent(node: Term, dx: Expr, dvalue: Expr) -> Expr:
@@ -274,7 +275,12 @@ def structure(name: str, formula: FormulaRule | None, *signature: Parameter, **f
     """A record. Unless it says otherwise, NumPy, torch and PyTensor use our name, and ONNX lacks it."""
     kinds = [parameter.kind for parameter in signature]
     arity = fields.pop("arity", kinds.count("array"))
-    usual = {"picks": (0, None if "arrays" in kinds else arity), "numpy": name, "torch": name, "pytensor": name}
+    usual: dict[str, Any] = {
+        "picks": (0, None if "arrays" in kinds else arity),
+        "numpy": name,
+        "torch": name,
+        "pytensor": name,
+    }
     return Op(name, "structure", signature, arity=arity, formula=formula, **usual | fields)
 
 
