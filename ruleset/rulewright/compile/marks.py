@@ -7,12 +7,13 @@ from enum import Flag, auto
 
 from rulewright.ir.term import Term, walk
 from rulewright.ops import ACCUMULATING, OPS
+from rulewright.ops.build import inline
 from rulewright.rewrite import Result, Step
 from rulewright.rewrite.accuracy import KEEPING_MAGNITUDE, can_cancel
 from rulewright.rewrite.egraph import EGraph
 from rulewright.rewrite.graph import arrays
 
-# A rule may give one of these, whose own intermediate results are out of sight.
+# A rule may give one of these, which has intermediate results of its own.
 _COMPOSITE = ("call", "fromfunction")
 
 
@@ -34,6 +35,11 @@ def marks_of(before: Sequence[Term], result: Result, unwritten: Sequence[Term]) 
     values = _equalities(result.steps, [*before, *changed]) if changed else EGraph()
     held = {values.find(node) for node in written if node in values}
     marks = _intermediates(changed, values, held)
+    calls = [node for node in marks if node.op == "call"]
+    for call in calls:
+        inside = [x for x in walk(inline(call), stop=call.args.__contains__) if x not in call.args and x.dtype.is_float]
+        marks.update((x, Mark.MOVED) for x in inside if x.args and x.op not in KEEPING_MAGNITUDE)
+        calls += [x for x in inside if x.op == "call"]
     if any(map(_parts_a_sum, result.steps)):
         # Later steps may have carried the parts to any sum that reads or gives a new result.
         marks.update((node, mark | Mark.PARTED) for node, mark in list(marks.items()) if can_cancel(node))
