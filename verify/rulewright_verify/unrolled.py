@@ -22,11 +22,11 @@ from rulewright.ir.term import Term, literal, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, substitute, var
 from rulewright.ops.expand import domain_tests
+from rulewright.ops.traits import is_elementwise, may_be_undefined
 from rulewright.rules.rule import Rule, conjuncts, operator_text
 from rulewright_verify.evidence import is_ring_identity
 from rulewright_verify.prove import Budget, smtlib
 from rulewright_verify.prove.problem import size_condition
-from rulewright_verify.prove.ranks import is_elementwise
 from rulewright_verify.prove.solver import Solver
 from rulewright_verify.refute.layouts import Layouts
 
@@ -154,7 +154,7 @@ class WithUnknowns(Script):
         value, defined = self._unknown(node, variant, operands, node.dtype), "true"
         if node.dtype is REAL and (domain := OPS[node.op].domain):
             defined = all_of(self.at(test, index).value for test in domain_tests(node.args[0], domain))
-        elif OPS[node.op].partial and not node.dtype.is_float:
+        elif may_be_undefined(node):
             defined = self._unknown(node, f"{variant}.defined", operands, BOOL)
         return Element(value, all_of([defined, *(x.defined for x in xs)]))
 
@@ -168,7 +168,7 @@ class WithUnknowns(Script):
         shapes = [(arg.dtype.name, arg.shape) for arg in node.args]
         variant = f"{crc32(repr((operator_text(node), shapes)).encode()):x}"
         value = self._unknown(node, variant, values, node.dtype)
-        if all(mask == "true" for mask, _ in masks[len(index) :]) and (node.dtype.is_float or not OPS[node.op].partial):
+        if all(mask == "true" for mask, _ in masks[len(index) :]) and not may_be_undefined(node):
             return Element(value)
         return Element(value, self._unknown(node, f"{variant}.defined", masks, BOOL))
 

@@ -8,6 +8,7 @@ from functools import lru_cache
 from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import inline, rebuild, substitute, var
+from rulewright.ops.traits import may_be_undefined
 from rulewright_miner.engine.matcher import Matcher
 from rulewright_miner.engine.trees import Directed, Tree
 
@@ -88,16 +89,7 @@ def price(term: Term) -> int:
 
 def is_total(term: Term) -> bool:
     """Whether `term` is defined wherever its variables are."""
-    return all(is_total(inline(node)) if node.op == "call" else not _may_fail(node) for node in walk(term))
-
-
-def _may_fail(node: Term) -> bool:
-    if node.op == "cast":
-        source = node.args[0].dtype
-        return (source.is_float or source.kind == "real") and node.dtype.kind not in ("float", "bool")
-    if node.dtype.is_float or (node.op in ("shl", "shr") and node.dtype.is_word):
-        return False
-    return OPS[node.op].partial
+    return all(is_total(inline(node)) if node.op == "call" else not may_be_undefined(node) for node in walk(term))
 
 
 def is_strict(term: Term) -> bool:

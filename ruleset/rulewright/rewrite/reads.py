@@ -17,11 +17,12 @@ from typing import TypeAlias
 from rulewright.ir.formula import first_level, is_counter, is_size, level_of
 from rulewright.ir.shapes import read_size
 from rulewright.ir.sizes import Condition, as_term, eq
-from rulewright.ir.term import Dim, Term, tree_size, variables, walk
+from rulewright.ir.term import Dim, Term, tree_size, variables
 from rulewright.ops import OPS
 from rulewright.ops.build import apply
 from rulewright.ops.expand import definition, expand
 from rulewright.ops.formulas import has_formula, index_formula
+from rulewright.ops.traits import is_elementwise
 from rulewright.rewrite.graph import ELEMENTWISE
 
 Labels: TypeAlias = tuple[int | None, ...]
@@ -29,10 +30,6 @@ Labels: TypeAlias = tuple[int | None, ...]
 Counters: TypeAlias = list[tuple[int | None, Dim]]
 # A side is followed as a tree. With more operators than this, it is taken to read anything.
 _LARGEST_SIDE = 2000
-
-
-def is_elementwise(term: Term) -> bool:
-    return all(node.op in ELEMENTWISE or not node.args for node in walk(term))
 
 
 def surplus(left: Term, right: Term) -> frozenset[str]:

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term, variables, walk
-from rulewright.ops import OPS
 from rulewright.ops.build import substitute, var
 from rulewright.ops.expand import expand
 from rulewright.ops.formulas import walk_inside
+from rulewright.ops.traits import is_elementwise, may_be_undefined
 from rulewright.rewrite.accuracy import Hazards
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.graph import ELEMENTWISE
 from rulewright.rewrite.guards import CERTAIN, UNKNOWN, Guard
 from rulewright.rewrite.match import Binding, RuleMatcher
-from rulewright.rewrite.reads import is_elementwise, surplus
+from rulewright.rewrite.reads import surplus
 from rulewright.rewrite.watch import BITS, LAYOUT, NANS, OPERAND
 from rulewright.rules.policy import has_new_intermediate, holds_in, is_test
 from rulewright.rules.rule import Rule
@@ -146,7 +146,9 @@ class Use:
     @cached_property
     def _total(self) -> bool:
         """Whether the two sides have the same operators that can be undefined, on the same operands."""
-        left, right = ({node for node in walk_inside(side) if _is_partial(node)} for side in self._sides)
+        left, right = (
+            {node for node in walk_inside(side) if may_be_undefined(node, as_reals=True)} for side in self._sides
+        )
         return left == right and not (left and any(node.op == "where" for node in walk_inside(*self._sides)))
 
     @cached_property
@@ -196,14 +198,3 @@ class Use:
 def _flow_of(left: Term, right: Term, instance: tuple[tuple[Term, Term], ...]) -> Flow:
     left, right = (substitute(side, dict(instance)) for side in (left, right))
     return Flow(surplus(left, right), surplus(right, left))
-
-
-def _is_partial(node: Term) -> bool:
-    if not OPS[node.op].partial:
-        return False
-    last = node.args[-1]
-    if node.op == "cast":
-        return last.dtype.kind in ("real", "float") and node.dtype.is_integral
-    if last.op != "literal" or len(node.args) == 1:
-        return True
-    return not (last.value >= 0 and last.value % 1 == 0) if node.op in ("pow", "shl", "shr") else last.value == 0

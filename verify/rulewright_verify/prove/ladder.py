@@ -10,11 +10,10 @@ from functools import reduce
 from itertools import product
 
 from rulewright.ir import sizes
-from rulewright.ir.dtypes import BOOL
 from rulewright.ir.term import Term, literal, walk
-from rulewright.ops import OPS
 from rulewright.ops.build import apply
 from rulewright.ops.expand import expand
+from rulewright.ops.traits import is_elementwise, may_be_undefined
 from rulewright.rules.powers import keep_apart
 from rulewright.rules.rule import Rule
 from rulewright_verify.prove.batches import runs_of
@@ -24,7 +23,7 @@ from rulewright_verify.prove.goals import Failure, Goals
 from rulewright_verify.prove.logic import TooHardError
 from rulewright_verify.prove.problem import Problem
 from rulewright_verify.prove.proof import Admission, Bound, Budget, Layout, Proof
-from rulewright_verify.prove.ranks import RankCase, is_elementwise, one_element, rank_cases, simplified, with_runs
+from rulewright_verify.prove.ranks import RankCase, one_element, rank_cases, simplified, with_runs
 from rulewright_verify.prove.solver import Answer, OutOfTimeError, Solver
 from rulewright_verify.sample import Sample, flexible
 
@@ -125,20 +124,13 @@ def assuming(rule: Rule, flags: Collection[str]) -> Rule:
     parts = [rule.guard] if rule.guard else []
     partial: set[Term] = set()
     for node in walk(expand(rule.left, only=["call"])):
-        if _may_be_undefined(node) or not partial.isdisjoint(node.args):
+        if may_be_undefined(node) or not partial.isdisjoint(node.args):
             partial.add(node)
         elif node.dtype.is_float:
             infinity = literal(math.inf, node.dtype)
             tests = {"nnan": apply("eq", node, node), "ninf": apply("ne", apply("abs", node), infinity)}
             parts += [apply("all", test) for flag, test in tests.items() if flag in flags]
     return replace(rule, guard=reduce(lambda a, b: apply("and", a, b), parts) if parts else None)
-
-
-def _may_be_undefined(node: Term) -> bool:
-    """Whether an operator can have no value on operands that have one."""
-    if node.dtype.is_float or node.dtype is BOOL or not OPS[node.op].partial:
-        return False
-    return node.op != "cast" or node.args[0].dtype.kind in ("real", "float")
 
 
 def _clues(failure: Failure | None) -> tuple[tuple[Sample, ...], tuple[Layout, ...]]:

@@ -18,6 +18,7 @@ from rulewright.ops import OPS
 from rulewright.ops.build import apply, make, rebuild
 from rulewright.ops.expand import definition
 from rulewright.ops.formulas import has_formula, index_formula, parts
+from rulewright.ops.traits import may_be_undefined
 from rulewright.rules.rule import operator_text
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.elements import Element, combine, convert
@@ -212,8 +213,7 @@ class Lowering:
         where_from = [*index, *(extent for x in term.args for extent in self.extents(x))]
         values, masks = zip(*lanes, strict=True)
         value = logic.node("opaque_at", (*values, *where_from), term.dtype, Attrs(name, term.dtype))
-        # `mean` and `var` are partial only outside the floats, where their definitions are used.
-        if OPS[term.op].partial and not OPS[term.op].definition:
+        if may_be_undefined(term):
             masks += values
         elif all(mask.args[1] is TRUE for mask in masks):
             return Element(value)

@@ -18,6 +18,7 @@ from rulewright.ir.term import Shape, Term, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, inline, substitute, transform, var
 from rulewright.ops.expand import expand
+from rulewright.ops.traits import is_elementwise
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.batches import Batch, Batches, NeedsAxisError, RankTooHighError, runs_of
 from rulewright_verify.prove.contradiction import ContradictionSearch
@@ -52,10 +53,6 @@ def weakened(guard: Term, atom: Callable[[Term, bool], Term | None], sign: bool 
 def _inner(atom: Term) -> Term:
     """A condition without its `all`."""
     return atom.args[0] if atom.op == "all" and atom.attrs.axis is None else atom
-
-
-def is_elementwise(term: Term) -> bool:
-    return all(OPS[node.op].family in ("leaf", "elementwise") for node in walk(term))
 
 
 def simplified(problem: Problem) -> Problem:

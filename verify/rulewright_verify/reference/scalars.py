@@ -13,7 +13,7 @@ import numpy as np
 
 from rulewright.ir.dtypes import BFLOAT16, BOOL, REAL, DType
 from rulewright.ir.numbers import coerce, round_float, wrap
-from rulewright.ops import FUNCTIONS, OPS
+from rulewright.ops import FUNCTIONS
 from rulewright_verify.reference import reals
 from rulewright_verify.reference.reals import UNDEFINED, UNSURE, Element, Gap
 
@@ -87,7 +87,7 @@ def _floats(dtype: DType) -> dict[str, Operation]:
     table: dict[str, Callable[..., Any]] = {
         **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs")},
         **{name: getattr(np, name) for name in ("sign", "floor", "ceil", "sqrt")},
-        **{name: getattr(np, OPS[name].numpy) for name in FUNCTIONS if OPS[name].numpy},
+        **{name: getattr(np, name) for name in FUNCTIONS if hasattr(np, name)},
         "div": operator.truediv,
         "floordiv": np.floor_divide,
         "mod": np.remainder,

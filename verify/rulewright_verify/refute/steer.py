@@ -17,8 +17,9 @@ import numpy as np
 from rulewright.errors import IllFormedError
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.numbers import Number
-from rulewright.ir.term import Term, variables, walk
+from rulewright.ir.term import Term, variables
 from rulewright.ops import OPS
+from rulewright.ops.traits import is_elementwise
 from rulewright_verify.reference import Array, Element, TooLargeError, approximate, array_of, evaluate
 from rulewright_verify.refute.values import Draw, as_element, spacing
 from rulewright_verify.sample import Sample
@@ -176,7 +177,7 @@ class Steering:
             return
         leaf = self.rng.choice(leaves)
         draw = self.source(leaf.dtype)
-        local = all(OPS[part.op].family in ("elementwise", "leaf") for part in walk(node))
+        local = is_elementwise(node)
         for place in [self._at(leaf, self._at(node, index))] if local else self._everywhere(leaf):
             self.sample.inputs[leaf.name][place] = draw()
         self.changed = True

@@ -8,8 +8,8 @@ from dataclasses import replace
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term, literal, variables, walk
-from rulewright.ops import OPS
 from rulewright.ops.build import substitute
+from rulewright.ops.traits import may_be_undefined
 from rulewright.rules.importers.tree import Draft, InexpressibleError, Statement
 from rulewright.rules.parse import parse_rule, unbound
 from rulewright.rules.rule import Rule
@@ -44,7 +44,7 @@ def rules_for(claim: Rule) -> tuple[Rule, ...]:
         binding = binding[:1]
     if len(binding) == 2:
         binding = [claim]
-    elif not binding and claim.both and claim.guard is None and not _is_partial(claim):
+    elif not binding and claim.both and claim.guard is None and not any(map(may_be_undefined, walk(*claim.terms))):
         binding = [_closed(direction) for direction in claim.directions()]
     for direction in binding or claim.directions():
         for leaf in unbound(direction):
@@ -57,10 +57,6 @@ def rules_for(claim: Rule) -> tuple[Rule, ...]:
 
 def _with_definitions(rule: Rule) -> str:
     return "\n".join([*(function.text for function in rule.functions()), str(rule)])
-
-
-def _is_partial(rule: Rule) -> bool:
-    return any(OPS[n.op].partial and not (n.dtype.is_word and n.op in ("shl", "shr")) for n in walk(*rule.terms))
 
 
 def _closed(rule: Rule) -> Rule:
