@@ -51,7 +51,7 @@ def _spec(claim: Claim, ruleset: str, engine: Engine, policy: Policy) -> Spec:
     rule = _in_engine_words(given, engine)
     evidence = claim.evidence
     if doubt := _doubt_about_bits(rule, engine):
-        if rule.domain is not REAL or policy.exact:
+        if rule.domain is not REAL or not mentions_domain(rule):
             raise InexpressibleError(doubt)
         evidence = _over_reals_only(evidence)
     elif rule.domain is REAL and rule != _in_engine_words(given, engine, floats_too=False):

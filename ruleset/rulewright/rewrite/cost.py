@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from rulewright.ir import shapes
-from rulewright.ir.dtypes import BOOL
+from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.sizes import as_term, is_run
 from rulewright.ir.term import Dim, Term, walk
 from rulewright.ops import OPS
@@ -22,15 +22,37 @@ from rulewright.rewrite.sparse import Masked, Storage
 
 # The size supposed for a size name, and the element count for a run of axes.
 NOMINAL_SIZE = 1000
-_SCALAR_CALL, _VIEW, _CALL, _PRODUCT_CALL, _REDUCTION_CALL, _SPARSE_CALL = 80.0, 150.0, 550.0, 1200.0, 1800.0, 30_000.0
-# Nanoseconds for eight bytes, in the cache and out of it, and the number of bytes that it holds.
-_NEAR, _FAR, _CACHE = 0.12, 0.6, 2**23
+# Nanoseconds for a call, however small its operands: arithmetic on scalars,
+_SCALAR_CALL = 80.0
+# a view,
+_VIEW = 150.0
+# an elementwise function,
+_CALL = 550.0
+# a matrix product,
+_PRODUCT_CALL = 1200.0
+# a reduction,
+_REDUCTION_CALL = 1800.0
+# and anything on a SciPy sparse array.
+_SPARSE_CALL = 30_000.0
+# Nanoseconds to move eight bytes that are in the cache.
+_NEAR = 0.12
+# The same for bytes that are not.
+_FAR = 0.6
+# The bytes that the cache holds.
+_CACHE = 2**23
+# Nanoseconds for a multiplication and an addition of float64 in BLAS.
 _MULTIPLY_ADD = 0.05
 # A constant with fewer elements than this is computed once, when the program is compiled.
 _LARGEST_FOLDED = 10_000
 # A product is this much slower in a type that BLAS lacks.
 _NO_BLAS = 25.0
-_SPARSE_ENTRY, _GATHER, _SPARSE_MULTIPLY_ADD = 2.0, 4.0, 0.8
+# Nanoseconds to read or write one stored entry of a sparse array.
+_SPARSE_ENTRY = 2.0
+# Nanoseconds to fetch the element of a dense array at such an entry.
+_GATHER = 4.0
+# Nanoseconds for a multiplication and an addition in a sparse product.
+_SPARSE_MULTIPLY_ADD = 0.8
+# An operand with one of these on top changes the price of the elementwise node that reads it.
 _TELLING = frozenset({"literal", "transpose", "broadcast_to", "zeros_like", "ones_like"})
 
 
@@ -95,9 +117,7 @@ class CostModel:
             term = term.args[0]
         if term.op in ("zeros_like", "ones_like"):
             return 0.0
-        size = self.elements(term) * (
-            1 if term.dtype is BOOL else max(term.dtype.bits // 8, 1) if term.dtype.bits else 8
-        )
+        size = self.elements(term) * _bytes(term.dtype)
         return size / 8 * (_NEAR + (_FAR - _NEAR) * size / (size + _CACHE))
 
     def _price(self, term: Term) -> float:
@@ -194,6 +214,11 @@ class CostModel:
         # Anything else makes the operand dense first.
         filling = sum(self._traffic(arg) for arg, count in zip(term.args, counts, strict=True) if count is not None)
         return _SPARSE_CALL + _SPARSE_ENTRY * read + filling + self._dense(term)
+
+
+def _bytes(dtype: DType) -> int:
+    """The width of an element. Reals and unbounded integers count as 64 bits."""
+    return 1 if dtype is BOOL else max((dtype.bits or 64) // 8, 1)
 
 
 def _long_axes(term: Term) -> list[Dim]:

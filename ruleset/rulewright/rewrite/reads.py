@@ -101,7 +101,8 @@ def _operands(node: Term, labels: Labels, summed: Iterator[int], surely: bool) -
         # Off the diagonal nothing is read, but a summed index meets the diagonal somewhere.
         i, j = labels
         meets = i == j or any(label is not None and label < 0 for label in labels)
-        return [(node.args[0], (j if i is None or i < 0 else i,))] if meets else []
+        position = j if i is None or i < 0 else i
+        return [(node.args[0], (position,))] if meets else []
     if has_formula(node):
         counters = list(zip(labels, node.shape, strict=True))
         return list(_FormulaReader(node, summed, surely).reads(index_formula(node), counters))
