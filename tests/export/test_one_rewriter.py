@@ -109,7 +109,7 @@ def test_what_feeds_a_test_for_nan_keeps_its_nans(algebra):
         assert "Mul" in operators(algebra.rewrite(test(x * 0)))
 
 
-@pytest.mark.parametrize("shape", [(None, None), (2, 5)])
+@pytest.mark.parametrize("shape", [(None, None), (2, 5), (3, 3)])
 def test_a_mean_is_read_from_the_sum_and_sizes_that_pytensor_makes_of_it(module_of, shape):
     module = module_of("mean(-A) => -mean(A) for A[m, n]\nvar(-A, axis=1) => var(A, axis=1) for A[m, n]", "pytensor")
     a = pt.fmatrix("a") if None in shape else pt.tensor("a", shape=shape, dtype="float32")

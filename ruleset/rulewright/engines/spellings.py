@@ -56,7 +56,7 @@ UNSIGNED_SYNONYMS = ("x // y <=> tdiv(x, y)", "x % y <=> tmod(x, y)")
 # A left side with many synonyms in it has too many spellings to list.
 _MOST_SPELLINGS = 8
 # On a uniform operand, these only write the same constant in another way.
-_FILLING = frozenset({"broadcast_to", "cast", "zeros_like", "ones_like"})
+_FILLING = frozenset({"broadcast_to", "cast", "take", "zeros_like", "ones_like"})
 
 
 @cache
