@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -11,6 +12,7 @@ from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import inline, substitute
+from rulewright.ops.record import Parameter
 from rulewright.rules.parse import parse_expression
 from rulewright.syntax.definitions import Definitions
 from rulewright.syntax.signatures import SIGNATURES, SPELLINGS
@@ -41,6 +43,11 @@ class Operator:
     @property
     def arity(self) -> int:
         return len(self.params)
+
+    @property
+    def has_own_conditions(self) -> bool:
+        """Whether it holds a user's definition or formula, which may ask anything of its operands' shapes."""
+        return any(OPS[node.op].family == "call" and not is_elementwise(node) for node in walk(self.template))
 
     def apply(self, *operands: Term) -> Term:
         """The operator on these operands. Where their shapes do not suit it, the term has a `flaw`."""
@@ -95,15 +102,22 @@ def _written_out(text: str, definitions: Definitions) -> str:
     if not word.isidentifier():
         return text
     if word in definitions:
-        return f"{word}({', '.join(definitions[word].params)})"
+        return _plain_call(word, definitions[word].callee.signature)
     name = SPELLINGS.get(word, word)
     if name in _WORDS:
         return _WORDS[name]
     if name not in SIGNATURES:
         remedy = nearest(word, [*SIGNATURES, *definitions], "write a symbol, a function's name or an expression")
         raise RulewrightError(f"unknown operator `{text}`", remedy)
-    required = [param for param in SIGNATURES[name] if not param.optional]
+    return _plain_call(name, SIGNATURES[name])
+
+
+def _plain_call(name: str, signature: Sequence[Parameter]) -> str:
+    """A call with a variable for each parameter that has no default."""
+    required = [param for param in signature if not param.optional]
     if any(param.kind not in ("array", "size", "index") for param in required):
         remedy = "write the whole call, as in `cast(x, int8)`"
-        raise RulewrightError(f"`{text}` takes more than arrays and numbers", remedy)
-    return f"{name}({', '.join(param.name for param in required)})"
+        raise RulewrightError(f"`{name}` takes more than arrays and numbers", remedy)
+    # In a spec's guards, `n` is the length of an axis.
+    words = ["n_" if param.name == "n" and param.kind != "array" else param.name for param in required]
+    return f"{name}({', '.join(words)})"

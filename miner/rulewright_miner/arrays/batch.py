@@ -144,7 +144,9 @@ _WRITTEN_OUT = _DEFINED - set(_WITH_NODE)
 def can_run(node: Term) -> bool:
     """Whether a node's own operator has a meaning here."""
     tables = (_WITH_NODE, _WRITTEN_OUT, _ELEMENTWISE, _ALONG_AXES)
-    return node.op == "call" or bool(OPS[node.op].formula) or any(node.op in table for table in tables)
+    return (
+        node.op in ("call", "fromfunction") or bool(OPS[node.op].formula) or any(node.op in table for table in tables)
+    )
 
 
 def _step(node: Term, exact: bool) -> Step:
@@ -213,8 +215,7 @@ def _tabulated(node: Term, kind: type, *operands: Batch) -> Batch:
             return np.asarray(OPS[part.op].function(*values))
         return _WITH_NODE[part.op](part, *values) if part.op in _WITH_NODE else _ELEMENTWISE[part.op](*values)
 
-    values = [*operands, *[0] * (len(node.args) - len(operands))]
-    return np.asarray(tabulate(node, values, step, batch=max(map(len, operands), default=1)), kind)
+    return np.asarray(tabulate(node, operands, step, batch=max(map(len, operands), default=1)), kind)
 
 
 def is_polynomial(term: Term) -> bool:

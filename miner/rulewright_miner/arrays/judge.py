@@ -13,10 +13,10 @@ from rulewright.ops.build import apply, substitute, var
 from rulewright.rewrite.gain import gain
 from rulewright.rules.parse import unbound
 from rulewright.rules.rule import Rule
+from rulewright_miner.arrays.scales import SIZE
 from rulewright_miner.arrays.shaping import Shaped, shape, widenings
 from rulewright_miner.arrays.space import LEAF, ZEROS, Form, Space
 from rulewright_miner.arrays.trial import Trial
-from rulewright_miner.arrays.worlds import SIZE
 from rulewright_miner.operators import Operator
 from rulewright_verify.prove import Budget, prove
 
@@ -61,9 +61,10 @@ def terms_of(left: Form, right: Form, operators: Sequence[Operator]) -> tuple[Te
 
 def orient(space: Space, left: Form, right: Form, domain: DType) -> Oriented | None:
     """The pair at general shapes, if trials there bear it out in some direction."""
+    world = space.world
     for pair in ((left, right), (right, left)):
         terms = terms_of(*pair, space.operators)
-        shaped = terms and shape(*terms, domain, space.world.assumptions, space.world.conditions)
+        shaped = terms and shape(*terms, domain, world.assumptions, world.conditions, world.trial_lengths)
         if shaped and not unbound(shaped.rule()):
             return _by_cost(shaped)
     return None

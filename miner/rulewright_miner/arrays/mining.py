@@ -38,6 +38,10 @@ def search(spec: Spec, size: int, job: Job, prior: Sequence[LockedRuleset]) -> F
     plain, *guarded = worlds(spec, size)
     run = _Search(spec, job, prior)
     space = run.enumerate(plain)
+    applied = set(np.unique(space.nodes["op"][1:]).tolist())
+    for number, operator in enumerate(spec.operators):
+        if operator.has_own_conditions and number not in applied:
+            job.note(f"`{operator.text}` applies to none of the variables: declare some of the shapes that it takes")
     run.equations(space)
     for world in guarded:
         run.equations(run.enumerate(world))

@@ -41,6 +41,8 @@ class Shaped:
     blocks: Blocks
     assumptions: tuple[Assumption, ...] = ()
     conditions: tuple[Term, ...] = ()
+    # The two lengths to try it at, if its operators may not exist at the usual ones.
+    lengths: tuple[int, ...] = ()
 
     def trial(self) -> Trial:
         return Trial(self.left, self.right, self.assumptions, self.conditions)
@@ -64,9 +66,10 @@ class Shaped:
         guard = reduce(lambda a, b: apply("and", a, b), guards) if guards else None
         return named(Rule(left, right, guard, self.domain))
 
-    def layouts(self, leaves: Sequence[Term], *choices: tuple[int, int]) -> Iterator[Layout]:
+    def layouts(self, leaves: Sequence[Term], *choices: tuple[int, ...]) -> Iterator[Layout]:
         """Every way to give each block one of two lengths."""
-        for lengths in choices or [(3, 5) if self.conditions else (2, 3)]:
+        usual = (3, 5) if self.conditions else (2, 3)
+        for lengths in choices or [self.lengths or usual]:
             options = [[block[0]] if isinstance(block[0], int) else lengths for block in self.blocks]
             for chosen in itertools.product(*options):
                 length = {dim: n for block, n in zip(self.blocks, chosen, strict=True) for dim in block}
@@ -74,7 +77,12 @@ class Shaped:
 
 
 def shape(
-    left: Term, right: Term, domain: DType, assumptions: Sequence[Assumption] = (), conditions: Sequence[Term] = ()
+    left: Term,
+    right: Term,
+    domain: DType,
+    assumptions: Sequence[Assumption] = (),
+    conditions: Sequence[Term] = (),
+    lengths: tuple[int, ...] = (),
 ) -> Shaped | None:
     """The pair at the most general shapes that need no broadcasting, under as few of the conditions as will do.
 
@@ -89,7 +97,8 @@ def shape(
     for keeper in range(choices):
         change, blocks = _own_sizes(leaves, keeper)
         held = tuple(Assumption(substitute(each.term, change), each.pool) for each in assumptions)
-        start = Shaped(substitute(left, change), substitute(right, change), domain, blocks, held, tuple(conditions))
+        sides = substitute(left, change), substitute(right, change)
+        start = Shaped(*sides, domain, blocks, held, tuple(conditions), lengths)
         if _agrees(start, start.trial()):
             weakest = _weakened(start)
             found.append(_split(weakest, partial(_agrees, trial=weakest.trial())))
@@ -179,7 +188,7 @@ def widenings(shaped: Shaped, both: bool) -> Iterator[Rule]:
     def broadcasts(finer: Shaped) -> bool:
         # The new block must be free to differ, or the name would only hide that two sizes are equal.
         before = replace(finer, blocks=finer.blocks[:-1])
-        layouts = list(finer.layouts(leaves, (1, 3), (2, 3)))
+        layouts = list(finer.layouts(leaves, (1, 3), (2, 3), *filter(None, [shaped.lengths])))
         fresh = [layout for layout in layouts if _differs(finer, before, leaves, layout, shaped)]
         return any(trials[0].at(layout) is Outcome.AGREE for layout in fresh) and holds(layouts)
 

@@ -24,13 +24,11 @@ from rulewright.rules.rule import conjuncts
 from rulewright.syntax.definitions import Definitions
 from rulewright.syntax.tokens import Line, tokenize
 from rulewright_miner.arrays.batch import ILL_FORMED, Batch, Program, is_polynomial
-from rulewright_miner.arrays.samples import Assumption, assumption, draw, generator
+from rulewright_miner.arrays.samples import Assumption, assumption, draw
+from rulewright_miner.arrays.scales import SIZE, Scales
 from rulewright_miner.operators import Operator
 from rulewright_miner.spec import Spec
 
-SIZE = sizes.size("n")
-# Costs are compared where sizes are this many times the last sample's.
-MAGNIFIED = 256
 # The most operators on a side under a guard. Each guard is a search of its own.
 _GUARDED_SIZE = 2
 # Inputs for each fingerprint, unless all terms are polynomials, for which one is enough.
@@ -45,6 +43,7 @@ class World:
 
     `assumptions` hold of the leaves that they name, and `conditions` of the indices. Results have at most `rank` axes,
     of lengths from `shortest` up. Terms that use nothing `special` were covered by an earlier world.
+    `trial_lengths` are those at which the spec's definitions apply, if it has any with conditions.
     """
 
     name: str
@@ -57,6 +56,7 @@ class World:
     assumptions: tuple[Assumption, ...] = ()
     conditions: tuple[Term, ...] = ()
     special: frozenset[Term] | None = None
+    trial_lengths: tuple[int, ...] = ()
 
     @property
     def samples(self) -> int:
@@ -96,7 +96,7 @@ def size_at(dim: Dim, scale: Mapping[str, int]) -> int:
 def indices_of(operators: Sequence[Operator]) -> list[Term]:
     """The sizes and indices that operators name, such as the `i` of `x[:i]`."""
     nodes = walk(*(operator.template for operator in operators))
-    return list({node.name: node for node in nodes if node.op in ("size", "index")}.values())
+    return [node for node in nodes if node.op in ("size", "index")]
 
 
 def worlds(spec: Spec, size: int) -> list[World]:
@@ -105,19 +105,30 @@ def worlds(spec: Spec, size: int) -> list[World]:
     if len(indices) > _MOST_INDICES or any(index.name == SIZE.name for index in indices):
         remedy = f"use up to {_MOST_INDICES} indices other than `{SIZE.name}`, and `shape(x)[0]` for an operand's size"
         raise RulewrightError("the operators name too many sizes, or a reserved one", remedy)
-    leaves = _leaves(spec)
+    if len({index.name for index in indices}) < len(indices):
+        remedy = "write the calls out with different names, as in `shift(x, k)`"
+        raise RulewrightError("one name is a size in one operator and an index in another", remedy)
+    leaves = _leaves(spec, {})
+    scales = Scales(spec.operators, leaves, indices)
+    demanding = any(operator.has_own_conditions for operator in spec.operators)
+    if demanding:
+        # A window that is as long as its signal leaves one element, or is not allowed.
+        others = [name for name in size_names(*spec.variables) if name not in spec.variables[0].shape]
+        unequal = _leaves(spec, dict(zip(others, itertools.cycle((2, 3)))))
+        if (rival := Scales(spec.operators, unequal, indices)).score > scales.score:
+            leaves, scales = unequal, rival
     fixed = {dim for leaf in leaves for dim in leaf.shape if isinstance(dim, int)}
-    lengths = [n for n in range(5 if indices else 2, 100) if n not in fixed][:2]
     terms = [*spec.constants, *leaves, *(operator.template for operator in spec.operators)]
     plain = World(
         name="",
         leaves=(*leaves, *spec.constants),
-        scales=_scales(lengths, indices, ()),
+        scales=scales.under(),
         size=size,
         exact=all(map(is_polynomial, terms)),
         rank=max(2, *(len(leaf.shape) for leaf in leaves)),
+        trial_lengths=tuple(scales.lengths) if demanding else (),
     )
-    guarded = [_guarded(plain, text, spec, indices) for text in dict.fromkeys(spec.guards)]
+    guarded = [_guarded(plain, text, spec, indices, scales) for text in dict.fromkeys(spec.guards)]
     if any(world.shortest == 1 and world.special and not world.assumptions for world in guarded) and 1 not in fixed:
         # Axes of length 1 have a world of their own. Single operators are few enough to meet them in every other too.
         guarded = [
@@ -133,11 +144,11 @@ def _strength(world: World) -> float:
     return min((-(len(each.pool) ** (1 / len(each.pool[0]))) for each in world.assumptions), default=-np.inf)
 
 
-def _leaves(spec: Spec) -> list[Term]:
-    """The variables with one size for all. One of any rank is tried as a matrix, a vector and a scalar."""
+def _leaves(spec: Spec, short: Mapping[Term, int]) -> list[Term]:
+    """The variables with one size for all names but the `short` ones. Any rank is tried as ranks 2, 1 and 0."""
     leaves = []
     for leaf in spec.variables:
-        dims = [dim if isinstance(dim, int) else SIZE for dim in leaf.shape if not sizes.is_run(dim)]
+        dims = [dim if isinstance(dim, int) else short.get(dim, SIZE) for dim in leaf.shape if not sizes.is_run(dim)]
         if leaf.rank is not None or dims:
             leaves.append(var(leaf.name, leaf.dtype, dims))
         else:
@@ -145,7 +156,7 @@ def _leaves(spec: Spec) -> list[Term]:
     return leaves
 
 
-def _guarded(plain: World, text: str, spec: Spec, indices: list[Term]) -> World:
+def _guarded(plain: World, text: str, spec: Spec, indices: list[Term], scales: Scales) -> World:
     guard = _read_guard(text, spec, indices)
     names = {leaf.name for leaf in size_names(guard)}
     base = replace(plain, name=f" if {text}", size=min(plain.size, _GUARDED_SIZE))
@@ -153,9 +164,8 @@ def _guarded(plain: World, text: str, spec: Spec, indices: list[Term]) -> World:
         return _with_values(base, guard, text)
     if names & {index.name for index in indices} and not variables(guard):
         guard = substitute(guard, {leaf: SIZE for leaf in size_names(guard) if leaf not in indices})
-        lengths = [scale[SIZE.name] for scale in plain.scales[:-1]]
         conditions = tuple(conjuncts(guard))
-        return replace(base, scales=_scales(lengths, indices, conditions, text), conditions=conditions)
+        return replace(base, scales=scales.under(conditions, text), conditions=conditions)
     if len(names) == 1 and not variables(guard):
         met = np.flatnonzero(Program(guard)({}, dict.fromkeys(names, np.arange(8))) == 1).tolist()
         if met in ([0], [1]):
@@ -226,24 +236,3 @@ def _few(leaves: Sequence[Term]) -> Iterator[Term]:
         )
         if leaf.op == "var" and alike < 2:
             yield leaf
-
-
-def _scales(
-    lengths: Sequence[int], indices: Sequence[Term], conditions: Sequence[Term], text: str = ""
-) -> tuple[dict[str, int], ...]:
-    """For each length, indices that meet `conditions` and otherwise have as little in common as they can."""
-    scales = []
-    for length in lengths:
-        rows = np.array(list(itertools.product(range(-length, 2 * length + 1), repeat=len(indices))), int)
-        given = {SIZE.name: length, **{index.name: rows[:, at] for at, index in enumerate(indices)}}
-        met = np.ones(len(rows), bool)
-        for condition in conditions:
-            met &= Program(condition)({}, given) == 1
-        if not met.any():
-            raise RulewrightError(f"no small indices meet the guard `{text}`", "weaken it")
-        allowed = generator(length).permutation(rows[met]).tolist()
-        best = max(
-            allowed, key=lambda row: (len({*row} - {0, length, 2 * length}), -sum(not 0 < i < length for i in row))
-        )
-        scales.append({SIZE.name: length, **{index.name: value for index, value in zip(indices, best, strict=True)}})
-    return (*scales, {name: value * MAGNIFIED for name, value in scales[-1].items()})
