@@ -7,6 +7,9 @@ from rulewright.cli.main import main
 from rulewright.syntax.printer import show
 from tests.support import command
 
+PRODUCT = "fromfunction(lambda i: sum(A[i, j] * x[j] for j in range(n)), (m,))"
+RAGGED = "fromfunction(lambda i: sum(x[j] for j in range(p[i])), (n,))"
+
 
 def test_the_installed_command_prints_the_derivative_last():
     done = command("rulewright", "grad", "sum(x ** 2) for x[n]", "--wrt", "x")
@@ -30,6 +33,9 @@ def test_the_installed_command_prints_the_derivative_last():
         (["sum(where(p, x, 0)) for p: bool", "--wrt", "x"], ["assuming p[n]: bool, x[n]", "where(p, 1, 0)"]),
         (["sum(sin(x) * abs(y)) if y > 0", "--wrt", "x"], ["assuming x[n], y[n]", "y * cos(x)"]),
         (["def f(a) = exp(a) # grows\nsum(f(x))"], ["assuming x[n]", "exp(x)"]),
+        (["sum(roll(x, 1) * x) for x[n]"], ["roll(x, 1) + roll(x, -1)"]),
+        (["sum(fromfunction(lambda i: x[i] ** 2, (len(x),)))"], ["assuming x[n]", "2 * x"]),
+        ([f"sum({PRODUCT}) for A[m, n], x[n]", "--wrt", "x"], ["sum(A, axis=0)"]),
         (["sum(A * y) for A[m, n], y[m, 1]", "--wrt", "y"], ["sum(A, axis=1, keepdims=True)"]),
         (["sum(x ** 2) for x[n]", "--no-prune"], ["2 * x"]),
         (["x * y for x[], y[]", "--wrt", "x", "--no-prune", "--no-rewrite"], ["0 + (0 + (0 + 1)) * y"]),
@@ -50,6 +56,7 @@ def test_derivatives(args, lines, capsys):
         (["x > 0"], "the expression is bool"),
         (["x => x"], "not an expression"),
         (["sum(x[::i]) for x[n], i: index"], "step"),
+        ([f"{RAGGED} for x[n], p[n]: integer", "--wrt", "x"], "cannot be bounded"),
         (["sin(x)", "--order", "1000"], "the order is over"),
         (["tanh(1 / (x + exp(x)))", "--order", "16"], "too long"),
     ],

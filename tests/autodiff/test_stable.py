@@ -79,6 +79,8 @@ SPELLINGS = [
     "log(sum(concatenate([exp(x), Y + 1]), axis=0))",
     "log(0 + exp(x[0]) + exp(x[1]))",
     "log(sum([exp(x[0]), exp(x[1])], axis=0))",
+    "log(exp(x[1]) @ (Y.T + 1))",
+    "log(exp(x[1]) @ W + (Y + 1) @ exp(x[0]))",
     "log(exp(x) @ W)",
     "log(W[:2] @ exp(x))",
     "log(exp(x) @ (Y.T + 1))",

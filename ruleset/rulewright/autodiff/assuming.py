@@ -16,7 +16,8 @@ from rulewright.ir.term import Dim, Term, size_names, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import requirements, substitute, var
 from rulewright.rules.parse import parse_expression
-from rulewright.syntax.tokens import statements
+from rulewright.syntax.clauses import split_clauses
+from rulewright.syntax.tokens import statements, tokenize
 
 # Each reading is parsed anew, and their number is exponential in that of the variables.
 _MOST_READINGS = 200
@@ -57,14 +58,8 @@ def _read(text: str, ranks: dict[Term, int]) -> tuple[Term, int] | None:
     It is parsed again, since the meaning of `axis=-1` depends on the rank.
     """
     shapes = {x.name: [f"{_INVENTED}{x.name}_{axis}" for axis in range(rank)] for x, rank in ranks.items()}
-    *definitions, last = (" ".join(line.text for line in lines) for lines in statements(text, ""))
-    body, *clauses = re.split(r"\b(?=(?:for|if|in)\b)", last)
-    given = next((clause for clause in clauses if clause.startswith("for")), "")
-    added = [f"{name}[{', '.join(dims)}]" for name, dims in shapes.items() if name not in re.findall(r"\w+", given)]
-    declarations = ", ".join(filter(None, [*added, given.removeprefix("for")]))
-    last = " ".join([body, *(each for each in clauses if each != given), f"for {declarations}" * bool(declarations)])
     try:
-        term = parse_expression("\n".join([*definitions, last])).term
+        term = parse_expression(_declaring(text, shapes)).term
     except RulewrightError:
         return None
     term = substitute(
@@ -74,6 +69,20 @@ def _read(text: str, ranks: dict[Term, int]) -> tuple[Term, int] | None:
         return None
     pointless = any(OPS[node.op].family == "reduction" and not node.args[0].shape for node in walk(term))
     return term, _SUM_OF_A_NUMBER * pointless + _NOT_A_SCALAR * bool(term.rank)
+
+
+def _declaring(text: str, shapes: dict[str, list[str]]) -> str:
+    """The text, with a declaration for each of these variables that has none."""
+    *definitions, last = statements(text, "")
+    body, found = split_clauses(tokenize(last))
+    clauses = {word: [token.text for token in tokens] for word, tokens in found.items()}
+    given = clauses.pop("for", [])
+    added = [f"{name}[{', '.join(dims)}]" for name, dims in shapes.items() if name not in given]
+    declarations = ", ".join(filter(None, [*added, " ".join(given)]))
+    words = [token.text for token in body] + [each for word, rest in clauses.items() for each in (word, *rest)]
+    if declarations:
+        words += ["for", declarations]
+    return "\n".join([*(" ".join(line.text for line in lines) for lines in definitions), " ".join(words)])
 
 
 def _without_runs(leaf: Term) -> Sequence[Dim | str]:

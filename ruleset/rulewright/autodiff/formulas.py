@@ -22,7 +22,7 @@ from rulewright.ops.build import cast
 from rulewright.ops.formulas import index_formula, loop_counters
 from rulewright.ops.labelled import Builder, Indexed, combine, contract, indexed, reduced, spread, summed
 
-# What is built here is the function itself, so nothing is pruned.
+# What is built here is the function itself, so nothing is pruned but the arithmetic of positions.
 _PLAIN = Builder()
 _REDUCTIONS = {"mul": "prod", "minimum": "min", "maximum": "max"}
 _ON_BOOLS = {"minimum": "all", "maximum": "any"}
@@ -73,7 +73,8 @@ class _Grid:
         return self._each(part.op, *values)
 
     def _each(self, op: str, *operands: Indexed) -> Indexed:
-        return combine(_PLAIN, op, *operands)
+        is_position = op in ("add", "mul") and operands[0].term.dtype.is_integral
+        return combine(self.algebra if is_position else _PLAIN, op, *operands)
 
     def _size(self, dim: Dim) -> Indexed:
         return Indexed(self.algebra.count([dim], position_type(self.algebra)), ())

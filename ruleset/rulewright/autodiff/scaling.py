@@ -136,14 +136,15 @@ def summed(node: Term, terms: Scaled) -> Scaled:
 def product(node: Term, a: Scaled, b: Scaled) -> Scaled:
     """A matrix product, with one shift for each row of `a` and each column of `b`."""
     left, right = node.args
-    a = _within_range(a, left, axis=-1)
-    b = _within_range(b, right, axis=-min(len(right.shape), 2))
-    exponent = _ALGEBRA.add(a.exponent, b.exponent)
-    if exponent.shape and min(len(left.shape), len(right.shape)) == 1:
-        # A vector has left an axis of size 1, which the result lacks.
-        lacking = -1 if len(right.shape) == 1 else -2
-        exponent = apply("take", exponent, 0, axis=lacking)
-    return Scaled(rebuild(node, [a.mantissa, b.mantissa]), exponent, weighted=True)
+    inner = -min(len(right.shape), 2)
+    a, b = _within_range(a, left, axis=-1), _within_range(b, right, axis=inner)
+    # Each shift has an axis of size 1 for the other factor's, which a vector lacks.
+    rows, columns = a.exponent, b.exponent
+    if rows.shape and len(right.shape) == 1:
+        rows = apply("take", rows, 0, axis=-1)
+    if columns.shape and len(left.shape) == 1:
+        columns = apply("take", columns, 0, axis=inner)
+    return Scaled(rebuild(node, [a.mantissa, b.mantissa]), _ALGEBRA.add(rows, columns), weighted=True)
 
 
 def _within_range(factor: Scaled, operand: Term, axis: int) -> Scaled:
