@@ -35,6 +35,18 @@ READINGS = (
     "reshape(reshape(v, (1, 1, k)) @ B, (b, n)) => v @ B for v[k], B[b, k, n]",
     "A @ reshape(B, (1, k, n)) => A @ B for A[b, m, k], B[k, n]",
     "reshape(A, (1, m, k)) @ B => A @ B for A[m, k], B[b, k, n]",
+    # ATen folds the batch into one axis, or into the rows, after it has broadcast both operands.
+    "reshape(reshape(A, (b * m, k)) @ v, (b, m)) => A @ v for A[b, m, k], v[k]",
+    "reshape(reshape(A, (b * m, k)) @ B, (b, m, n)) => A @ B for A[b, m, k], B[k, n]",
+    "reshape(reshape(A, (a * b * m, k)) @ v, (a, b, m)) => A @ v for A[a, b, m, k], v[k]",
+    "reshape(reshape(A, (a * b * m, k)) @ B, (a, b, m, n)) => A @ B for A[a, b, m, k], B[k, n]",
+    "reshape(reshape(A, (b, m, k)) @ reshape(B, (b, k, n)), (b, m, n)) => A @ B for A[b, m, k], B[b, k, n]",
+    "reshape(reshape(A, (a * b, m, k)) @ reshape(B, (a * b, k, n)), (a, b, m, n)) => A @ B"
+    " for A[a, b, m, k], B[a, b, k, n]",
+    "broadcast_to(A, (b, m, k)) @ broadcast_to(B, (b, k, n)) => A @ B for A[m, k], B[b, k, n]",
+    "broadcast_to(A, (b, m, k)) @ broadcast_to(B, (b, k, n)) => A @ B for A[b, m, k], B[b, k, n]",
+    "broadcast_to(A, (a, b, m, k)) @ broadcast_to(B, (a, b, k, n)) => A @ B for A[m, k], B[a, b, k, n]",
+    "broadcast_to(A, (a, b, m, k)) @ broadcast_to(B, (a, b, k, n)) => A @ B for A[a, b, m, k], B[a, b, k, n]",
     "where(eye(n) != 0, v, 0) => diag(v) for v[n]",
     "where(cast(eye(n), bool), v, 0) => diag(v) for v[n]",
 )
@@ -91,7 +103,10 @@ def as_read(node: Term) -> Term:
         node = _without_leading_ones(node)
     elif node.op == "reshape":
         node = _with_kept_axes(node)
-    return next(respelled(READINGS, _with_vectors(node)), node)
+    # Each reading leaves fewer operators, so this ends.
+    while (shorter := next(respelled(READINGS, _with_vectors(node)), None)) is not None:
+        node = shorter
+    return node
 
 
 def _with_vectors(node: Term) -> Term:

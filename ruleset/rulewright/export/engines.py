@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from rulewright.export.runtime import onnx_table, torch_table
+from rulewright.export.runtime import onnx_table
 from rulewright.export.runtime.values import MACHINE_TYPES
 from rulewright.ir.dtypes import BOOL, REAL, DType
 
 _CORE = ("dims", "values", "spans", "expr", "readings", "patterns", "guards", "matching", "costs", "driver")
-_FX_EDITING = ("fx_calls", "fx_modes", "fx_memory", "fx_gradients", "fx_edit")
 
 
 @dataclass(frozen=True)
@@ -59,16 +58,4 @@ ONNX = Engine(
     "onnxscript RewriteRules, for `onnxscript.rewriter.rewrite(model, RULES)`",
     lacks=_onnx_lacks,
 )
-FX = Engine(
-    "torch",
-    frozenset({*torch_table.TORCH_ELEMENTWISE, *torch_table.TORCH_REDUCTIONS, *torch_table.TORCH_OTHERS}),
-    tuple(name for name in MACHINE_TYPES if name not in ("uint16", "uint32", "uint64")),
-    frozenset({"sumsq"}),
-    frozenset({"sign", "mod", "floordiv", "softplus"}),
-    (*_CORE, "torch_table", *_FX_EDITING, "fx_types", "fx_read", "fx_write", "fx_graph"),
-    "fx_rules",
-    "rewrite_fx",
-    "a torch.fx.GraphModule",
-    "fx passes, for `PassManager(RULES)`",
-)
-ENGINES = {"onnxscript": ONNX, "fx": FX}
+ENGINES = {"onnxscript": ONNX}

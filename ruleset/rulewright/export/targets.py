@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rulewright.engines import pytensor
+from rulewright.engines import pytensor, torch
 from rulewright.export import engines, module
 from rulewright.export.as_json import json_document
 from rulewright.export.egglog import egglog_program
@@ -12,7 +12,7 @@ from rulewright.export.smtlib import smtlib_script
 from rulewright.rules.policy import Policy
 from rulewright.rules.store import LockedRuleset
 
-ENGINES = {"pytensor": pytensor.ENGINE}
+ENGINES = {"pytensor": pytensor.ENGINE, "fx": torch.ENGINE}
 # These apply rules, so they take only what the numerics policy allows. The others describe a ruleset as it is.
 APPLYING = ("onnxscript", "pytensor", "fx", "egglog")
 TARGETS = (*APPLYING, "smtlib", "json")

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import torch
 
-from rulewright.export.runtime.fx_calls import call_of
+from rulewright.engines.torch.calls import name_of
 
-AUTOCAST_IS_ON = "torch._C._is_any_autocast_enabled()"
+_AUTOCAST_IS_ON = "torch._C._is_any_autocast_enabled()"
 
 
 class Region(NamedTuple):
@@ -41,7 +41,7 @@ def _is_switch(node: Any, entered: dict[Any, str]) -> bool:
     """Whether a call may be there for its effect on torch's state: it takes no tensor, or nothing reads its result."""
     if node.op not in ("call_function", "call_method"):
         return False
-    name = call_of(node).name
+    name = name_of(node)
     if not name:
         return not node.users or all(operand in entered for operand in node.all_input_nodes)
     return name in ("__enter__", "__exit__") or (not node.users and not node.all_input_nodes)
@@ -57,16 +57,17 @@ class Fallback:
     def __init__(self, graph: Any) -> None:
         self.earlier = graph._codegen._body_transformer
         self.as_written, self.names = _code_of(graph)
-        self.conditions = [AUTOCAST_IS_ON]
+        self.conditions = [_AUTOCAST_IS_ON]
         self.rewritten = ""
         if hasattr(self.earlier, "as_written"):
             # An earlier rewriting, maybe by another exported module, which has a class of its own.
             if self.earlier.rewritten == self.as_written:
-                vars(self).update(vars(self.earlier), conditions=list(self.earlier.conditions))
+                vars(self).update(vars(self.earlier))
             else:
                 self.earlier = self.earlier.earlier
 
-    def install(self, graph: Any) -> None:
+    def install(self, graph: Any, conditions: list[str]) -> None:
+        self.conditions = [*self.conditions, *conditions]
         self.rewritten, _ = _code_of(graph)
         # The old code may call an operator, such as `abs`, that the new code does not.
         names = [(name, value) for name, value in self.names.items() if getattr(value, "__module__", "") == "_operator"]

@@ -1,0 +1,207 @@
+"""Writing terms as torch.fx nodes: ATen operators in an ATen graph, and torch's functions in any other."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from typing import Any, NamedTuple
+
+import torch
+
+from rulewright.engines.constants import Array, Constants
+from rulewright.engines.terms import DeclinedError, axes_of, sizes_of, static
+from rulewright.engines.torch import ENGINE
+from rulewright.engines.torch.promotion import is_exact_number, is_float, makes_floats, torch_type, unknown_type
+from rulewright.engines.writer import Writer
+from rulewright.ir.dtypes import DType
+from rulewright.ir.term import Term
+from rulewright.ops import OPS
+
+_METHODS = ("expand", "to", "new_full", "clone", "contiguous")
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne", "add": "add", "mul": "mul"}
+
+
+class _Number(NamedTuple):
+    """A scalar that becomes a tensor only where torch needs one."""
+
+    value: Any
+    dtype: DType
+
+
+class TorchWriter(Writer):
+    """Adds nodes at the graph's insertion point, and lists them in `added`.
+
+    A new tensor goes to the device of one of the `neighbours`, which are nodes with their types, or else to `device`.
+    """
+
+    def __init__(self, module: Any, graph: Any, constants: Constants | None = None) -> None:
+        super().__init__(constants)
+        self.module, self.graph = module, graph
+        self.aten = any(isinstance(node.target, torch._ops.OpOverload) for node in graph.nodes)
+        self.added: dict[Any, None] = {}
+        self.neighbours: dict[Any, DType] = {}
+        self.device = None
+        self._sizes: set[Any] = set()
+
+    def _add(self, kind: str, target: Any, *args: Any, **kwargs: Any) -> Any:
+        node = self.graph.create_node(kind, target, args, kwargs)
+        self.added[node] = None
+        examples = [x.meta.get("val") for x in node.all_input_nodes]
+        # Tracing on real tensors leaves fake ones that cannot be combined. The record is only a convenience.
+        modes = {getattr(x, "fake_mode", None) for x in examples if not isinstance(x, torch.SymInt | int)}
+        if kind == "call_function" and len(modes) <= 1 and examples and None not in modes:
+            args, kwargs = torch.fx.node.map_arg((args, kwargs), lambda x: x.meta["val"])
+            node.meta["val"] = target(*args, **kwargs)
+        return node
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        if self.aten:
+            # torch picks the overload, given any tensor or size in place of each node.
+            blank = torch.fx.node.map_arg(args, lambda x: 0 if x in self._sizes else torch.empty(1))
+            overload = torch._C._jit_resolve_packet(f"aten::{name}", *blank, **kwargs)
+            return self._add("call_function", getattr(getattr(torch.ops.aten, name), overload), *args, **kwargs)
+        if name in _METHODS:
+            return self._add("call_method", name, *args, **kwargs)
+        home = next(home for home in (torch, torch.nn.functional, torch.special) if hasattr(home, name))
+        return self._add("call_function", getattr(home, name), *args, **kwargs)
+
+    def alias(self, x: Any) -> Any:
+        return self.call("alias", x) if self.aten else self._add("call_function", operator.getitem, x, ...)
+
+    def length(self, value: Any, axis: int) -> Any:
+        target = torch.ops.aten.sym_size.int
+        size = (
+            self._add("call_function", target, value, axis)
+            if self.aten
+            else self._add("call_method", "size", value, axis)
+        )
+        self._sizes.add(size)
+        return size
+
+    def arithmetic(self, op: str, a: Any, b: Any) -> Any:
+        self._sizes.add(size := self._add("call_function", getattr(operator, op), a, b))
+        return size
+
+    def number(self, size: Any, dtype: DType) -> Any:
+        return self._full([], size, dtype)
+
+    def constant(self, array: Array, dtype: DType) -> Any:
+        if not array.ndim:
+            value = array.item()
+            return _Number(int(value) if dtype.may_wrap and value % 1 == 0 else value, dtype)
+        held = [operator.attrgetter(x.target)(self.module) for x in self.neighbours if x.op == "get_attr"]
+        name = next(name for at in itertools.count() if not hasattr(self.module, name := f"_tensor_constant{at}"))
+        value = torch.tensor(array, dtype=torch_type(dtype), device=held[0].device if held else self.device)
+        self.module.register_buffer(name, value, persistent=False)
+        return self._add("get_attr", name)
+
+    def tensor(self, value: Any) -> Any:
+        return self._full([], *value) if isinstance(value, _Number) else value
+
+    def _full(self, sizes: list[Any], fill: Any, dtype: DType) -> Any:
+        if not dtype.members:
+            if not self.neighbours:
+                return self.call("full", sizes, fill, dtype=torch_type(dtype), device=self.device)
+            return self.call("new_full", next(iter(self.neighbours)), sizes, fill, dtype=torch_type(dtype))
+        family = dtype.name.partition("#")[0]
+        models = [node for node, known in self.neighbours.items() if unknown_type(family, known.name) is dtype]
+        if not models or fill in self._sizes or not is_exact_number("full", fill, dtype):
+            raise DeclinedError("no tensor has this type, or the number may not fit it")
+        model = models[0] if self.neighbours[models[0]] is dtype else self._cast(models[0], dtype)
+        return self.call("new_full", model, sizes, fill)
+
+    def can_write(self, node: Term) -> bool:
+        return node.dtype in ENGINE.types or bool(node.dtype.members)
+
+    def node(self, term: Term, *operands: Any) -> Any:
+        if term.op not in ENGINE.operators or not self.can_write(term):
+            raise DeclinedError(f"torch has no `{term.op}` for {term.dtype}")
+        family, name = OPS[term.op].family, OPS[term.op].torch
+        if family == "elementwise":
+            return self._elementwise(term, list(operands))
+        if family == "structure":
+            return self._structure(term, list(operands), [self.size(dim) for dim in sizes_of(term)])
+        x = self.tensor(operands[0])
+        # torch would widen a sum of integers.
+        more = {"dtype": torch_type(term.dtype)} if OPS[term.op].ring and not is_float(term.dtype) else {}
+        if family == "reduction":
+            return self._reduction(term, x, more)
+        result = self.call(name, x, term.axis, **more)
+        return self._add("call_function", operator.getitem, result, 0) if OPS[term.op].moves else result
+
+    def _elementwise(self, term: Term, xs: list[Any]) -> Any:
+        op, first = term.op, term.args[0]
+        if op == "cast":
+            return self._cast(self.tensor(xs[0]), term.dtype)
+        if op in _MIRRORED and isinstance(xs[0], _Number):
+            op, xs, first = _MIRRORED[op], xs[::-1], term.args[1]
+        takes_number = len(xs) == 2 and op not in ("minimum", "maximum") and isinstance(xs[1], _Number)
+        if takes_number and is_exact_number(op, *xs[1]):
+            xs[1] = xs[1].value
+        promotes_itself = makes_floats(op) if len(xs) == 1 else isinstance(xs[1], float)
+        if promotes_itself and first.op == "cast" and first.dtype.members:
+            xs[0] = self.values.get(first.args[0], xs[0])
+        more = {"rounding_mode": "trunc"} if op == "tdiv" else {}
+        return self.call(OPS[op].torch, *map(self.tensor, xs), **more)
+
+    def _cast(self, x: Any, dtype: DType) -> Any:
+        if not dtype.members:
+            return self.call("to", x, torch_type(dtype), False, True)
+        # What a number beside it would have made of `x`: a float stays as it is.
+        wanted = self._add("call_function", torch.result_type, x, 1.0 if is_float(dtype) else 1)
+        return self._add("call_method", "to", x, wanted)
+
+    def _reduction(self, term: Term, x: Any, more: dict[str, Any]) -> Any:
+        name, keepdims = OPS[term.op].torch, term.attrs.keepdims
+        if term.op == "variance":
+            more = {"correction": 0}
+        if term.attrs.axis is None and not keepdims:
+            return self.call(name, x, **more)
+        if not axes_of(term):
+            raise DeclinedError("no axes would mean all of them")
+        if term.op != "prod":
+            return self.call(name, x, list(axes_of(term)), keepdim=keepdims, **more)
+        for axis in sorted(axes_of(term), reverse=True):
+            x = self.call(name, x, axis, keepdims, **more)
+        return x
+
+    def _structure(self, term: Term, xs: list[Any], sizes: list[Any]) -> Any:
+        op, name = term.op, OPS[term.op].torch
+        if op == "broadcast_to" and isinstance(xs[0], _Number):
+            return self._full(sizes, *xs[0])
+        if op == "pad" and isinstance(xs[1], _Number):
+            untouched = [0, 0] * (len(term.shape) - 1 - term.axis)
+            return self.call(name, xs[0], [*untouched, *sizes], xs[1].value)
+        xs = list(map(self.tensor, xs))
+        match op:
+            case "outer" if any(arg.rank != 1 for arg in term.args):
+                return self.call(name, *(self.call("flatten", x) for x in xs))
+            case "trace":
+                # torch's own lacks most types.
+                return self.call("sum", self.call("diagonal", *xs), [-1], dtype=torch_type(term.dtype))
+            case "transpose" | "flip":
+                return self.call(name, *xs, list(axes_of(term)))
+            case "reshape" | "broadcast_to":
+                return self.call(name, *xs, sizes)
+            case "concat":
+                return self.call(name, xs, term.axis)
+            case "take":
+                return self.call(name, *xs, term.axis, *sizes)
+            case "slice":
+                if sizes[2] is not None and static(sizes[2]) < 0:
+                    raise DeclinedError("torch has no negative steps")
+                if self.aten:
+                    return self.call(name, *xs, term.axis, *sizes[:2], sizes[2] or 1)
+                return self._add("call_function", operator.getitem, *xs, (*[slice(None)] * term.axis, slice(*sizes)))
+            case "pad":
+                dims = [self.size(dim) for dim in term.args[0].shape]
+                ends = [self.call("expand", xs[1], [*dims[: term.axis], n, *dims[term.axis + 1 :]]) for n in sizes]
+                return self.call("cat", [ends[0], xs[0], ends[1]], term.axis)
+            case "eye" | "arange":
+                return self.call(name, *sizes, dtype=torch_type(term.dtype), device=self._device())
+        return self.call(name, *xs, *sizes, *term.attrs.axis or ())
+
+    def _device(self) -> Any:
+        if self.device or self.aten or not self.neighbours:
+            return self.device
+        return self._add("call_function", getattr, next(iter(self.neighbours)), "device")
