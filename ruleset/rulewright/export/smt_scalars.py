@@ -113,7 +113,7 @@ def constant(value: Number, dtype: DType) -> str:
         return str(value).lower()
     if dtype.is_word:
         return f"(_ bv{int(value) % (1 << dtype.bits)} {dtype.bits})"
-    top, bottom = abs(value).as_integer_ratio()
+    top, bottom = abs(Fraction(value)).as_integer_ratio()
     text = str(top) if dtype is INTEGER else f"{top}.0"
     if bottom > 1:
         text = f"(/ {text} {bottom}.0)"

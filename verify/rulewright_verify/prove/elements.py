@@ -108,7 +108,9 @@ def truncating(x: Term, y: Term) -> Term:
 
 
 def absolute(x: Term) -> Term:
-    return number(abs(x.value), x) if x.op == "literal" else call("abs", x)
+    if x.op != "literal":
+        return call("abs", x)
+    return neg(x) if x.value < 0 else x
 
 
 def _dividing(quotient: Callable[[Term, Term], Term], remainder: bool = False) -> Callable[[Term, Term], Element]:

@@ -216,7 +216,7 @@ class ScalarForm(ABC):
                 return signed
         if len(p.terms) > 1:
             size = Polynomial.atom(call("abs", p.scaled(_unit(p)).term()))
-            return size.scaled(abs(p.leading)) if p.dtype is REAL else size
+            return size.scaled(max(p.leading, -p.leading)) if p.dtype is REAL else size
         [(monomial, scale)] = p.terms.items()
         factors = (Polynomial.atom(atom, power) for atom, power in monomial)
         sizes = (f if f.is_nonnegative else Polynomial.atom(call("abs", f.term())) for f in factors)

@@ -144,8 +144,8 @@ def _bits_or_logic(table: Vocabulary, format: str, statements: Sequence[Statemen
     """On integers the signs work on bits. So do the words, unless the file uses them for its truth values alone."""
     _bitwise(table, "n")
     spelt = {head for head, _ in operators_of(statements)} | leaves_of(statements)
-    is_logic = format == "cvc5" or spelt & HALIDE_ONLY
-    is_logic = is_logic or (spelt & _TRUTHS and not _meets_numbers({"and", "or", "xor", "not"}, statements))
+    on_numbers = _meets_numbers({word for word, _, _ in _WORDS_FOR_BITS}, statements)
+    is_logic = format == "cvc5" or spelt & HALIDE_ONLY or (spelt & _TRUTHS and not on_numbers)
     for word, sign, count in _WORDS_FOR_BITS:
         table[sign, count] = table[sign, count]._replace(also_logical=table[word, count])
         if not is_logic:
