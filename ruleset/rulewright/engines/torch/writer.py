@@ -199,7 +199,10 @@ class TorchWriter(Writer):
                 return self.call("cat", [ends[0], xs[0], ends[1]], term.axis)
             case "eye" | "arange":
                 return self.call(name, *sizes, dtype=torch_type(term.dtype), device=self._device())
-        return self.call(name, *xs, *sizes, *term.attrs.axis or ())
+        args = [*xs, *sizes, *(term.attrs.axis or ())]
+        # Where torch's function takes a number or a list, ATen may insist on a list.
+        parameters = zip(args, getattr(torch.ops.aten, name).default._schema.arguments, strict=False)
+        return self.call(name, *([arg] if isinstance(p.type, torch.ListType) else arg for arg, p in parameters))
 
     def _device(self) -> Any:
         if self.device or self.aten or not self.neighbours:
