@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -18,10 +19,10 @@ from rulewright.files import read_text, write_text
 from rulewright.rules.lock import Lock, lock_path, read_lock
 from rulewright.rules.ruleset import Ruleset
 from rulewright.rules.store import LockedRuleset, load, save
-from rulewright_miner.findings import Findings, Undecided
+from rulewright_miner.engine.ledger import Ledger, Undecided
 from rulewright_miner.jobs import Job, StoppedError
 from rulewright_miner.jobs.executors import Executor, LocalWorkers
-from rulewright_miner.jobs.progress import Progress
+from rulewright_miner.jobs.job import Progress
 from rulewright_miner.jobs.store import Store
 from rulewright_miner.spec import Spec, load_spec
 
@@ -90,14 +91,15 @@ def mine(
             job.note(f"resuming from {store.path}")
         elif store and store.holds_another:
             job.note(f"the spec, size, prior or release has changed since {store.path} was written: starting afresh")
-        findings, partial = _run(plan, job)
-        ruleset, lock, notes = _assemble(plan, findings, partial)
+        ledger = Ledger()
+        stopped = _run(plan, job, ledger)
+        ruleset, lock, notes = _assemble(plan, ledger, stopped)
         if path:
-            _write(path, plan, ruleset, lock, notes, findings.undecided)
-        finished = not partial
+            _write(path, plan, ruleset, lock, notes, ledger.undecided)
+        finished = not stopped
     seconds = time.monotonic() - began
     stages, shared = dict(job.seconds), dict(job.shared_seconds)
-    return Mined(ruleset, lock, findings.undecided, findings.terms, seconds, stages, shared, notes)
+    return Mined(ruleset, lock, tuple(ledger.undecided), ledger.terms, seconds, stages, shared, notes)
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ class _Plan:
     version: str
     origin: str
     digest: str
-    search: Callable[[Job], Findings]
+    search: Callable[[Job, Ledger], None]
 
 
 def _plan(
@@ -130,7 +132,7 @@ def _plan(
         path, steps = Path(workload), size or WORKLOAD_SIZE
         origin = f"Mined from a workload at size {steps}{beyond}."
         identity = digest(read_text(path), steps)
-        return _Plan("workload", "0.1.0", origin, identity, lambda job: arrays.workload(path, steps, job, priors))
+        return _Plan("workload", "0.1.0", origin, identity, partial(arrays.workload, path, steps, priors))
     assert spec is not None
     space = spec if isinstance(spec, Spec) else load_spec(spec)
     most = min(size or space.size or DEFAULT_SIZE, MOST_SIZE)
@@ -140,7 +142,7 @@ def _plan(
         from rulewright_miner.arrays import search
     origin = f"Mined from the spec `{space.name}` at size {most}{beyond}."
     identity = digest(space.claim(), most)
-    return _Plan(space.name, space.version, origin, identity, lambda job: search(space, most, job, priors))
+    return _Plan(space.name, space.version, origin, identity, partial(search, space, most, priors))
 
 
 def _output_path(out: str | Path) -> Path:
@@ -168,26 +170,28 @@ def _executor(jobs: int, scheduler: str | None, max_time: float | None) -> Execu
     return LocalWorkers(jobs) if jobs > 1 or max_time else Executor()
 
 
-def _run(plan: _Plan, job: Job) -> tuple[Findings, str]:
+def _run(plan: _Plan, job: Job, ledger: Ledger) -> str:
+    """Why the search stopped early, if it did."""
     try:
-        return plan.search(job), ""
+        plan.search(job, ledger)
     except StoppedError as stop:
-        return job.kept, str(stop)
+        return str(stop)
     except MemoryError:
-        return job.kept, "stopped when memory ran out"
+        return "stopped when memory ran out"
+    return ""
 
 
-def _assemble(plan: _Plan, findings: Findings, partial: str) -> tuple[Ruleset, Lock, dict[str, str]]:
+def _assemble(plan: _Plan, ledger: Ledger, stopped: str) -> tuple[Ruleset, Lock, dict[str, str]]:
     rules, entries = [], []
-    for proved in findings.proved:
+    for proved in ledger.proved:
         assert proved.entry.status == "proved" and proved.entry.id == proved.rule.id, "a rule lacks its proof"
         # A name made from the id stays the same when other rules come and go.
         head = proved.rule.left.function.name if proved.rule.left.op == "call" else proved.rule.left.op
         rule = replace(proved.rule, name=proved.rule.name or f"{head}-{proved.rule.id[:8]}")
         rules.append(rule)
         entries.append(msgspec.structs.replace(proved.entry, name=rule.name, rule=str(replace(rule, name=""))))
-    notes = {proved.rule.id: proved.note for proved in findings.proved if proved.note}
-    return Ruleset(tuple(rules), plan.name, plan.version), Lock(plan.name, plan.version, tuple(entries), partial), notes
+    notes = {proved.rule.id: proved.note for proved in ledger.proved if proved.note}
+    return Ruleset(tuple(rules), plan.name, plan.version), Lock(plan.name, plan.version, tuple(entries), stopped), notes
 
 
 def _write(

@@ -89,6 +89,7 @@ def test_a_workload_gives_a_rule_for_the_costly_part_alone(tmp_path):
         ("(A @ B)[0] for A[m, k], B[k, n]", "(A @ B)[0] => A[0] @ B"),
         ("(A @ B)[:10] for A[2000, 300], B[300, 2000]", "(A @ B)[:i] => A[:i] @ B"),
         ("(A @ B) @ v for A[m, k], B[k, n], v[n]", "(A @ B) @ u => A @ (B @ u)"),
+        ("sum(concat([x, y]) * z * c) for x[m], y[n], z[k], c[]", "sum(u * v * a) => a * (u @ v)"),
     ],
 )
 def test_a_workload_may_name_its_sizes(tmp_path, expression, wanted):

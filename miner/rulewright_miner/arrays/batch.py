@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import BOOL, INTEGER
+from rulewright.ir.shapes import fits
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Term, walk
 from rulewright.ops import NAMED, OPS, Op
@@ -117,11 +118,6 @@ def _transpose(node: Term, x: Batch) -> Batch:
     return x.transpose(0, *_axes(node, x)[:: -1 if node.attrs.axis is None else 1])
 
 
-def _fits(node: Term, y: Batch, x: Batch) -> Batch:
-    pairs = zip(y.shape[:0:-1], x.shape[:0:-1], strict=False)
-    return np.array([y.ndim <= x.ndim and all(a in (1, b) for a, b in pairs)], x.dtype)
-
-
 # What needs its node, and the operators of linear algebra, which are too common to run by their formulas.
 _WITH_NODE: dict[str, Step] = {
     "not": lambda node, x: (1 if node.dtype is BOOL else -1) - x,
@@ -134,7 +130,7 @@ _WITH_NODE: dict[str, Step] = {
     "ndim": lambda node, x: np.array([x.ndim - 1], x.dtype),
     "dim": lambda node, x: np.array([x.shape[_axis(node, x)]], x.dtype),
     "same_shape": lambda node, x, y: np.array([x.shape[1:] == y.shape[1:]], x.dtype),
-    "fits": _fits,
+    "fits": lambda node, y, x: np.array([fits(y.shape[1:], x.shape[1:])], x.dtype),
 }
 # NumPy's own `mean` and the like would warn of empty arrays, and not keep NaN for undefined.
 _DEFINED = frozenset(op.name for op in NAMED if op.definition and not (op.numpy and op.family == "elementwise"))

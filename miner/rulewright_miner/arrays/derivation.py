@@ -6,11 +6,9 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial, reduce
 
-from rulewright.ops.build import apply
 from rulewright.rewrite.derive import Deriver
-from rulewright.rules.rule import Rule, conjuncts, disjuncts
+from rulewright.rules.rule import Rule, conjunction, conjuncts, disjuncts
 
 # Rounds and nodes. A rule is left out only if it follows well within what `derives` allows, which leaves room for
 # the other steps of a derivation that would have used it.
@@ -38,28 +36,14 @@ def _cases(goal: Rule) -> list[Rule]:
     choices = [disjuncts(part) for part in conjuncts(goal.guard)]
     if not 1 < math.prod(map(len, choices)) <= _MOST_CASES:
         return [goal]
-    return [replace(goal, guard=reduce(partial(apply, "and"), chosen)) for chosen in itertools.product(*choices)]
+    return [replace(goal, guard=conjunction(chosen)) for chosen in itertools.product(*choices)]
 
 
-class Known:
+class Known(Deriver):
     """The rules chosen so far."""
 
-    def __init__(self, rules: Sequence[Rule]) -> None:
-        self._deriver = Deriver(rules)
-
-    def add(self, rule: Rule) -> None:
-        self._deriver.add(rule)
-
     def gives(self, rule: Rule) -> bool:
-        return self._deriver.derives(rule, *_EASILY)
+        return self.derives(rule, *_EASILY)
 
     def gives_at_once(self, rule: Rule) -> bool:
-        return self._deriver.derives(rule, *_AT_ONCE)
-
-    def remove_if_given(self, rule: Rule) -> bool:
-        """Forget a rule if the others give it."""
-        self._deriver.remove(rule)
-        if self.gives_at_once(rule):
-            return True
-        self._deriver.add(rule)
-        return False
+        return self.derives(rule, *_AT_ONCE)

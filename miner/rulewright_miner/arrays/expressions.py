@@ -13,8 +13,9 @@ from rulewright.ir import sizes
 from rulewright.ir.dtypes import FLOATS, REAL, DType
 from rulewright.ir.shapes import read_size
 from rulewright.ir.term import Dim, Term, size_names, variables, walk
-from rulewright.ops.build import rebuild, requirements, retype, substitute, var
+from rulewright.ops.build import rebuild, retype, substitute, var
 from rulewright.rewrite.cost import NOMINAL_SIZE
+from rulewright.rewrite.sizing import with_equal_sizes
 from rulewright.rules.parse import is_definition, read_expression
 from rulewright.rules.rule import Expression
 from rulewright.rules.ruleset import joined
@@ -59,7 +60,7 @@ def _sized(expression: Expression, line: int) -> Sized:
     # Rules over the reals serve floats, and nearly none that saves work holds bit for bit.
     for dtype in FLOATS:
         term = retype(term, dtype, REAL)
-    term = _tied(_ranked(term))
+    term = with_equal_sizes(_ranked(term), size_names(term))
     if term.flaw:
         raise RulewrightError(f"the expression is ill-formed: {term.flaw}", "declare the shapes of its variables")
     term, bounds = _with_indices(term)
@@ -82,26 +83,6 @@ def _ranked(term: Term) -> Term:
         dims = [dim for dim in leaf.shape if not sizes.is_run(dim)]
         change[leaf] = var(leaf.name, leaf.dtype, dims if dims or leaf.rank == 0 else [f"{leaf.name} long"])
     return substitute(term, change)
-
-
-def _tied(term: Term) -> Term:
-    """Sizes that must be equal, or must broadcast, are made equal."""
-    while not term.flaw:
-        pairs = (node.args for need in requirements(term) for node in walk(need, stop=_is_test) if node.op == "eq")
-        pair = next((p for p in pairs if "size" in (p[0].op, p[1].op) and all(map(_is_length, p))), None)
-        if pair is None:
-            break
-        gone, kept = pair[::-1] if pair[1].op == "size" else pair
-        term = substitute(term, {gone: kept})
-    return term
-
-
-def _is_test(node: Term) -> bool:
-    return node.op not in ("and", "or")
-
-
-def _is_length(size: Term) -> bool:
-    return size.op == "size" or (size.op == "literal" and size.value > 1)
 
 
 def _with_indices(term: Term) -> tuple[Term, dict[str, int]]:

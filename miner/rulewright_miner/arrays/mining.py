@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
+from rulewright.rules.rule import Rule
 from rulewright.rules.store import LockedRuleset
 from rulewright_miner.arrays.explain import Identity
 from rulewright_miner.arrays.proving import settle, usable_rules
@@ -15,7 +17,6 @@ from rulewright_miner.arrays.space import CONSTANT, LITERAL, NOUGHT, Space, plan
 from rulewright_miner.arrays.worlds import World, worlds
 from rulewright_miner.engine.ledger import Ledger
 from rulewright_miner.engine.nodes import Ints, Mask
-from rulewright_miner.findings import Findings
 from rulewright_miner.jobs import Job
 from rulewright_miner.spec import Spec
 
@@ -33,10 +34,10 @@ _LARGE_LAYER = 100_000
 _SPARING = 3
 
 
-def search(spec: Spec, size: int, job: Job, prior: Sequence[LockedRuleset]) -> Findings:
-    """The rules of `spec` with up to `size` operators on a side."""
+def search(spec: Spec, size: int, prior: Sequence[LockedRuleset], job: Job, ledger: Ledger) -> None:
+    """Enter in `ledger` the rules of `spec` with up to `size` operators on a side."""
     plain, *guarded = worlds(spec, size)
-    run = _Search(spec, job, prior)
+    run = _Search(spec, usable_rules(prior), job, ledger)
     space = run.enumerate(plain)
     applied = set(np.unique(space.nodes["op"][1:]).tolist())
     for number, operator in enumerate(spec.operators):
@@ -48,17 +49,18 @@ def search(spec: Spec, size: int, job: Job, prior: Sequence[LockedRuleset]) -> F
     for larger in range(COMPLETE_SIZE + 1, size + 1):
         run.grow(space)
         run.choose(f"size {larger}", space, partial(Selection.gains, size=larger))
-    return run.ledger.findings
 
 
+@dataclass
 class _Search:
-    def __init__(self, spec: Spec, job: Job, prior: Sequence[LockedRuleset]) -> None:
-        self._spec, self._job, self.ledger = spec, job, Ledger(job)
-        self._prior = usable_rules(prior)
-        self._identities: list[Identity] = []
+    spec: Spec
+    prior: Sequence[Rule]
+    job: Job
+    ledger: Ledger
+    identities: list[Identity] = field(default_factory=list)
 
     def enumerate(self, world: World) -> Space:
-        space = Space(world, self._spec.operators, self._job.check)
+        space = Space(world, self.spec.operators, self.job.check)
         last, announced = len(space.nodes), bool(world.name)
         complete = min(world.size, COMPLETE_SIZE)
         for size in range(1, complete + 1):
@@ -66,7 +68,7 @@ class _Search:
             if not announced and (size == complete or planned > _LARGE_LAYER):
                 growth = planned / max(last, 1)
                 terms = planned * growth ** (world.size - size) / (_SPARING if world.size > complete else 1)
-                self._job.require(terms, terms * _BYTES_PER_NODE + _PROCESS_BYTES)
+                self.job.require(terms, terms * _BYTES_PER_NODE + _PROCESS_BYTES)
                 announced = True
             self.grow(space)
             last = planned
@@ -86,33 +88,31 @@ class _Search:
         return np.asarray((firsts["marks"] & banned == 0) & ~single[firsts["sort"]])
 
     def grow(self, space: Space) -> None:
-        with self._job.working("enumerate"):
+        with self.job.working("enumerate"):
             before, plan = len(space.nodes), space.plan(self._operands(space))
             sparing = space.size >= COMPLETE_SIZE and space.size + 1 == space.world.size
-            self._job.check(plan_size(plan) * _BYTES_PER_NODE // (_SPARING if sparing else 1))
+            self.job.check(plan_size(plan) * _BYTES_PER_NODE // (_SPARING if sparing else 1))
             space.grow(plan, partial(_uses_first_names, space) if sparing else None)
-        self.ledger.add(terms=len(space.nodes) - before)
+        self.ledger.terms += len(space.nodes) - before
 
     def equations(self, space: Space) -> None:
         for size in range(1, space.size + 1):
             self.choose(f"size {size}{space.world.name}", space, partial(Selection.equations, size=size))
             if size == 1 and not space.world.name:
-                self.choose(
-                    "shortcuts", space, partial(Selection.shortcuts, earlier=self._identities, prior=self._prior)
-                )
+                self.choose("shortcuts", space, partial(Selection.shortcuts, earlier=self.identities, prior=self.prior))
 
     def choose(self, stage: str, space: Space, how: Callable[[Selection], Choice]) -> None:
         def progress(done: int, total: int) -> None:
-            self._job.advance(f"select {stage}", done, total)
-            self._job.check()
+            self.job.advance(f"select {stage}", done, total)
+            self.job.check()
 
         def select() -> Choice:
-            known = [*self._prior, *(each.rule for each in self.ledger.findings.proved)]
-            return how(Selection(space, self._spec.domain, known, self._identities, progress))
+            known = [*self.prior, *(each.rule for each in self.ledger.proved)]
+            return how(Selection(space, self.spec.domain, known, self.identities, progress))
 
-        choice = self._job.stage(f"select {stage}", select)
-        self._identities += choice.identities
-        settle(self._job, self.ledger, stage, [*choice.rules, *choice.doubtful])
+        choice = self.job.stage(f"select {stage}", select)
+        self.identities += choice.identities
+        settle(self.job, self.ledger, stage, [*choice.rules, *choice.doubtful])
 
 
 def _uses_first_names(space: Space, nodes: Ints) -> Mask:

@@ -31,7 +31,6 @@ from rulewright_miner.arrays.shaping import Shaped, shape
 from rulewright_miner.arrays.space import LEAF, ONES, Form, Space, plan_size
 from rulewright_miner.arrays.worlds import World, work
 from rulewright_miner.engine.ledger import Ledger
-from rulewright_miner.findings import Findings
 from rulewright_miner.jobs import Job
 from rulewright_miner.operators import Operator, read_operator
 from rulewright_miner.spec import PRESETS, load_spec
@@ -46,18 +45,16 @@ _MOST_LEAVES = 24
 _WORTHWHILE = 0.8
 
 
-def workload(path: Path, size: int, job: Job, prior: Sequence[LockedRuleset]) -> Findings:
-    """Rules that make the expressions in a file cheaper, each building up to `size` new operators on their subterms."""
-    expressions, ledger = read_workload(path), Ledger(job)
+def workload(path: Path, size: int, prior: Sequence[LockedRuleset], job: Job, ledger: Ledger) -> None:
+    """Enter in `ledger` rules that make the expressions in a file cheaper, each with up to `size` new operators."""
     known = Known(usable_rules(prior)) if prior else None
-    for sized in expressions:
+    for sized in read_workload(path):
         steps, terms = job.stage(f"select line {sized.line}", partial(_improve, sized, size, job))
-        ledger.add(terms=terms)
+        ledger.terms += terms
         steps = [(rule, note) for rule, note in steps if not (known and known.gives(rule))]
         if not steps:
             job.note(f"line {sized.line}: no new rule makes it cheaper")
         settle(job, ledger, f"line {sized.line}", [rule for rule, _ in steps], [note for _, note in steps])
-    return ledger.findings
 
 
 def _improve(sized: Sized, size: int, job: Job) -> tuple[list[tuple[Rule, str]], int]:

@@ -10,8 +10,7 @@ from rulewright.ops import ACCUMULATING
 from rulewright.rules.lock import Entry
 from rulewright.rules.rule import Rule
 from rulewright.rules.store import LockedRuleset
-from rulewright_miner.engine.ledger import Ledger, Settled
-from rulewright_miner.findings import Proved, Undecided
+from rulewright_miner.engine.ledger import Ledger, Proved, Settled, Undecided
 from rulewright_miner.jobs import Job
 from rulewright_verify.evidence import LOCK_BUDGET, lock_entry
 from rulewright_verify.prove import Budget
@@ -46,13 +45,12 @@ def usable_rules(prior: Sequence[LockedRuleset]) -> tuple[Rule, ...]:
 
 def settle(job: Job, ledger: Ledger, stage: str, rules: Sequence[Rule], notes: Sequence[str] = ()) -> None:
     """Prove `rules` on the workers, and enter them in the ledger. A job that stops meanwhile keeps those done."""
-    results: list[Settled] = [None] * len(rules)
+    ledger.pending = [None] * len(rules)
 
     def heard(at: int, result: Settled) -> None:
         if isinstance(result, Proved) and notes:
             result = replace(result, note=f"{notes[at]}\n{result.note}")
-        results[at] = result
-        ledger.offer(results)
+        ledger.pending[at] = result
 
     job.map(f"prove {stage}", _settle, rules, lost=Undecided, each=heard)
-    ledger.add(results)
+    ledger.add(ledger.pending)

@@ -263,8 +263,11 @@ class Selection:
         """Forget the rules that later ones derive, the largest first."""
         for rule in sorted(self._rules, key=lambda rule: -tree_size(rule.left) - tree_size(rule.right)):
             self._progress(0, 0)
-            if self._known.remove_if_given(rule):
+            self._known.remove(rule)
+            if self._known.gives_at_once(rule):
                 self._rules = [each for each in self._rules if each is not rule]
+            else:
+                self._known.add(rule)
 
     def _choice(self) -> Choice:
         return Choice(tuple(self._rules), tuple(self._doubtful), tuple(self._identities))

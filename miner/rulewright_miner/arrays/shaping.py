@@ -8,15 +8,16 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from typing import TypeAlias
 
 from rulewright.ir import sizes
 from rulewright.ir.dtypes import DType
+from rulewright.ir.shapes import fits
 from rulewright.ir.term import Dim, Term, literal, size_names, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, full, substitute, var
-from rulewright.rules.rule import Rule
+from rulewright.rules.rule import Rule, conjunction
 from rulewright_miner.arrays.naming import named
 from rulewright_miner.arrays.samples import Assumption
 from rulewright_miner.arrays.sorts import UNIFORM
@@ -63,8 +64,7 @@ class Shaped:
         left, right, *guards = (
             self.tied(substitute(term, change or {})) for term in (self.left, self.right, *self.guards, *more)
         )
-        guard = reduce(lambda a, b: apply("and", a, b), guards) if guards else None
-        return named(Rule(left, right, guard, self.domain))
+        return named(Rule(left, right, conjunction(guards), self.domain))
 
     def layouts(self, leaves: Sequence[Term], *choices: tuple[int, ...]) -> Iterator[Layout]:
         """Every way to give each block one of two lengths."""
@@ -234,11 +234,7 @@ def _at_any_shapes(shaped: Shaped, leaves: list[Term], holds: Callable[[Sequence
     staying = variables(shaped.right)
     vanishing = [at for at, leaf in enumerate(leaves) if leaf not in staying]
     for host in staying if vanishing and is_elementwise(shaped.left) else ():
-        fitting = [each for each in layouts if all(_fits(each[at], each[leaves.index(host)]) for at in vanishing)]
+        fitting = [each for each in layouts if all(fits(each[at], each[leaves.index(host)]) for at in vanishing)]
         if holds(fitting):
             yield shaped.rule(free, [apply("all", apply("fits", leaves[at], host)) for at in vanishing])
             return
-
-
-def _fits(inner: tuple[int, ...], outer: tuple[int, ...]) -> bool:
-    return len(inner) <= len(outer) and all(a in (1, b) for a, b in zip(inner[::-1], outer[::-1], strict=False))

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rulewright_miner.jobs.progress import Progress, Step
+from rulewright_miner.jobs.job import Progress, Step
 
 # A log gets a line about a running stage this often.
 _LOG_SECONDS = 10.0

@@ -3,35 +3,63 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from rulewright_miner.findings import Findings, Proved, Undecided
-from rulewright_miner.jobs import Job
+from rulewright.rules.lock import Entry
+from rulewright.rules.rule import Rule
+
+
+@dataclass(frozen=True)
+class Proved:
+    """A rule with the lock's entry for it. `note` becomes a comment above the rule.
+
+    A rule that has no name is given one when it is written, and its entry is brought into line.
+    """
+
+    rule: Rule
+    entry: Entry
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Undecided:
+    """A candidate that passed every sample, and was neither proved nor refuted."""
+
+    rule: Rule
+    reason: str
+
 
 # None is a candidate that makes no rule.
 Settled: TypeAlias = Proved | Undecided | None
 
 
+@dataclass
 class Ledger:
-    """Each rule once, in the order of the file. The job is told of every change, so that it can stop at any time."""
+    """It can be written out whenever the job stops. `terms` counts those enumerated.
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self.findings = Findings()
+    `pending` has the results of a stage that is not finished, which the search may yet withdraw.
+    """
 
-    def add(self, results: Iterable[Settled] = (), terms: int = 0) -> None:
-        """Enter final results, and count the terms that were enumerated."""
-        self.findings = self._with(results, terms)
-        self._job.keep(self.findings)
+    terms: int = 0
+    pending: list[Settled] = field(default_factory=list)
+    _final: list[Settled] = field(default_factory=list)
 
-    def offer(self, results: Iterable[Settled]) -> None:
-        """Have these written too if the job stops now, although the stage that found them is not finished."""
-        self._job.keep(self._with(results, 0))
+    def add(self, results: Iterable[Settled]) -> None:
+        """Enter the results of a finished stage, in place of the pending ones."""
+        self._final += results
+        self.pending = []
 
-    def _with(self, results: Iterable[Settled], terms: int) -> Findings:
-        by_id: dict[str, Proved | Undecided] = {}
-        for each in (*self.findings.proved, *self.findings.undecided, *filter(None, results)):
+    @property
+    def proved(self) -> list[Proved]:
+        return [each for each in self._distinct() if isinstance(each, Proved)]
+
+    @property
+    def undecided(self) -> list[Undecided]:
+        return [each for each in self._distinct() if isinstance(each, Undecided)]
+
+    def _distinct(self) -> Iterable[Settled]:
+        by_id: dict[str, Settled] = {}
+        for each in filter(None, (*self._final, *self.pending)):
             by_id.setdefault(each.rule.id, each)
-        proved = tuple(each for each in by_id.values() if isinstance(each, Proved))
-        undecided = tuple(each for each in by_id.values() if isinstance(each, Undecided))
-        return Findings(proved, undecided, self.findings.terms + terms)
+        return by_id.values()

@@ -24,6 +24,8 @@ _BUILDERS = {
 _OURS = ("rulewright", "rulewright_verify", "rulewright_miner")
 # Records that earlier job files know under another name, and where they are.
 _MOVED = {
+    "rulewright_miner.findings.Proved": "rulewright_miner.engine.ledger.Proved",
+    "rulewright_miner.findings.Undecided": "rulewright_miner.engine.ledger.Undecided",
     "rulewright_miner.scalar.language.Equation": "rulewright_miner.engine.trees.Equation",
     "rulewright_miner.arrays.explain.Pattern": "rulewright_miner.arrays.explain.Identity",
     "rulewright_miner.arrays.space.Tree": "rulewright_miner.arrays.space.Form",

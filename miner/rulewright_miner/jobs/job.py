@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import psutil
 
 from rulewright.errors import RulewrightError
-from rulewright_miner.findings import Findings
 from rulewright_miner.jobs.executors import Executor
-from rulewright_miner.jobs.progress import Progress, Step
 from rulewright_miner.jobs.store import Store
 from rulewright_verify.workers import Lost
 
@@ -21,7 +20,17 @@ T = TypeVar("T")
 Item = TypeVar("Item")
 # A task may run this far past the time limit, so that the job stops for the limit and not for a lost task.
 _GRACE_SECONDS = 0.5
-_STATM = Path("/proc/self/statm")
+
+
+class Step(NamedTuple):
+    """`done` of a stage's `total` pieces of work are finished. With no total, `stage` is a remark."""
+
+    stage: str
+    done: int = 0
+    total: int = 0
+
+
+Progress: TypeAlias = Callable[[Step], None]
 
 
 class StoppedError(Exception):
@@ -49,7 +58,6 @@ class Job:
         self._max_time, self._max_memory = max_time, max_memory
         self._began = time.monotonic()
         self._names: set[str] = set()
-        self.kept = Findings()
         # CPU seconds by kind of work, and how many of them were in tasks that workers can share.
         self.seconds: defaultdict[str, float] = defaultdict(float)
         self.shared_seconds: defaultdict[str, float] = defaultdict(float)
@@ -142,10 +150,6 @@ class Job:
         assert name not in self._names, f"two stages are named {name!r}"
         self._names.add(name)
 
-    def keep(self, findings: Findings) -> None:
-        """Say what is proved so far. It is what a job that stops early writes."""
-        self.kept = findings
-
     def advance(self, name: str, done: int, total: int) -> None:
         """Report progress within a stage."""
         if self._progress and total:
@@ -161,7 +165,7 @@ class Job:
             self._store.commit_if_due()
         if self._max_time is not None and time.monotonic() - self._began > self._max_time:
             raise StoppedError(f"stopped at the time limit of {self._max_time:g} s")
-        if self._max_memory is not None and _resident_bytes() + more_bytes > self._max_memory:
+        if self._max_memory is not None and psutil.Process().memory_info().rss + more_bytes > self._max_memory:
             raise StoppedError(f"stopped at the memory limit of {show_bytes(self._max_memory)}")
 
     def require(self, terms: float, needed_bytes: float) -> None:
@@ -177,21 +181,12 @@ class Job:
 
 
 def _machine_bytes() -> int:
-    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 2**36
+    """The memory of this machine, or of the container that we run in."""
+    total: int = psutil.virtual_memory().total
     try:
         return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     except (OSError, ValueError):
         return total
-
-
-def _resident_bytes() -> int:
-    if _STATM.exists():
-        return int(_STATM.read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    if os.name == "nt":
-        return 0
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def show_bytes(count: float) -> str:

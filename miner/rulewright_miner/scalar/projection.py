@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from rulewright.ir.dtypes import BOOL
 from rulewright.ir.term import Term, literal, tree_size, variables, walk
-from rulewright.ops import OPS
+from rulewright.ops import traits
 from rulewright.ops.build import apply, inline, rebuild, var
 from rulewright.rules.rule import Rule
 from rulewright_miner.engine.trees import Equation
@@ -48,8 +48,7 @@ def _holds_for_scalars(guard: Term | None) -> bool:
         return True
     if guard.op in ("and", "all"):
         return all(map(_holds_for_scalars, guard.args))
-    plain = all(OPS[node.op].family in ("leaf", "elementwise") for node in walk(*guard.args))
-    return guard.op in ("fits", "same_shape") and plain
+    return guard.op in ("fits", "same_shape") and all(map(traits.is_elementwise, guard.args))
 
 
 def covers_scalars(rule: Rule) -> bool:

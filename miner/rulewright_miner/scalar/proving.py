@@ -11,7 +11,7 @@ from rulewright.ir.dtypes import REAL
 from rulewright.ir.numbers import Number
 from rulewright.rules.lock import Direction, Entry
 from rulewright.rules.rule import Rule
-from rulewright_miner.findings import Proved
+from rulewright_miner.engine.ledger import Proved
 from rulewright_miner.scalar.language import is_strict, is_total
 from rulewright_miner.scalar.recheck import recheck
 from rulewright_verify.evidence import lock_entry

@@ -11,10 +11,9 @@ from rulewright.rewrite.index import COMMUTATIVE
 from rulewright.rewrite.match import RuleMatcher
 from rulewright.rules.rule import Rule
 from rulewright.rules.store import LockedRuleset
-from rulewright_miner.engine.ledger import Ledger, Settled
+from rulewright_miner.engine.ledger import Ledger, Proved, Settled, Undecided
 from rulewright_miner.engine.trees import Equation
 from rulewright_miner.engine.trees import size as size_of
-from rulewright_miner.findings import Findings, Proved, Undecided
 from rulewright_miner.jobs import Job
 from rulewright_miner.scalar.bank import Bank
 from rulewright_miner.scalar.estimate import estimate, layer_bytes
@@ -40,20 +39,19 @@ _PROOF_TIMEOUT = 300.0
 _NO_RULE = Outcome("proved")
 
 
-def search(spec: Spec, size: int, job: Job, prior: Sequence[LockedRuleset]) -> Findings:
-    """The proved rules of an elementwise spec that `prior` does not derive."""
+def search(spec: Spec, size: int, prior: Sequence[LockedRuleset], job: Job, ledger: Ledger) -> None:
+    """Enter in `ledger` the rules of an elementwise spec that `prior` does not derive."""
     with job.working("enumerate"):
         language = Language(operator.template for operator in spec.operators)
         given = [(rule, bool(entry and entry.status == "proved")) for each in prior for rule, entry in each.entries()]
         known = equations(given, language, keep_calls=True)
-        state = _Search(Bank.start(spec, language), first_samples(spec.variables), job, Ledger(job), known)
+        state = _Search(Bank.start(spec, language), first_samples(spec.variables), job, ledger, known)
         job.require(*estimate(state.bank, size, state.samples))
     for layer_size in range(1, size + 1):
         layer = state.mine_layer(layer_size)
         if layer_size < size:
             with job.working("classify"):
                 state.bank = layer.grown_bank()
-    return state.ledger.findings
 
 
 @dataclass
@@ -87,8 +85,9 @@ class _Search:
         if not self.bank.spec.is_scalar and size <= _SHORTCUT_SIZE:
             survivors += self._shortcuts(layer, self._with("proved", [*self.kept, *survivors]))
         self.kept += survivors
-        self.ledger.add(self._settled(survivors), terms)
-        self.job.note(f"size {size}: {terms:,} terms, {len(self.job.kept.proved)} rules so far")
+        self.ledger.add(self._settled(survivors))
+        self.ledger.terms += terms
+        self.job.note(f"size {size}: {terms:,} terms, {len(self.ledger.proved)} rules so far")
         return layer
 
     def _shortcuts(self, layer: Layer, proved: list[Equation]) -> list[Equation]:
@@ -147,7 +146,7 @@ class _Search:
         try:
             self.job.map(f"prove {label}", settle, rules, timeout=_PROOF_TIMEOUT, lost=lost, each=record)
         finally:
-            self.ledger.offer(self._settled(survivors))
+            self.ledger.pending = list(self._settled(survivors))
 
     def _rule(self, equation: Equation) -> Rule:
         spec, language = self.bank.spec, self.bank.language

@@ -14,7 +14,8 @@ from rulewright.errors import RulewrightError
 from rulewright.ir import sizes
 from rulewright.ir.term import Dim, Term, size_names, variables, walk
 from rulewright.ops import OPS
-from rulewright.ops.build import requirements, substitute, var
+from rulewright.ops.build import substitute, var
+from rulewright.rewrite.sizing import with_equal_sizes
 from rulewright.rules.parse import parse_expression
 from rulewright.syntax.clauses import split_clauses
 from rulewright.syntax.tokens import statements, tokenize
@@ -38,7 +39,9 @@ def with_fixed_shapes(text: str, wrt: Collection[str]) -> Term:
     undeclared = [leaf for leaf in variables(parsed) if _is_undeclared(leaf)]
     term = _best_reading(text, parsed, undeclared, wrt)
     declared = {size for size in size_names(term) if not size.name.startswith(_INVENTED)}
-    term = _unified(term, declared)
+    term = with_equal_sizes(term, declared)
+    if term.flaw:
+        raise RulewrightError(f"the sizes do not match: {term.flaw}", "declare the shapes, with 1 for a broadcast axis")
     taken = {leaf.name for leaf in (*variables(term), *declared)}
     invented = [size for size in size_names(term) if size not in declared]
     letters = (sizes.size(letter) for letter in _LETTERS if letter not in taken)
@@ -124,26 +127,3 @@ def _readings(term: Term, undeclared: list[Term], wrt: Collection[str]) -> Itera
     parsed = {x: x.rank for x in undeclared if x.rank is not None}
     for changes in (*itertools.islice(departures, _MOST_READINGS), parsed):
         yield sum(map(cost, changes)), {x: changes.get(x, usual[x]) or 0 for x in undeclared}
-
-
-def _unified(term: Term, declared: set[Term]) -> Term:
-    while binding := next(_equalities(term, declared), None):
-        term = substitute(term, binding)
-    if term.flaw:
-        raise RulewrightError(f"the sizes do not match: {term.flaw}", "declare the shapes, with 1 for a broadcast axis")
-    return term
-
-
-def _equalities(term: Term, declared: set[Term]) -> Iterator[dict[Term, Term]]:
-    """Size names, each with what it must equal. Of the ways in which two sizes can broadcast, that is the first."""
-    traces = [node.args[0].shape[:2] for node in walk(term) if node.op == "trace"]
-    squares = [sizes.as_term(sizes.eq(*dims)) for dims in traces if not declared.issuperset(dims)]
-    pending = [*squares, *reversed(requirements(term))]
-    while pending:
-        condition = pending.pop()
-        if condition.op in ("and", "or"):
-            pending += condition.args[::-1] if condition.op == "and" else condition.args[:1]
-        elif condition.op == "eq":
-            for name, value in sorted((condition.args[::-1], condition.args), key=lambda pair: pair[0] in declared):
-                if name.op == "size" and name not in walk(value):
-                    yield {name: value}

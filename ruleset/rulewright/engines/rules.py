@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 from rulewright.engines.spellings import SYNONYMS, UNSIGNED_SYNONYMS, side_as_read, spellings
@@ -19,7 +19,7 @@ from rulewright.rewrite.sketch import sketch_rule
 from rulewright.rewrite.use import Use
 from rulewright.rules.parse import parse_rule, unbound
 from rulewright.rules.policy import Policy, mentions_domain
-from rulewright.rules.rule import Rule
+from rulewright.rules.rule import Rule, conjunction
 
 
 class _Evidence:
@@ -101,7 +101,7 @@ def _with_uniform_arrays(rule: Rule) -> Iterator[Rule]:
                 conditions += [apply("all", apply("eq", args[at], arg)), apply("all", apply("fits", args[at], widest))]
         done[node] = rebuild(node, args)
     if conditions:
-        guard = reduce(lambda a, b: apply("and", a, b), [*conditions, *rule.terms[2:]])
+        guard = conjunction([*conditions, *rule.terms[2:]])
         yield replace(rule, left=done[rule.left], guard=guard)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
 
 from rulewright.export.result import InexpressibleError
 from rulewright.ir.dtypes import BOOL, INTEGER
@@ -13,7 +12,7 @@ from rulewright.ir.term import Term, size_names, tree_size, variables, walk
 from rulewright.ops.build import apply, requirements
 from rulewright.ops.expand import expand
 from rulewright.rewrite.graph import arrays
-from rulewright.rules.rule import Rule
+from rulewright.rules.rule import Rule, conjunction
 
 # Patterns are written out as nested tuples, and matched by recursion.
 _MOST_OPERATORS, _DEEPEST = 2_000, 60
@@ -59,7 +58,7 @@ def inlined(rule: Rule) -> Rule:
             raise InexpressibleError("a definition declares the shape of an operand whose rank is open")
         implied = set(requirements(written)) if demands else set()
         guard += [apply("all", need) for need in requirements(term) if need not in implied] if demands else []
-    whole = reduce(lambda a, b: apply("and", a, b), guard) if guard else None
+    whole = conjunction(guard)
     needed = [*variables(right, *guard), *size_names(right, *guard)]
     if missing := next((leaf for leaf in needed if leaf not in {*variables(left), *size_names(left)}), None):
         raise InexpressibleError(f"with its definitions written out, the left side does not fix `{missing.name}`")

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from rulewright.errors import IllFormedError
 from rulewright.ir import shapes
-from rulewright.ir.sizes import Condition, as_term, is_run
+from rulewright.ir.sizes import Condition, as_term, eq, is_run
 from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import OPS
-from rulewright.ops.build import rebuild, var
+from rulewright.ops.build import rebuild, requirements, substitute, var
 from rulewright.rewrite.facts import Facts
 from rulewright.rules.rule import conjuncts
 
@@ -84,3 +84,25 @@ def equal_sizes_of(node: Term) -> list[tuple[Term, ...]]:
     with suppress(shapes.UnknownRankError, IllFormedError):
         OPS[node.op].shape(node.args, node.attrs, lambda condition, problem: needed.append(condition))
     return [part.args for condition in needed for part in conjuncts(as_term(condition)) if part.op == "eq"]
+
+
+def with_equal_sizes(term: Term, declared: Collection[Term]) -> Term:
+    """`term` as a person would mean it: sizes that meet are equal, even if they could broadcast."""
+    while binding := next(_equalities(term, declared), None):
+        term = substitute(term, binding)
+    return term
+
+
+def _equalities(term: Term, declared: Collection[Term]) -> Iterator[dict[Term, Term]]:
+    """Size names, each with what it must equal. Of the ways in which two sizes can broadcast, that is the first."""
+    traces = [node.args[0].shape[:2] for node in walk(term) if node.op == "trace"]
+    squares = [as_term(eq(*dims)) for dims in traces if any(dim not in declared for dim in dims)]
+    pending = [*squares, *reversed(requirements(term))]
+    while pending:
+        condition = pending.pop()
+        if condition.op in ("and", "or"):
+            pending += condition.args[::-1] if condition.op == "and" else condition.args[:1]
+        elif condition.op == "eq":
+            for name, value in sorted((condition.args[::-1], condition.args), key=lambda pair: pair[0] in declared):
+                if name.op == "size" and name not in walk(value):
+                    yield {name: value}

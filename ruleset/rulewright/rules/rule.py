@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial, reduce
 
 from rulewright.errors import Place
 from rulewright.ir.dtypes import REAL, DType
 from rulewright.ir.formula import Formula
 from rulewright.ir.numbers import exact_text
 from rulewright.ir.term import NO_ATTRS, Function, Term, size_names, variables, walk
+from rulewright.ops.build import apply
 from rulewright.syntax.printer import declaration, show, show_clauses, show_dim, show_sides
 
 
@@ -93,6 +95,11 @@ class Expression:
 def conjuncts(guard: Term | None) -> list[Term]:
     """The conditions that a guard joins with `and`."""
     return [] if guard is None else _joined_by("and", guard)
+
+
+def conjunction(conditions: Sequence[Term]) -> Term | None:
+    """The guard that joins these conditions with `and`, or None if there are none."""
+    return reduce(partial(apply, "and"), conditions) if conditions else None
 
 
 def disjuncts(condition: Term) -> list[Term]:

@@ -6,7 +6,6 @@ import math
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
 from itertools import product
 
 from rulewright.ir import sizes
@@ -15,7 +14,7 @@ from rulewright.ops.build import apply
 from rulewright.ops.expand import expand
 from rulewright.ops.traits import is_elementwise, may_be_undefined
 from rulewright.rules.powers import keep_apart
-from rulewright.rules.rule import Rule
+from rulewright.rules.rule import Rule, conjunction
 from rulewright_verify.prove.batches import runs_of
 from rulewright_verify.prove.bounded import holds_up_to, is_within, values_up_to
 from rulewright_verify.prove.contradiction import ContradictionSearch
@@ -130,7 +129,7 @@ def assuming(rule: Rule, flags: Collection[str]) -> Rule:
             infinity = literal(math.inf, node.dtype)
             tests = {"nnan": apply("eq", node, node), "ninf": apply("ne", apply("abs", node), infinity)}
             parts += [apply("all", test) for flag, test in tests.items() if flag in flags]
-    return replace(rule, guard=reduce(lambda a, b: apply("and", a, b), parts) if parts else None)
+    return replace(rule, guard=conjunction(parts))
 
 
 def _clues(failure: Failure | None) -> tuple[tuple[Sample, ...], tuple[Layout, ...]]:

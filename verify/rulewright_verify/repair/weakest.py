@@ -13,8 +13,7 @@ from functools import reduce
 from itertools import islice
 from typing import Literal
 
-from rulewright.ops.build import apply
-from rulewright.rules.rule import Rule
+from rulewright.rules.rule import Rule, conjunction
 from rulewright_verify.clock import Clock
 from rulewright_verify.decide import follow_up, guarded_prove
 from rulewright_verify.prove import Budget
@@ -51,7 +50,7 @@ def repairs(rule: Rule, budget: Budget, *, kinds: Collection[str] = KINDS) -> It
 
 def _guarded(rule: Rule, chosen: Sequence[Condition]) -> Rule:
     atoms = [*rule.terms[2:], *(atom for condition in chosen for atom in condition.atoms)]
-    return replace(rule, guard=reduce(lambda a, b: apply("and", a, b), dict.fromkeys(atoms)))
+    return replace(rule, guard=conjunction(list(dict.fromkeys(atoms))))
 
 
 class _Repair:
