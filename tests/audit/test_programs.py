@@ -9,7 +9,7 @@ import pytest
 
 from rulewright.ir.dtypes import BOOL, FLOAT32, dtype_named
 from rulewright.ir.term import variables
-from rulewright.ops import ACCUMULATING, OPS
+from rulewright.ops import NAMED, OPS
 from rulewright.ops.build import apply, var
 from rulewright.rules.parse import parse_expression, parse_rule
 from rulewright_verify.audit import drivers, onnx_source, pytensor_source
@@ -172,7 +172,7 @@ def test_each_operator_is_written_rightly_or_declared_missing(op, module, build,
             assert result.shape == expected.shape and np.allclose(result, expected, 1e-4, 1e-5)
 
 
-@pytest.mark.parametrize("op", sorted(ACCUMULATING))
+@pytest.mark.parametrize("op", [op.name for op in NAMED if op.accumulates])
 def test_each_operator_that_accumulates_has_room_for_rounding(op):
     program = program_with(op, FLOAT32)
     [result] = enclose(program.outputs, program.values).outputs

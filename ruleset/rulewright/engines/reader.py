@@ -12,13 +12,13 @@ from rulewright.engines.terms import DeclinedError
 from rulewright.errors import RulewrightError
 from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import FOREIGN, DType
-from rulewright.ir.term import Dim, Shape, Term, size_names, tree_size, walk
-from rulewright.ops.build import opaque, rebuild, substitute, var
+from rulewright.ir.term import Dim, Shape, Term, tree_size, walk
+from rulewright.ops.build import opaque, rebuild, var
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.facts import Facts, Foreign
 from rulewright.rewrite.graph import count_uses
 from rulewright.rewrite.ranges import Range
-from rulewright.rewrite.sizing import equal_sizes_of
+from rulewright.rewrite.sizing import EqualSizes, equal_sizes_of
 
 # Each reading of a graph may find more sizes to be equal. It is rare for a third to find any.
 _READINGS = 3
@@ -47,7 +47,7 @@ class Reader(ABC):
         self.seals: dict[Any, Term] = {}
         self.constants = Constants()
         self._serials: dict[Hashable, int] = {}
-        self._equal: dict[Term, Dim] = {}
+        self._equal = EqualSizes()
         self._sizes_read: set[Dim] = set()
         self._is_stale = False
         self._read: dict[Term, Term] = {}
@@ -87,18 +87,18 @@ class Reader(ABC):
 
     def size(self, key: Hashable) -> Dim:
         """The unknown size that has this key, such as its name, or a value and an axis."""
-        return self._settled(sizes.size(f"size{self._serial(('size', key))}"))
+        name = sizes.size(f"size{self._serial(('size', key))}")
+        return shapes.read_size(self._equal.settled(name))
 
     def unknown_rank(self, key: Hashable) -> Shape:
         return (sizes.axes(f"axes{self._serial(('axes', key))}"),)
 
     def equate(self, a: Dim, b: Dim) -> None:
         """Record that two sizes are equal, as a program that runs at all needs them to be."""
-        a, b = self._settled(a), self._settled(b)
+        x, y = (self._equal.settled(sizes.as_term(dim)) for dim in (a, b))
         # Dropping a size that no term has yet saves reading the graph again.
-        for dropped, kept in sorted([(b, a), (a, b)], key=lambda pair: pair[0] in self._sizes_read):
-            if isinstance(dropped, Term) and dropped.op == "size" and dropped not in size_names(sizes.as_term(kept)):
-                self._equal[dropped] = kept
+        for kept, dropped in sorted([(x, y), (y, x)], key=lambda pair: pair[1] in self._sizes_read):
+            if self._equal.merge(kept, dropped):
                 self._is_stale |= dropped in self._sizes_read
                 return
 
@@ -194,7 +194,7 @@ class Reader(ABC):
         for node in walk(term, stop=self._read.__contains__):
             if node not in self._read:
                 for a, b in equal_sizes_of(node):
-                    self.equate(shapes.read_size(a), shapes.read_size(b))
+                    self.equate(a, b)
                 self._read[node] = as_read(rebuild(node, [self._read[arg] for arg in node.args]))
         return self._read[term]
 
@@ -214,12 +214,6 @@ class Reader(ABC):
 
     def _serial(self, key: Hashable) -> int:
         return self._serials.setdefault(key, len(self._serials))
-
-    def _settled(self, dim: Dim) -> Dim:
-        """The one way to write a size, given those that are known to be equal."""
-        while isinstance(dim, Term) and (merged := [name for name in size_names(dim) if name in self._equal]):
-            dim = shapes.read_size(substitute(dim, {name: sizes.as_term(self._equal[name]) for name in merged}))
-        return dim
 
 
 def _is_long(dim: Term) -> bool:

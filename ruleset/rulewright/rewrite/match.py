@@ -163,7 +163,7 @@ class RuleMatcher:
         equations: list[tuple[Dim, Dim]] = []
         runs: dict[Dim, Shape] = {}
         for variable, term in binding.items():
-            pairs = _aligned(variable.shape, term.shape, runs)
+            pairs = aligned(variable.shape, term.shape, runs)
             if pairs is None:
                 return None
             equations += pairs
@@ -225,7 +225,7 @@ def _extents(pattern: Term, node: Term) -> tuple[object, ...]:
     return operands and operands[0].shape, node.attrs.axis, node.args[len(operands) :]
 
 
-def _aligned(declared: Shape, actual: Shape, runs: dict[Dim, Shape]) -> list[tuple[Dim, Dim]] | None:
+def aligned(declared: Shape, actual: Shape, runs: dict[Dim, Shape]) -> list[tuple[Dim, Dim]] | None:
     """The declared sizes paired with the actual ones. A run takes the axes that are left over."""
     run = next((at for at, dim in enumerate(declared) if is_run(dim)), None)
     if run is not None:

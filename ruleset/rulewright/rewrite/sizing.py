@@ -24,6 +24,32 @@ class Unified(NamedTuple):
     originals: dict[Term, Term]
 
 
+class EqualSizes:
+    """Names of sizes, and of runs of axes, that stand for others."""
+
+    def __init__(self) -> None:
+        self.merged: dict[Term, Term] = {}
+
+    def settled(self, size: Term) -> Term:
+        """The one way to write a size, given those that are known to be equal."""
+        while not self.merged.keys().isdisjoint(names := _names(size)):
+            size = substitute(size, {name: self.merged.get(name, name) for name in names})
+        return as_term(shapes.read_size(size))
+
+    def merge(self, kept: Term, dropped: Term) -> bool:
+        """Let one settled size stand for another. False unless that is a name, of which `kept` is free."""
+        if dropped.args or dropped.op not in ("size", "axes") or dropped in _names(kept):
+            return False
+        self.merged[dropped] = kept
+        return True
+
+
+def _names(size: Term) -> list[Term]:
+    """The leaves of a size. The length of an axis of some array counts as one."""
+    nodes = walk(size, stop=lambda node: node.op in (*shapes.SIZE_LEAVES, "axes"))
+    return [node for node in nodes if node.op in (*shapes.SIZE_LEAVES, "axes")]
+
+
 def replace_leaves(roots: Sequence[Term], leaves: dict[Term, Term]) -> list[Term]:
     done: dict[Term, Term] = {}
     for node in walk(*roots) if leaves else ():
@@ -37,19 +63,11 @@ def unify(roots: Sequence[Term], facts: Facts, others: Sequence[Term] = ()) -> U
     `others` are changed along with the roots and follow them in the result, but are not supposed well-formed.
     """
     guard = [facts.guard] if facts.guard else []
-    merged: dict[Term, Term] = {}
-
-    def leader(size: Term) -> Term:
-        while size in merged:
-            size = merged[size]
-        return size
-
-    pairs, roots = _equal_sizes(roots, facts), [*roots, *others]
-    for pair in pairs:
-        kept, dropped = sorted(map(leader, pair), key=lambda size: size.op != "literal")
-        if kept is not dropped and dropped.op != "literal":
-            merged[dropped] = kept
-    leaves = {size: leader(size) for size in merged}
+    equal = EqualSizes()
+    for pair in _equal_sizes(roots, facts):
+        equal.merge(*sorted(map(equal.settled, pair), key=lambda size: size.op != "literal"))
+    roots, merged = [*roots, *others], equal.merged
+    leaves = {size: equal.settled(size) for size in merged}
     for leaf in variables(*roots, *guard):
         dims = [shapes.read_size(leaves[dim]) if isinstance(dim, Term) and dim in merged else dim for dim in leaf.shape]
         if tuple(dims) != leaf.shape:

@@ -10,10 +10,10 @@ from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import BOOL
 from rulewright.ir.term import Term, literal, variables
 from rulewright.ops import OPS
-from rulewright.ops.build import apply, make, rebuild, substitute, var
+from rulewright.ops.build import apply, make, rebuild, substitute
 from rulewright.rewrite.graph import arrays
 from rulewright_verify.audit.instances import draw
-from rulewright_verify.audit.near import fresh_name, replaced
+from rulewright_verify.audit.near import replaced
 from rulewright_verify.audit.program import Program, array_nodes, shape_of
 
 # Operators that a matcher could take for one another.
@@ -60,12 +60,12 @@ def redrawn(program: Program, chance: random.Random) -> Program:
     result = replace(program, inputs={}, constants={}, variation="values")
 
     def use(leaf: Term) -> Term:
+        nonlocal result
         value = draw(shape_of(leaf), leaf.dtype, chance)
         if leaf.op == "literal":
             return literal(value.item(), leaf.dtype)
-        name = fresh_name(result, leaf.name)
-        (result.inputs if leaf.name in program.inputs else result.constants)[name] = value
-        return var(name, leaf.dtype, leaf.shape)
+        result, new = result.with_leaf(leaf.name, value, leaf.name not in program.inputs)
+        return new
 
     done: dict[Term, Term] = {}
     for node in array_nodes(program.outputs[0]):
@@ -87,12 +87,9 @@ def nested(outer: Program, inner: Program) -> Program | None:
     slot = next((x for x in outer.arguments if (x.shape, x.dtype) == (value.shape, value.dtype)), None)
     if slot is None:
         return None
-    both = replace(outer, inputs=dict(outer.inputs), constants=dict(outer.constants), variation="nested")
-    renamed = {}
+    both, renamed = replace(outer, variation="nested"), {}
     for leaf in variables(value):
-        name = fresh_name(both, "u")
-        (both.inputs if leaf.name in inner.inputs else both.constants)[name] = inner.values[leaf.name]
-        renamed[leaf] = var(name, leaf.dtype, leaf.shape)
+        both, renamed[leaf] = both.with_leaf("u", inner.values[leaf.name], leaf.name not in inner.inputs)
     return both.with_outputs(replaced(outer.outputs[0], slot, substitute(value, renamed)))
 
 

@@ -15,11 +15,12 @@ from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import BOOL, FLOAT32, INTEGER, REAL, DType
 from rulewright.ir.shapes import read_size
 from rulewright.ir.sizes import as_term, is_run
-from rulewright.ir.term import Term, literal, variables, walk
+from rulewright.ir.term import Dim, Shape, Term, literal, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import NONE, make, substitute, var
 from rulewright.ops.expand import expand
 from rulewright.rewrite.graph import arrays
+from rulewright.rewrite.match import aligned
 from rulewright.rules.rule import Rule, conjuncts
 from rulewright_verify.audit.program import (
     INT64,
@@ -137,18 +138,16 @@ def _draw_shapes(rule: Rule, chance: random.Random, attempt: int) -> tuple[dict[
 
 def declared_sizes(rule: Rule, values: Values) -> dict[str, int] | None:
     """The sizes that the shapes of `values` give to the rule's names, or None if they break its declarations."""
-    bound: dict[Any, Any] = {}
+    runs: dict[Dim, Shape] = {}
+    sizes: dict[str, int] = {}
     for leaf in rule.variables:
-        actual: list[Any] = list(values[leaf.name].shape)
-        for at, dim in enumerate(leaf.shape):
-            if is_run(dim) and (length := len(actual) - len(leaf.shape) + 1) >= 0:
-                actual[at : at + length] = [tuple(actual[at : at + length])]
-        if len(actual) != len(leaf.shape):
+        pairs: Any = aligned(leaf.shape, values[leaf.name].shape, runs)
+        if pairs is None:
             return None
-        for dim, size in zip(leaf.shape, actual, strict=True):
-            if (dim if isinstance(dim, int) else bound.setdefault(dim, size)) != size:
+        for dim, size in pairs:
+            if (dim if isinstance(dim, int) else sizes.setdefault(dim.name, size)) != size:
                 return None
-    return {dim.name: size for dim, size in bound.items() if not is_run(dim)}
+    return sizes
 
 
 def _matches(rule: Rule, case: Case) -> bool:

@@ -78,11 +78,6 @@ def replaced(root: Term, old: Term, new: Term) -> Term:
     return done[root]
 
 
-def fresh_name(program: Program, stem: str) -> str:
-    taken = program.values
-    return next(name for at in range(len(taken) + 1) if (name := f"{stem}{at or ''}") not in taken)
-
-
 def _edited(base: Program, old: Term, new: Term) -> Program | None:
     output = replaced(base.outputs[0], old, new)
     return None if output.flaw or output is base.outputs[0] else replace(base, outputs=(output,), rewritten=None)
@@ -125,15 +120,14 @@ def _nearby_literals(rule: Rule, case: Case, base: Program) -> Iterator[Program 
 def _array_literals(rule: Rule, case: Case, base: Program) -> Iterator[Program | None]:
     """A literal becomes a constant array that widens the result, or that equals it only in its first element."""
     shape = max((shape_of(node) for node in array_nodes(*base.outputs)), key=len)
-    name = fresh_name(base, "c")
     for node in _literals(base):
         constants = [np.full(s, node.value, node.dtype.name) for s in ((1,) * (len(shape) + 1), (2, *shape))]
         if np.prod(shape) > 1:
             constants.append(np.full(shape, node.value, node.dtype.name))
             constants[-1].flat[-1] = not node.value if node.dtype is BOOL else 3 + (node.value == 3)
         for array in constants:
-            widened = replace(base, constants={**base.constants, name: array})
-            yield _edited(widened, node, var(name, node.dtype, array.shape))
+            widened, leaf = base.with_leaf("c", array, constant=True)
+            yield _edited(widened, node, leaf)
 
 
 def _other_shapes(shape: tuple[int, ...]) -> list[tuple[int, ...]]:

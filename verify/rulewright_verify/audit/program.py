@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from rulewright.engines import engine
 from rulewright.ir.dtypes import BFLOAT16, BOOL, REAL, DType, dtype_named
 from rulewright.ir.numbers import literal_text
-from rulewright.ir.term import Term, variables, walk
-from rulewright.rewrite.graph import arrays
+from rulewright.ir.term import Term, variables
+from rulewright.ops.build import var
+from rulewright.rewrite.graph import arrays, count_uses
 from rulewright.syntax.printer import declaration, show
 from rulewright_verify.reference import UNDEFINED, Array, array_of
 
@@ -64,6 +65,15 @@ class Program:
         inputs, constants = ({k: v for k, v in part.items() if k in used} for part in (self.inputs, self.constants))
         return replace(self, outputs=outputs, inputs=inputs, constants=constants, rewritten=None)
 
+    def with_leaf(self, stem: str, value: NDArray[Any], constant: bool) -> tuple[Program, Term]:
+        """The program with one more value, and a variable for that whose name starts with `stem`."""
+        taken = self.values
+        name = next(name for at in range(len(taken) + 1) if (name := f"{stem}{at or ''}") not in taken)
+        leaf = var(name, dtype_named(value.dtype.name), value.shape)
+        if constant:
+            return replace(self, constants={**self.constants, name: value}), leaf
+        return replace(self, inputs={**self.inputs, name: value}), leaf
+
     def __str__(self) -> str:
         """The program in the rule language, with a guard that gives the value of each uniform constant."""
         leaves = variables(*self.outputs)
@@ -88,8 +98,7 @@ def shape_of(term: Term) -> tuple[int, ...]:
 
 def array_nodes(*roots: Term) -> list[Term]:
     """Every node that stands for an array, operands first."""
-    found = {*roots, *(arg for node in walk(*roots) for arg in arrays(node))}
-    return [node for node in walk(*roots) if node in found]
+    return list(count_uses(roots, arrays))
 
 
 def elements(value: NDArray[Any], dtype: DType) -> Array:

@@ -11,11 +11,11 @@ import numpy as np
 from rulewright.errors import RulewrightError
 from rulewright.ir.term import Term, literal, variables
 from rulewright.ops import OPS
-from rulewright.ops.build import rebuild, var
+from rulewright.ops.build import rebuild
 from rulewright.rewrite.graph import arrays
 from rulewright_verify.audit.instances import draw
 from rulewright_verify.audit.judge import Difference
-from rulewright_verify.audit.near import fresh_name, replaced
+from rulewright_verify.audit.near import replaced
 from rulewright_verify.audit.program import Program, array_nodes, reference_inputs, shape_of
 from rulewright_verify.audit.trials import Trials
 from rulewright_verify.reference import approximate, evaluate
@@ -75,9 +75,6 @@ def _as_leaf(program: Program, node: Term) -> Program:
         value = np.array(flat, node.dtype.name).reshape(exact.shape)
     except (RulewrightError, TypeError):
         value = draw(shape_of(node), node.dtype, random.Random(0))
-    name = fresh_name(program, "c" if program.is_constant(node) else "x")
-    if program.is_constant(node):
-        widened = replace(program, constants={**program.constants, name: value})
-    else:
-        widened = replace(program, inputs={**program.inputs, name: value})
-    return _with(widened, node, var(name, node.dtype, node.shape))
+    is_constant = program.is_constant(node)
+    widened, leaf = program.with_leaf("c" if is_constant else "x", value, is_constant)
+    return _with(widened, node, leaf)
