@@ -57,7 +57,7 @@ def _measure(bench: Bench, name: str, source: Path, out: Path) -> None:
     import onnx
     import onnxruntime
 
-    from rulewright.export.models.running import fused_graph, operator_counts
+    from rulewright.engines.onnx.models.running import fused_graph, operator_counts
 
     command = [str(Path(sys.executable).with_name("rulewright")), "onnx", str(source), str(out)]
     done, seconds = bench.once(lambda: subprocess.run(command, capture_output=True, text=True, check=True))

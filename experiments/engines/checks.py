@@ -12,7 +12,6 @@ import numpy as np
 
 from experiments.engines.hosts import Host, load_module
 from rulewright.engines.spellings import spellings
-from rulewright.export.engines import ENGINES
 from rulewright.export.result import Claim, Export
 from rulewright.export.targets import export
 from rulewright.export.terms import array_nodes
@@ -52,12 +51,9 @@ class Exported:
 
     def rewrite(self, claim: Claim, graph: Any) -> Any:
         """What the module's `rewrite` would give if this were its only rule."""
-        if hasattr(self.module, "_RULES"):
-            # An equation runs only where it saves work, so each direction is tried as if it had been written alone.
-            specs = [replace(self.module._RULES.specs[at], fires="always") for at in self.positions(claim)]
-            return self.module._engine.rewrite(graph, self.module.Rules(specs, self.module._RULES.policy), False)
-        specs = [self.module._SPECS[at] for at in self.positions(claim)]
-        return getattr(self.module, ENGINES[self.target].rewrite_function)(graph, specs, False)
+        # An equation runs only where it saves work, so each direction is tried as if it had been written alone.
+        specs = [replace(self.module._RULES.specs[at], fires="always") for at in self.positions(claim)]
+        return self.module._engine.rewrite(graph, self.module.Rules(specs, self.module._RULES.policy), False)
 
 
 @cache

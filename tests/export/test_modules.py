@@ -82,9 +82,10 @@ def test_sizes_are_computed_at_run_time(module_of, target):
 
 
 def test_a_variable_binds_only_to_what_is_defined_unless_the_lock_says_more(module_of):
-    module = module_of("abs(abs(x)) => abs(x)", "onnxscript", allows_undefined=False)
-    for inner, count in (("Log", 3), ("Exp", 2)):
-        assert len(op_types(module.rewrite(model(f"t = {inner}(x) u = Abs(t) y = Abs(u)")))) == count
+    module = module_of("A * v => A @ diag(v) for A[m, n], v[n]", "onnxscript", allows_undefined=False, risky=True)
+    for inner, stays in (("Log", True), ("Exp", False)):
+        given = model(f"t = {inner}(x) y = Mul(t, v)", "float[2, 3] x, float[3] v")
+        assert ("Mul" in op_types(module.rewrite(given))) == stays
 
 
 def test_rules_that_undo_each_other_end(module_of):

@@ -127,7 +127,7 @@ def with_names_in_latin_1():
         parsed(18, "y = GroupNormalization<num_groups = 2>(a, g, g)"),
         parsed(18, "y = SimplifiedLayerNormalization(a, s)"),
         parsed(7, "y = MeanVarianceNormalization(a)"),
-        parsed(9, "y = ThresholdedRelu(a)"),
+        parsed(9, "y = Affine<alpha = 2.0, beta = 1.0>(a)"),
         with_an_unread_tensor(data_type=TensorProto.STRING, string_data=[b"\xe9"]),
         with_names_in_latin_1(),
     ],

@@ -9,6 +9,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import rulewright as rw
+from rulewright.engines.onnx.writer import REWORDINGS
+from rulewright_verify import verify
 from rulewright_verify.audit.program import elements
 from rulewright_verify.reference import evaluate
 
@@ -104,6 +106,14 @@ def test_what_is_written_is_valid_and_runs_to_the_right_value(module_of, dtype):
         lacking = {"x // 2", "x % 2", "tdiv(x, 2)"}
         assert fired[22] == {WRITTEN[tag - 1] for tag in rules} - lacking
         assert {"x @ x.T", "x + x.T"} <= fired[8]
+
+
+@pytest.mark.parametrize("text", REWORDINGS)
+def test_each_rewording_is_proved_in_its_types(text):
+    # No proof in floats may assume the order of a sum, so a product is proved over the reals.
+    domains = {"float": "real" if "@" in text else "float32", "int": "int16", "uint": "uint8", "bool": "bool"}
+    for kind in REWORDINGS[text].split():
+        assert verify(f"{text.removesuffix(' in bool')} in {domains[kind]}").status == "proved", kind
 
 
 def value_of(term, x):

@@ -10,7 +10,10 @@ from experiments.engines.hosts import HOSTS, FxHost
 from rulewright.rules.store import shipped_names
 
 # The engine's own functions build these left sides as something else, so that no graph holds them.
-NEVER_BUILT = {"pytensor": {"cast-same", "transpose-vector", "matvec-transpose", "xla/transpose-identity"}}
+NEVER_BUILT = {
+    "onnxscript": {"zeros-spread", "ones-spread"},
+    "pytensor": {"cast-same", "transpose-vector", "matvec-transpose", "xla/transpose-identity"},
+}
 
 
 @pytest.mark.parametrize("name", shipped_names())

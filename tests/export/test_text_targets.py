@@ -15,10 +15,9 @@ from egglog import bindings
 
 from rulewright.cli.main import main
 from rulewright.export.as_json import schema
-from rulewright.export.engines import ENGINES
 from rulewright.export.smt_arrays import all_of
 from rulewright.export.smt_scalars import constant
-from rulewright.export.targets import APPLYING, TARGETS, export
+from rulewright.export.targets import APPLYING, ENGINES, TARGETS, export
 from rulewright.ops import NAMED
 from rulewright.rules.policy import Policy
 from rulewright.rules.ruleset import parse_rules

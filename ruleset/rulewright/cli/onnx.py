@@ -14,16 +14,16 @@ import numpy as np
 
 from rulewright.cli.export import add_policy_options, check_output, policy_of, with_evidence
 from rulewright.cli.run import FAILED, OK
+from rulewright.engines.edits import Applied
+from rulewright.engines.onnx import ENGINE
+from rulewright.engines.rules import Rules, Spec
 from rulewright.errors import Place, RulewrightError
-from rulewright.export.engines import ONNX
-from rulewright.export.runtime.patterns import RuleSpec
-from rulewright.export.specs import specs_for
+from rulewright.export.selection import select
 from rulewright.rewrite.offers import DEFAULTS
 from rulewright.rules.store import SHIPPED, LockedRuleset, load
 
 if TYPE_CHECKING:
-    from rulewright.export.models.running import Comparison
-    from rulewright.export.runtime.driver import Step
+    from rulewright.engines.onnx.models.running import Comparison
 
 _SHOWN_PLACES = 3
 
@@ -41,15 +41,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     _require("onnx", "onnxruntime")
-    from rulewright.export.models import files, rewriting, running
+    from rulewright.engines.onnx.models import files, fusions, running
 
     source = files.read_model(args.model)
     rulesets = [load(name) for name in args.rules or [SHIPPED / f"{name}.rules" for name in DEFAULTS]]
     check_output(args.out, rulesets, args.inputs)
     files.check_destination(source, args.out)
     feed = _read_inputs(args.inputs, source.model) if args.inputs else None
-    result = rewriting.rewrite_model(source, _rules(rulesets, args))
-    _list_steps(result.steps)
+    rules = _rules(rulesets, args)
+    result = fusions.rewrite_model(source, rules)
+    _list_steps(result.steps, rules)
     if result.spared:
         print(f"left alone what onnxruntime fuses into {', '.join(result.spared)}")
     try:
@@ -85,14 +86,14 @@ def _require(*packages: str) -> None:
             raise RulewrightError(f"`rulewright onnx` needs {package}, which is not installed", remedy) from None
 
 
-def _rules(rulesets: list[LockedRuleset], args: argparse.Namespace) -> list[RuleSpec]:
-    policy, rules = policy_of(args), list[RuleSpec]()
+def _rules(rulesets: list[LockedRuleset], args: argparse.Namespace) -> Rules:
+    policy, specs = policy_of(args), list[Spec]()
     for locked in rulesets:
-        specs, account = specs_for(with_evidence(locked, policy), ONNX, policy)
-        rules += [RuleSpec(**spec) for spec in specs]
+        selected, account = select(with_evidence(locked, policy), ENGINE, policy)
+        specs += selected
         for entry in account.left_out if args.rules else ():
             print(f"left out {entry}")
-    return rules
+    return Rules(specs, policy)
 
 
 def _read_inputs(path: Path, model: Any) -> dict[str, Any]:
@@ -109,13 +110,14 @@ def _read_inputs(path: Path, model: Any) -> dict[str, Any]:
     return feed
 
 
-def _list_steps(steps: list[Step]) -> None:
+def _list_steps(steps: list[Applied], rules: Rules) -> None:
+    texts = {spec.label: f"{spec.name}: {spec.text}" if spec.name else spec.text for spec in reversed(rules.specs)}
     places = defaultdict(list)
-    for step in steps:
-        places[step.rule.name, step.rule.text].append(step.root.source)
-    for (name, text), values in places.items():
+    for step, value in steps:
+        places[texts.get(step.rule, step.rule)].append(value)
+    for text, values in places.items():
         shown = ", ".join(map(repr, values[:_SHOWN_PLACES])) + ", ..." * (len(values) > _SHOWN_PLACES)
-        print(f"{len(values):4} x {name + ': ' if name else ''}{text}\n       at {shown}")
+        print(f"{len(values):4} x {text}\n       at {shown}")
     if not steps:
         print("no rule fired")
 

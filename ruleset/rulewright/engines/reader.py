@@ -191,6 +191,8 @@ class Reader(ABC):
 
     def _spelled(self, term: Term) -> Term:
         """The term in its one spelling. The sizes that its new nodes need to be equal are noted on the way."""
+        if term.flaw:
+            raise DeclinedError(term.flaw)
         for node in walk(term, stop=self._read.__contains__):
             if node not in self._read:
                 for a, b in equal_sizes_of(node):

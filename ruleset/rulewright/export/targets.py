@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from rulewright.engines import pytensor, torch
-from rulewright.export import engines, module
+from rulewright.engines import onnx, pytensor, torch
 from rulewright.export.as_json import json_document
 from rulewright.export.egglog import egglog_program
 from rulewright.export.python_module import python_module
@@ -12,17 +11,15 @@ from rulewright.export.smtlib import smtlib_script
 from rulewright.rules.policy import Policy
 from rulewright.rules.store import LockedRuleset
 
-ENGINES = {"pytensor": pytensor.ENGINE, "fx": torch.ENGINE}
+ENGINES = {"onnxscript": onnx.ENGINE, "pytensor": pytensor.ENGINE, "fx": torch.ENGINE}
 # These apply rules, so they take only what the numerics policy allows. The others describe a ruleset as it is.
-APPLYING = ("onnxscript", "pytensor", "fx", "egglog")
+APPLYING = (*ENGINES, "egglog")
 TARGETS = (*APPLYING, "smtlib", "json")
 
 
 def export(locked: LockedRuleset, target: str, policy: Policy, schema_name: str = "ruleset.schema.json") -> Export:
     if target in ENGINES:
         return python_module(locked, ENGINES[target], policy)
-    if target in engines.ENGINES:
-        return module.python_module(locked, engines.ENGINES[target], policy)
     if target == "egglog":
         return egglog_program(locked, policy)
     return smtlib_script(locked) if target == "smtlib" else json_document(locked, schema_name)

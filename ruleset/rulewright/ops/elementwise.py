@@ -141,7 +141,7 @@ RECORDS = [
     _comparison("gt", ">", "greater", "Greater"),
     _comparison("ge", ">=", "greater_equal", "GreaterOrEqual"),
     _comparison("eq", "==", "equal", "Equal", commutative=True),
-    _comparison("ne", "!=", "not_equal", "Equal", pytensor="neq", commutative=True),
+    _comparison("ne", "!=", "not_equal", "", pytensor="neq", commutative=True),
     _bitwise("and", "&", operator.and_, pytensor="and_"),
     _bitwise("or", "|", operator.or_, pytensor="or_"),
     _bitwise("xor", "^", operator.xor),

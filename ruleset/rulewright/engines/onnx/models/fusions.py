@@ -5,23 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from rulewright.export.models.files import ModelFile
-from rulewright.export.models.running import RuntimeRefusalError, fused_graph, operator_counts
-from rulewright.export.runtime.driver import Step
-from rulewright.export.runtime.onnx_proto import OnnxProgram
-from rulewright.export.runtime.patterns import RuleSpec
+from rulewright.engines.driver import rewrite_graph
+from rulewright.engines.edits import Applied
+from rulewright.engines.onnx.models.files import ModelFile
+from rulewright.engines.onnx.models.running import RuntimeRefusalError, fused_graph, operator_counts
+from rulewright.engines.onnx.proto import ProtoReader, ProtoWriter
+from rulewright.engines.onnx.standard import TYPE_CODES
+from rulewright.engines.rules import Rules
 
 
 class Rewritten(NamedTuple):
-    """`types` are those of the values, by name. `spared` names the fusions for whose sake some steps were not made."""
+    """`types` has ONNX's code for the type of each value. `spared` are the fusions that some steps gave way to."""
 
     model: Any
-    steps: list[Step]
-    types: dict[str, str]
+    steps: list[Applied]
+    types: dict[str, int]
     spared: tuple[str, ...] = ()
 
 
-def rewrite_model(source: ModelFile, rules: Sequence[RuleSpec]) -> Rewritten:
+def rewrite_model(source: ModelFile, rules: Rules) -> Rewritten:
     """Make each step that saves work. If onnxruntime then fuses less, start again and leave alone what it fused."""
     free = _rewritten(source, rules, set())
     if not free.steps:
@@ -37,12 +39,13 @@ def rewrite_model(source: ModelFile, rules: Sequence[RuleSpec]) -> Rewritten:
     return _rewritten(source, rules, _fused_values(source.model.graph, before, lost))._replace(spared=tuple(lost))
 
 
-def _rewritten(source: ModelFile, rules: Sequence[RuleSpec], protected: set[str]) -> Rewritten:
-    program = OnnxProgram(source.model, source.small_external)
-    program.protected = protected
-    steps = program.rewrite(rules, cheaper_only=True)
-    types = {name: expr.dtype for name, expr in program.exprs.items()}
-    return Rewritten(program.finished() if steps else source.model, steps, types)
+def _rewritten(source: ModelFile, rules: Rules, protected: set[str]) -> Rewritten:
+    reader = ProtoReader(source.model, source.small_external)
+    # A product is not protected, since what a rule saves on it outweighs a fusion.
+    reader.pinned = {name for name in protected if reader.op_type(name) not in ("MatMul", "Gemm")}
+    steps = rewrite_graph(reader, lambda: ProtoWriter(reader), rules, cheaper_only=True)
+    types = {name: TYPE_CODES[term.dtype] for name, term in reader.terms.items() if term.dtype in TYPE_CODES}
+    return Rewritten(reader.model, steps, types)
 
 
 def _fused_values(graph: Any, fused: Any, kinds: Sequence[str]) -> set[str]:

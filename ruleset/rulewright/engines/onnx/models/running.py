@@ -13,9 +13,9 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper
 
-from rulewright.export.models.external import without_links
-from rulewright.export.runtime.onnx_proto import STANDARD_DOMAINS, subgraphs
-from rulewright.export.runtime.onnx_read import ONNX_TYPES
+from rulewright.engines.onnx.graphs import set_nodes, subgraphs
+from rulewright.engines.onnx.models.external import without_links
+from rulewright.engines.onnx.standard import STANDARD_DOMAINS, TYPE_CODES
 
 Feed: TypeAlias = dict[str, Any]
 _RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
@@ -102,7 +102,7 @@ def _is_unknown(node: Any, known: set[tuple[str, str]]) -> bool:
     return any(("" if n.domain in STANDARD_DOMAINS else n.domain, n.op_type) not in known for n in nodes)
 
 
-def with_stand_ins(model: Any, types: Mapping[str, str]) -> tuple[Any, set[str]]:
+def with_stand_ins(model: Any, types: Mapping[str, int]) -> tuple[Any, set[str]]:
     """A copy that onnxruntime can run. What an unknown operator reads is an output, and what it gives is made up."""
     known = {(kernel.domain, kernel.name) for kernel in onnxruntime.capi._pybind_state.get_all_operator_schema()}
     known |= {(function.domain, function.name) for function in model.functions}
@@ -121,15 +121,13 @@ def with_stand_ins(model: Any, types: Mapping[str, str]) -> tuple[Any, set[str]]
             graph.output.add(name=nodes[-1].output[0])
         for name in filter(None, node.output):
             given = declared[name].type.tensor_type if name in declared else onnx.TypeProto().tensor_type
-            code = given.elem_type or ONNX_TYPES.get(types.get(name, ""), TensorProto.FLOAT)
+            code = given.elem_type or types.get(name, TensorProto.FLOAT)
             if given.HasField("shape") or not any(node.input):
                 graph.input.add(name=name).type.tensor_type.MergeFrom(given)
                 graph.input[-1].type.tensor_type.elem_type = code
             else:
                 nodes.append(helper.make_node("Cast", [next(filter(None, node.input))], [name], to=code))
-    serialised = [node.SerializeToString() for node in nodes]
-    del graph.node[:]
-    graph.node.extend(map(onnx.NodeProto.FromString, serialised))
+    set_nodes(graph, nodes)
     return copy, replaced
 
 
@@ -148,7 +146,7 @@ def made_up_feeds(model: Any) -> Iterator[Feed]:
         feed = {}
         for value in (value for value in model.graph.input if value.name not in defaults):
             given = value.type.tensor_type
-            if given.elem_type not in ONNX_TYPES.values():
+            if given.elem_type not in TYPE_CODES.values():
                 return
             shape = [
                 dim.dim_value
@@ -170,7 +168,7 @@ def _made_up(shape: list[int], dtype: Any, mild: bool, chance: np.random.Generat
 
 
 def compare(
-    before: Any, after: Any, folder: Path, *, exact: bool, types: Mapping[str, str], feed: Feed | None = None
+    before: Any, after: Any, folder: Path, *, exact: bool, types: Mapping[str, int], feed: Feed | None = None
 ) -> Comparison:
     """Run both models as they are written. RuntimeRefusalError says that the first cannot be run."""
     (old, replaced), (new, _) = with_stand_ins(before, types), with_stand_ins(after, types)

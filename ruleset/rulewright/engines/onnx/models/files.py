@@ -10,15 +10,17 @@ from typing import Any
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from rulewright.engines.onnx.graphs import in_order
+from rulewright.engines.onnx.models import external
+from rulewright.engines.onnx.models.running import loads
+from rulewright.engines.onnx.standard import STANDARD_DOMAINS, type_with
 from rulewright.errors import Place, RulewrightError
-from rulewright.export.models import external
-from rulewright.export.models.running import loads
-from rulewright.export.runtime.onnx_proto import STANDARD_DOMAINS, in_order
-from rulewright.export.runtime.onnx_read import onnx_type_name
-from rulewright.export.runtime.values import FOLD_LIMIT, MACHINE_TYPES
 from rulewright.files import write_files
+from rulewright.ir.dtypes import FOREIGN
 
 _REMEDY = "download or export it again"
+# An external tensor with more elements than this is a weight, whose values no rule is likely to need.
+_LARGEST_READ = 2**16
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class ModelFile:
 
     def small_external(self, tensor: Any) -> Any:
         """The value of an external tensor, unless it is too large to be worth reading."""
-        if math.prod(tensor.dims) > FOLD_LIMIT or onnx_type_name(tensor.data_type) not in MACHINE_TYPES:
+        if math.prod(tensor.dims) > _LARGEST_READ:
             return None
         return external.read_external(tensor, self.path.parent)
 
@@ -117,7 +119,7 @@ def _tensor_problem(tensor: Any, folder: Path) -> str:
     if not external.is_inside(location):
         return "has its data outside the model's folder"
     try:
-        is_plain = onnx_type_name(tensor.data_type) in MACHINE_TYPES
+        is_plain = type_with(tensor.data_type) is not FOREIGN
         needed = math.prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize * is_plain
         offset, length = int(entries.get("offset", 0)), max(int(entries.get("length", 0)), needed)
         is_whole = 0 <= offset <= (folder / location).stat().st_size - length
