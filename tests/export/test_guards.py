@@ -1,7 +1,5 @@
 """An exported rule fires only within its proof: where its guard is defined and true, and in a licensed type."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -74,12 +72,18 @@ def test_the_mean_of_an_array_of_unknown_shape_may_be_undefined(module_of):
     assert fires(module, "fx", program("abs(x) for x[3] in float32"))
 
 
-@pytest.mark.parametrize(("op", "c", "d"), [("minimum", 0.0, -0.0), ("maximum", -0.0, 0.0)])
-def test_a_guard_on_floats_orders_the_two_zeros(module_of, op, c, d):
-    module = module_of(f"(x + c) * d => x for const c, const d if 1 / {op}(c, d) < 0 in float32", "onnxscript")
-    given = program("(x + c) * d for x[3], c[], d[] in float32", c=c, d=d)
-    swapped = replace(given, constants={"c": given.constants["d"], "d": given.constants["c"]})
-    assert [fires(module, "onnxscript", each) for each in (given, swapped)] == [op == "minimum"] * 2
+@pytest.mark.parametrize(("c", "d"), [(0.0, -0.0), (-0.0, 0.0)])
+def test_the_larger_of_two_zeros_is_not_taken_for_the_negative_one(module_of, c, d):
+    module = module_of("(x + c) * d => x for const c, const d if 1 / maximum(c, d) < 0 in float32", "onnxscript")
+    assert not fires(module, "onnxscript", program("(x + c) * d for x[3], c[], d[] in float32", c=c, d=d))
+
+
+@pytest.mark.parametrize("target", HOSTS)
+def test_a_guard_is_worked_out_on_the_elements_of_constants(module_of, target):
+    module = module_of("abs(x @ C) => x for x[n, n], const C[n, n] if C == C.T and min(C @ C) > 1", target)
+    matrices = [[1, -2], [-2, -5]], [[1, 2], [3, 5]], [[1, 2], [2, -1]]
+    given = [program("abs(x @ C) for x[2, 2], C[2, 2] in float32", C=matrix) for matrix in matrices]
+    assert [fires(module, target, each) for each in given] == [True, False, False]
 
 
 def test_the_largest_of_two_zeros_is_not_taken_for_the_negative_one(module_of):

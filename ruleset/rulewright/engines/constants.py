@@ -7,14 +7,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from rulewright.engines.engine import MACHINE_TYPES
 from rulewright.engines.terms import DeclinedError, sizes_of
 from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import BFLOAT16, FLOAT64, INTEGER, DType
 from rulewright.ir.term import Dim, Shape, Term, literal
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, cast, full, var
+from rulewright.ops.tabulate import in_numpy, tabulate
 from rulewright.rewrite.facts import Known
-from rulewright.rewrite.graph import arrays, count_uses
+from rulewright.rewrite.graph import ELEMENTWISE, arrays, count_uses
+from rulewright.rewrite.ranges import Range
 
 Array: TypeAlias = "np.ndarray[Any, Any]"
 # Equal constants are one term up to this many elements. Beyond it, comparing them is not worth the time.
@@ -90,6 +93,18 @@ class Constants:
                 known[node] = _folded(node, operands) if is_ready else None
         return known[term]
 
+    def truth(self, condition: Term) -> Range | None:
+        """A condition on constants alone, worked out. None if any step of it may be undefined, or is in doubt."""
+        found: dict[Term, Array] = {}
+        for node in count_uses([condition], arrays):
+            value = self._arrays[node] if node in self._arrays else _computed(node, [found[x] for x in arrays(node)])
+            if value is None:
+                return None
+            found[node] = value
+        holds = int(found[condition].all())
+        is_certain = not any(node.dtype.is_float and OPS[node.op].accumulates for node in found)
+        return Range(holds, holds, bool(holds), certain=is_certain)
+
     def held(self, term: Term) -> Shape | None:
         """The elements of a scalar or a vector that is made of sizes, as programs put shapes together."""
         if term not in self._held:
@@ -139,9 +154,30 @@ def _is_uniform(array: Array) -> bool:
     return bool(first == array.flat[array.size - 1].tobytes() and array.tobytes() == first * array.size)
 
 
-def _is_foldable(node: Term) -> bool:
+def _is_small(node: Term) -> bool:
     count = sizes.product(node.shape) if node.rank is not None else None
-    if not isinstance(count, int) or count > _LARGEST_FOLDED:
+    return isinstance(count, int) and count <= _LARGEST_FOLDED
+
+
+def _computed(node: Term, operands: list[Array]) -> Array | None:
+    record, is_simple = OPS[node.op], node.op == "literal" or node.op in ELEMENTWISE
+    if not (is_simple or record.formula) or record.transcendental:
+        return None
+    if not all(map(_is_small, (node, *arrays(node)))) or any(isinstance(size, Term) for size in sizes_of(node)):
+        return None
+    # An undefined float shows as an infinity or a NaN, and an undefined integer does not.
+    if node.dtype not in MACHINE_TYPES or node.dtype is BFLOAT16 or (record.partial and not node.dtype.is_float):
+        return None
+    try:
+        with np.errstate(all="raise"):
+            value: Array = in_numpy(node, operands) if is_simple else tabulate(node, operands)
+    except FloatingPointError:
+        return None
+    return value if np.isfinite(value).all() else None
+
+
+def _is_foldable(node: Term) -> bool:
+    if not _is_small(node):
         return False
     is_exact = node.op in _FOLDED and storage(node.dtype) == node.dtype.name
     return is_exact or node.op in ("reshape", "transpose", "broadcast_to")

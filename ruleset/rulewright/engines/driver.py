@@ -103,7 +103,7 @@ class _Program:
         self.nodes = count_uses(self.roots, arrays)
         self.index = rules.driver.index(frozenset(node.dtype for node in self.nodes))
         self.run = rules.driver.start(Facts(reader.constants.facts))
-        self.run.veto = self._veto
+        self.run.veto, self.run.analysis.truth = self._veto, reader.constants.truth
         self._divisors = {node.args[1] for node in self.nodes if node.op in DIVISIONS}
 
     def rewritten(self, cheaper_only: bool) -> list[Term]:

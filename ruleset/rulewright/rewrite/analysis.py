@@ -29,6 +29,8 @@ class Analysis:
         self.ranges: dict[Term, Range] = {}
         # Pairs of shapes of which the first is stated to broadcast into the second.
         self.fitting: set[tuple[Shape, Shape]] = set()
+        # Works out a condition on constants, for a caller who has their elements.
+        self.truth: Callable[[Term], Range | None] = lambda condition: None
         self._counts: dict[Term, Range] = {}
         self._memo: dict[tuple[object, ...], Range] = {}
         for leaf, known in facts.leaves.items():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from rulewright.errors import IllFormedError
 from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import INTEGER
-from rulewright.ir.term import Term, walk
+from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import COMPARISONS, OPS
 from rulewright.ops.build import inline, requirements
 from rulewright.rewrite.analysis import MIRROR, Analysis
@@ -89,6 +89,10 @@ class Guard:
                 )
             if node.args and node not in self._on_left:
                 well_formed = well_formed and is_well_formed(term, analysis)
+        is_open = ranges[condition].low < 1 or not ranges[condition].certain
+        is_constant = is_open and all(analysis.of(terms[leaf]).const for leaf in variables(condition))
+        if is_constant and (truth := analysis.truth(terms[condition])):
+            return truth
         was_stated = any(
             terms[node] in analysis.stated for node in (condition, *condition.args[: condition.op == "all"])
         )
