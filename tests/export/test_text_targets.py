@@ -99,6 +99,32 @@ def test_an_operator_written_out_gives_what_the_evaluator_does(name):
     assert checked
 
 
+FORMULAS = """
+def blur(x, w, s=1) = fromfunction(lambda i: sum(x[s * i + j] * w[j] for j in range(k)), ((n - k) // s + 1,))
+    for x[n], w[k], s: size if s > 0 and k <= n
+blur(x + y, w, 2) => blur(x, w, 2) + blur(y, w, 2) for x[n], y[n], w[3]
+fromfunction(lambda i: sum(relu(x[j]) for j in range(i + 1)), (3,)) => cumsum(relu(x)) for x[3]
+fromfunction(lambda i: x[-1 - i], (n,)) => flip(x) for x[n]
+blur(x, w) => blur(x, flip(w)) for x[n], w[2]
+fromfunction(lambda i: max(x[j] for j in range(i + 1)), (3,)) => cummin(x) for x[3]
+x => fromfunction(lambda i: x[i] + 0 * x[i + 1], (n,)) for x[n]
+"""
+
+
+def test_index_formulas_in_each_text_target(export_text):
+    assert z3_answers(export_text(FORMULAS, "smtlib").text) == ["unsat"] * 3 + ["sat"] * 3
+    unwritable = "fromfunction(lambda i: sum(x[j] for j in range(p[i])), (2,)) => x for x[2], p[2]: integer"
+    unwritable += "\nfromfunction(lambda: sum(x[j] for j in range(2)), ()) => x[0] + x[1] for x[2] in float32"
+    assert len(export_text(unwritable, "smtlib").left_out) == 2
+    egglog = export_text(FORMULAS, "egglog")
+    assert not egglog.exported and "fromfunction" in egglog.left_out[0].reason
+    document = json.loads(export_text(FORMULAS, "json").text)
+    jsonschema.validate(document, json.loads(schema()))
+    assert "condition" in document["rules"][0]["definitions"][0]
+    [formula] = [node["formula"] for node in document["rules"][4]["nodes"] if node["op"] == "fromfunction"]
+    assert [formula["nodes"][formula["body"]][key] for key in ("op", "name", "level")] == ["generator", "max", 1]
+
+
 def test_smtlib_needs_no_solver(tmp_path):
     code = (
         "import sys; from rulewright.cli.main import main; main(); print({'z3', 'rulewright_verify'} & {*sys.modules})"

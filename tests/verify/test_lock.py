@@ -120,3 +120,19 @@ def test_check_refuses_a_lock_that_claims_too_much_and_accepts_one_that_claims_l
     save_lock(path, Lock("", "", (msgspec.structs.replace(modest, directions=(boast,)),)))
     assert main(["lock", str(path), "--check"]) == 1
     assert "no longer exact in float32 without nsz" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("element", "is_ring"),
+    [
+        ("sum(x[j] * x[i - j] for j in range(i + 1) if j % 2 == 0)", True),
+        ("max(x[j] for j in range(i + 1))", False),
+        ("sum(x[j] for j in range(n) if x[j] > 0)", False),
+        ("x[i] / 2", False),
+        ("x[i] * 0.5", False),
+        ("where(x[i] == 0, x[0], x[i])", False),
+    ],
+)
+def test_the_ring_argument_looks_inside_an_index_formula(element, is_ring):
+    side = f"fromfunction(lambda i: {element}, (n,))"
+    assert is_ring_identity(parse_rule(f"{side} * 2 => {side} + {side} for x[n]")) == is_ring

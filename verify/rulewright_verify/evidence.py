@@ -14,6 +14,7 @@ from rulewright.ir.shapes import SIZE_OPS
 from rulewright.ir.term import Term, size_names, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import inline
+from rulewright.ops.formulas import has_formula, index_formula
 from rulewright.rewrite.gain import gain
 from rulewright.rules.lock import Direction, Entry
 from rulewright.rules.policy import in_type, mentions_domain
@@ -140,6 +141,8 @@ def is_ring_identity(rule: Rule) -> bool:
                 return False
             if node.op == "call":
                 pending.append(inline(node))
+            if node.op == "fromfunction":
+                pending.append(index_formula(node))
     return True
 
 
@@ -156,4 +159,9 @@ def _in_ring(node: Term) -> bool:
         return node.args[1].op == "literal" and 0 <= node.args[1].value <= WORDS[0].highest
     if node.op == "cast":
         return node.args[0].dtype in (INTEGER, BOOL)
-    return node.op in ("var", "call") or OPS[node.op].ring
+    if node.op == "loop":
+        return node.name in ("add", "mul")
+    if node.op == "fromfunction":
+        return has_formula(node)
+    # The test of a choice is a node too, and passes only if it is about sizes.
+    return node.op in ("var", "call", "read", "where", "provided", "regardless") or OPS[node.op].ring

@@ -134,9 +134,13 @@ class WithUnknowns(Script):
         try:
             return super().element(node, index)
         except InexpressibleError:
-            if OPS[node.op].family == "elementwise":
-                return self._unknown_function(node, index)
             return self._unknown_of_arrays(node, index)
+
+    def elementwise(self, node: Term, xs: list[Element]) -> Element:
+        try:
+            return super().elementwise(node, xs)
+        except InexpressibleError:
+            return self._unknown_function(node, xs)
 
     def _unknown(self, node: Term, variant: str, operands: Sequence[tuple[str, DType]], dtype: DType) -> str:
         """A call of the function that stands for one variant of an operator. Each operand comes with its type."""
@@ -147,13 +151,13 @@ class WithUnknowns(Script):
             self.lines.append(f"(declare-fun {name} ({sorts}) {smt_scalars.sort(dtype)})")
         return applied(name, [value for value, _ in operands])
 
-    def _unknown_function(self, node: Term, index: list[str]) -> Element:
-        xs = self.operands(node, index)
+    def _unknown_function(self, node: Term, xs: list[Element]) -> Element:
         operands = [(x.value, arg.dtype) for x, arg in zip(xs, node.args, strict=True)]
         variant = f"{node.args[0].dtype}.{node.dtype}.{len(xs)}"
         value, defined = self._unknown(node, variant, operands, node.dtype), "true"
         if node.dtype is REAL and (domain := OPS[node.op].domain):
-            defined = all_of(self.at(test, index).value for test in domain_tests(node.args[0], domain))
+            tests = domain_tests(node.args[0], domain)
+            defined = all_of(self.elementwise(test, [xs[0], self.at(test.args[1], [])]).value for test in tests)
         elif may_be_undefined(node):
             defined = self._unknown(node, f"{variant}.defined", operands, BOOL)
         return Element(value, all_of([defined, *(x.defined for x in xs)]))

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from rulewright.export.result import Export, claims_of, name_of
+from rulewright.ir.formula import Formula, first_level
 from rulewright.ir.numbers import exact_text
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Function, Term, walk
@@ -26,7 +27,7 @@ def schema() -> str:
     """The schema's file, with the names of the operators filled in."""
     document = json.loads(files("rulewright.export").joinpath("ruleset.schema.json").read_bytes())
     names = [name for name, record in OPS.items() if name != "opaque" and record.family != "inner"]
-    document["$defs"]["node"]["properties"]["op"] = {"enum": names}
+    document["$defs"]["node"]["properties"]["op"] = {"enum": [*names, "element", "generator"]}
     return json.dumps(document, indent=2) + "\n"
 
 
@@ -65,8 +66,17 @@ def _evidence(direction: Direction) -> dict[str, Any]:
 
 
 def _definition(function: Function, functions: dict[Function, int]) -> dict[str, Any]:
-    nodes, (*parameters, body) = _table([*function.params, function.body], functions)
-    return {"name": function.name, "text": function.text, "nodes": nodes, "parameters": parameters, "body": body}
+    body = _abstraction(function.params, function.body, functions, function.condition)
+    return {"name": function.name, "text": function.text, **body}
+
+
+def _abstraction(
+    parameters: Sequence[Term], body: Term, functions: dict[Function, int], condition: Term | None = None
+) -> dict[str, Any]:
+    """A term over parameters, in a table of its own."""
+    nodes, roots = _table([*parameters, body, *filter(None, [condition])], functions)
+    found = {"nodes": nodes, "parameters": roots[: len(parameters)], "body": roots[len(parameters)]}
+    return found | {"condition": roots[-1]} if condition else found
 
 
 def _table(roots: Sequence[Term], functions: dict[Function, int]) -> tuple[list[dict[str, Any]], list[int]]:
@@ -86,5 +96,9 @@ def _node(node: Term, rows: dict[Term, int], functions: dict[Function, int]) -> 
         row["value"] = exact_text(node.value)
     if node.op == "call":
         row["definition"] = functions[node.function]
+    if isinstance(formula := node.attrs.data, Formula):
+        row["formula"] = _abstraction(formula.params, formula.body, functions)
+    if node.op == "generator":
+        row |= {"name": node.name, "level": first_level(node)}
     row |= {} if node.attrs.axis is None else {"axis": node.attrs.axis}
     return row | ({"keepdims": True} if node.attrs.keepdims else {})

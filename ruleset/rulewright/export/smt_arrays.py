@@ -12,12 +12,12 @@ from rulewright.export import smt_scalars as scalars
 from rulewright.export.result import InexpressibleError
 from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import REAL
-from rulewright.ir.formula import counter, is_counter, level_of
+from rulewright.ir.formula import counter, first_level, is_counter, is_size, level_of
 from rulewright.ir.term import Dim, Shape, Term, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import substitute
 from rulewright.ops.expand import definition
-from rulewright.ops.formulas import has_formula, index_formula, is_size, parts
+from rulewright.ops.formulas import has_formula, index_formula, parts
 
 # SMT-LIB has no loops, so each point of one is written out.
 _MOST_POINTS = 512
@@ -116,14 +116,12 @@ class Script:
 
     def element(self, node: Term, index: list[str]) -> Element:
         record = OPS[node.op]
-        if node.dtype.is_float and record.accumulates:
-            raise InexpressibleError("the order of a sum or product of floats is not specified")
         if (body := definition(node)) is not None:
             return self.at(body, index)
         if node.op == "sqrt" and node.dtype is REAL:
             return self._root(node, index)
         if record.family == "elementwise":
-            return _elementwise(node, self.operands(node, index))
+            return self.elementwise(node, self._operands(node, index))
         if node.op in ("dim", "ndim"):
             return Element(self.size(shapes.read_size(node)))
         if record.family == "query":
@@ -133,7 +131,7 @@ class Script:
             return self._formula(node, index)
         raise InexpressibleError(f"SMT-LIB has no `{node.op}`")
 
-    def operands(self, node: Term, index: Sequence[str]) -> list[Element]:
+    def _operands(self, node: Term, index: Sequence[str]) -> list[Element]:
         """The elements that an elementwise operator reads."""
         found = []
         for arg in node.args:
@@ -180,21 +178,24 @@ class Script:
             return self.at(part.args[0], [self._part(node, i, counters).value for i in part.args[1:]])
         if part.op == "loop":
             return self._loop(node, part, counters)
+        if (body := definition(part)) is not None:
+            return self._part(node, body, counters)
         xs = [self._part(node, arg, counters) for arg in part.args]
         if part.op == "regardless":
             return Element(xs[0].value)
         if part.op == "provided":
             return Element(xs[1].value, all_of([*xs[0], xs[1].defined]))
-        return _elementwise(part, xs)
+        return self.elementwise(part, xs)
 
     def _loop(self, node: Term, loop: Term, counters: Sequence[str]) -> Element:
-        assert isinstance(loop.attrs.data, int)
         step, dtype = loop.name, loop.dtype
+        if dtype.is_float and step in ("add", "mul"):
+            raise InexpressibleError("the order of a sum or product of floats is not specified")
         known = {counter(level): sizes.as_term(int(i)) for level, i in enumerate(counters) if i.isdigit()}
         spots = positions(node, [shapes.read_size(substitute(extent, known)) for extent in loop.args[1:]])
         if not spots:
             return Element(scalars.constant(step in ("mul", "minimum"), dtype))
-        xs = [self._part(node, loop.args[0], [*counters[: loop.attrs.data], *spot]) for spot in spots]
+        xs = [self._part(node, loop.args[0], [*counters[: first_level(loop)], *spot]) for spot in spots]
         # A function, since some operators name an operand twice.
         name, sort = f"{step}{len(self.lines)}", scalars.sort(dtype)
         self.lines.append(
@@ -202,22 +203,22 @@ class Script:
         )
         return Element(reduce(lambda a, b: f"({name} {a} {b})", (x.value for x in xs)), all_of(x.defined for x in xs))
 
-
-def _elementwise(node: Term, xs: list[Element]) -> Element:
-    op, dtype = node.op, node.args[-1].dtype
-    values, defined = [x.value for x in xs], "true"
-    if op in ("zeros_like", "ones_like"):
-        return Element(scalars.constant(op == "ones_like", dtype))
-    if op == "where":
-        chosen = _either(values[0], xs[1], xs[2])
-        return Element(chosen.value, all_of([xs[0].defined, chosen.defined]))
-    if op == "cast":
-        value, defined = scalars.cast(values[0], dtype, node.dtype)
-    elif op == "pow":
-        exponent = node.args[1].value if node.args[1].op == "literal" else None
-        value, defined = scalars.power(values[0], exponent, dtype)
-    else:
-        value = scalars.operation(op, dtype, *values)
-        if op in _DIVISIONS and not dtype.is_float:
-            defined = f"(distinct {values[1]} {scalars.constant(0, dtype)})"
-    return Element(value, all_of([*(x.defined for x in xs), defined]))
+    def elementwise(self, node: Term, xs: list[Element]) -> Element:
+        """An elementwise operator on these elements of its operands."""
+        op, dtype = node.op, node.args[-1].dtype
+        values, defined = [x.value for x in xs], "true"
+        if op in ("zeros_like", "ones_like"):
+            return Element(scalars.constant(op == "ones_like", dtype))
+        if op == "where":
+            chosen = _either(values[0], xs[1], xs[2])
+            return Element(chosen.value, all_of([xs[0].defined, chosen.defined]))
+        if op == "cast":
+            value, defined = scalars.cast(values[0], dtype, node.dtype)
+        elif op == "pow":
+            exponent = node.args[1].value if node.args[1].op == "literal" else None
+            value, defined = scalars.power(values[0], exponent, dtype)
+        else:
+            value = scalars.operation(op, dtype, *values)
+            if op in _DIVISIONS and not dtype.is_float:
+                defined = f"(distinct {values[1]} {scalars.constant(0, dtype)})"
+        return Element(value, all_of([*(x.defined for x in xs), defined]))
