@@ -142,3 +142,11 @@ def test_a_function_is_known_by_what_its_record_claims_and_no_more(claims, text,
     """`tanh` stands for a new function: it is given a record with no definition and only these properties."""
     monkeypatch.setitem(OPS, "tanh", elementwise("tanh", 1, FRACTIONAL, transcendental=True, **claims))
     assert (prove(parse_rule(text), Budget(2, by_clock=False), bounded=False).status == "proved") == is_proved
+
+
+def test_a_function_inside_an_index_formula_is_written_out_by_its_definition():
+    left = "fromfunction(lambda i: relu(x[i]) + sigmoid(x[i]), (n,))"
+    for right, status in (("maximum(x, 0) + sigmoid(x)", "proved"), ("maximum(x, 0) + tanh(x)", "open")):
+        assert (
+            prove(parse_rule(f"{left} => {right} for x[n]"), Budget(2, by_clock=False), bounded=False).status == status
+        )

@@ -23,7 +23,7 @@ from rulewright.ops import OPS
 from rulewright.ops.build import apply, substitute, var
 from rulewright.ops.expand import domain_tests
 from rulewright.ops.traits import is_elementwise, may_be_undefined
-from rulewright.rules.rule import Rule, conjuncts, operator_text
+from rulewright.rules.rule import Rule, conjuncts, operator_text, tested
 from rulewright_verify.evidence import is_ring_identity
 from rulewright_verify.prove import Budget, smtlib
 from rulewright_verify.prove.problem import size_condition
@@ -93,8 +93,7 @@ def _short_axes(rule: Rule) -> int:
 
 def _is_pointwise(rule: Rule) -> bool:
     """Whether the rule and its guard treat each element alone, so that more elements would only repeat the question."""
-    tests = [atom.args[0] if atom.op == "all" else atom for atom in conjuncts(rule.guard)]
-    on_values = [test for test in tests if OPS[test.op].family != "query"]
+    on_values = [test for test in map(tested, conjuncts(rule.guard)) if OPS[test.op].family != "query"]
     return not rule.sizes and all(map(is_elementwise, [rule.left, rule.right, *on_values]))
 
 

@@ -28,7 +28,7 @@ from rulewright.ops import NAMED, OPS, Op
 from rulewright.ops.build import NONE, make, rebuild, requirements, var
 from rulewright.ops.expand import domain_tests
 from rulewright.rules.policy import Policy
-from rulewright.rules.rule import conjuncts
+from rulewright.rules.rule import conjuncts, tested
 from rulewright.rules.store import LockedRuleset
 
 # An operator that a rule applies at any rank is analysed up to this one.
@@ -189,7 +189,7 @@ def _on_sizes(guard: Term) -> bool:
 
 
 def _condition(query: Query, atom: Term) -> None:
-    test = atom.args[0] if atom.op == "all" and atom.attrs.axis is None else atom
+    test = tested(atom)
     if _on_sizes(atom):
         query.require(atom)
     elif test.op in ("fits", "same_shape"):

@@ -12,7 +12,7 @@ from rulewright.ir import shapes
 from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import requirements
-from rulewright.rules.rule import Rule, conjuncts
+from rulewright.rules.rule import Rule, conjuncts, tested
 from rulewright.rules.store import LockedRuleset
 
 _CONNECTIVES = ("and", "or", "not")
@@ -77,7 +77,7 @@ def _guard(script: Script, guard: Term) -> list[str]:
         if node.op in _CONNECTIVES:
             truth[node] = f"({node.op} {' '.join(truth[arg] for arg in node.args)})"
         else:
-            truth[node], defined = _at_every_element(script, _inside(node))
+            truth[node], defined = _at_every_element(script, tested(node))
             parts.append(defined)
     return [*parts, truth[guard]]
 
@@ -88,13 +88,9 @@ def _at_every_element(script: Script, test: Term) -> tuple[str, str]:
     return holds, script.everywhere(test, lambda index: script.at(test, index).defined)
 
 
-def _inside(atom: Term) -> Term:
-    return atom.args[0] if atom.op == "all" and atom.attrs.axis is None and not atom.attrs.keepdims else atom
-
-
 def _at_every_rank(rule: Rule) -> list[str]:
     """Broadcasting treats each axis alone, and elementwise operators each element: one of each stands for all."""
-    tests = [_inside(atom) for atom in conjuncts(rule.guard)]
+    tests = [tested(atom) for atom in conjuncts(rule.guard)]
     on_shapes = [test for test in tests if test.op in ("fits", "same_shape")]
     on_values = [test for test in tests if test not in on_shapes]
     arrays = [rule.left, rule.right, *on_values, *(arg for test in on_shapes for arg in test.args)]

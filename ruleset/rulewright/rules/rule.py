@@ -107,6 +107,12 @@ def disjuncts(condition: Term) -> list[Term]:
     return _joined_by("or", condition)
 
 
+def tested(condition: Term) -> Term:
+    """The array that a condition requires to be true at every element."""
+    is_whole = condition.op == "all" and condition.attrs.axis is None and not condition.attrs.keepdims
+    return condition.args[0] if is_whole else condition
+
+
 def _joined_by(op: str, term: Term) -> list[Term]:
     return [node for node in walk(term, stop=lambda n: n.op != op) if node.op != op]
 

@@ -122,6 +122,9 @@ class Lowering:
             return Element(first.value)
         if part.op == "where" and first.value.op == "literal" and first.defined is TRUE:
             return self._part(part.args[1 if first.value is TRUE else 2], counters)
+        if (body := definition(part)) is not None:
+            written = self._part(body, counters)
+            return Element(written.value, first.defined) if _is_total(part) else written
         others = [self._part(arg, counters) for arg in part.args[1:]]
         if part.op == "provided":
             return Element(others[0].value, and_(first.defined, first.value, others[0].defined))

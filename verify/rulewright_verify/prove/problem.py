@@ -13,7 +13,7 @@ from rulewright.ir.numbers import Number, coerce
 from rulewright.ir.sizes import Condition, as_term
 from rulewright.ir.term import Dim, Term, literal, size_names, walk
 from rulewright.ops.build import requirements, substitute
-from rulewright.rules.rule import Rule, conjuncts, disjuncts
+from rulewright.rules.rule import Rule, conjuncts, disjuncts, tested
 from rulewright_verify.prove.logic import TRUE, TooHardError
 from rulewright_verify.prove.proof import Layout
 from rulewright_verify.reference import array_of
@@ -141,7 +141,7 @@ def size_condition(guard: Term) -> Condition:
     """A condition on sizes that a guard at fixed ranks implies."""
     if guard.op in ("and", "or"):
         return (sizes.both if guard.op == "and" else sizes.either)(*map(size_condition, guard.args))
-    atom = guard.args[0] if guard.op == "all" else guard
+    atom = tested(guard)
     if guard.flaw or atom.op in ("same_shape", "fits"):
         test = shapes.same if atom.op == "same_shape" else shapes.fits
         return not guard.flaw and test(atom.args[0].shape, atom.args[1].shape)

@@ -19,6 +19,7 @@ from rulewright.ops import OPS
 from rulewright.ops.build import apply, inline, substitute, transform, var
 from rulewright.ops.expand import expand
 from rulewright.ops.traits import is_elementwise
+from rulewright.rules.rule import tested
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.batches import Batch, Batches, NeedsAxisError, RankTooHighError, runs_of
 from rulewright_verify.prove.contradiction import ContradictionSearch
@@ -50,11 +51,6 @@ def weakened(guard: Term, atom: Callable[[Term, bool], Term | None], sign: bool 
     return atom(guard, sign) or as_term(sign)
 
 
-def _inner(atom: Term) -> Term:
-    """A condition without its `all`."""
-    return atom.args[0] if atom.op == "all" and atom.attrs.axis is None else atom
-
-
 def simplified(problem: Problem) -> Problem:
     """Identities that hold at every rank, for operators that the argument above does not cover."""
 
@@ -81,7 +77,7 @@ def one_element(problem: Problem) -> tuple[Problem, bool]:
     lost = []
 
     def atom(condition: Term, sign: bool) -> Term | None:
-        inner = _inner(condition)
+        inner = tested(condition)
         if is_elementwise(inner) and (sign or inner.rank == 0):
             return condition
         lost.append(any(node.op == "var" for node in walk(inner, stop=lambda n: OPS[n.op].family == "query")))
@@ -131,7 +127,7 @@ class RankCase:
         """What the guard says of one leading axis, and of the lengths of the runs."""
         if guard.op in ("and", "or", "not"):
             return logic.remake(guard, [self._on_axis(part, sign != (guard.op == "not")) for part in guard.args])
-        test = _inner(guard)
+        test = tested(guard)
         if sign and test.op == "same_shape":
             return self._same(*test.args)
         if sign and test.op == "fits":
@@ -175,7 +171,7 @@ class RankCase:
         binding = dict(zip(self.problem.variables, fixed.variables, strict=True))
 
         def atom(condition: Term, sign: bool) -> Term | None:
-            test = _inner(condition)
+            test = tested(condition)
             if not values and not _is_about_trailing_axes(test):
                 return None
             if not self._asks_of_runs(test):
@@ -233,7 +229,7 @@ def rank_condition(test: Term) -> Term | None:
 def _rank_conditions(guard: Term, sign: bool = True) -> Term:
     if guard.op in ("and", "or", "not"):
         return logic.remake(guard, [_rank_conditions(part, sign != (guard.op == "not")) for part in guard.args])
-    return rank_condition(_inner(guard)) or as_term(sign)
+    return rank_condition(tested(guard)) or as_term(sign)
 
 
 def rank_cases(
