@@ -184,6 +184,12 @@ def test_a_large_term_with_no_weight_does_not_drown_the_others(f):
     np.testing.assert_allclose(rw.grad(f)(x, w), [0, 1], rtol=1e-6)
 
 
+@pytest.mark.parametrize("x", [-70, 70])
+def test_a_product_whose_square_is_out_of_range_has_second_derivatives(x):
+    hessian = rw.hessian(lambda x: np.log(np.exp(x) @ W[:2]))(np.full(2, x, np.float32))
+    np.testing.assert_allclose(hessian, np.array([[2, -2], [-2, 2]]) / 9, rtol=1e-5)
+
+
 def test_a_function_that_is_stable_already_gets_no_second_shift():
     gradient = rw.grad(lambda x: np.log(np.sum(np.exp(x - x.max()))) + x.max())
     assert gradient.compiled(V).source.count("max") == 1

@@ -105,12 +105,16 @@ def _whole(top: Term) -> Term:
     return apply("round", apply("clip", top, literal(-most, top.dtype), literal(most, top.dtype)))
 
 
+def _is_present(value: Scaled) -> Term:
+    return apply("gt", apply("abs", value.mantissa), literal(0, value.mantissa.dtype))
+
+
 def _claim(value: Scaled) -> Term:
     """The least shift that a term asks for. One that is zero must not push the others out of range."""
     if not value.weighted:
         return value.exponent
-    is_present = apply("gt", apply("abs", value.mantissa), literal(0, value.mantissa.dtype))
-    return apply("where", is_present, value.exponent, apply("sub", value.exponent, _reach(value.exponent.dtype)))
+    lowered = apply("sub", value.exponent, _reach(value.exponent.dtype))
+    return apply("where", _is_present(value), value.exponent, lowered)
 
 
 def common_shift(*terms: Scaled) -> Term:
@@ -137,7 +141,7 @@ def product(node: Term, a: Scaled, b: Scaled) -> Scaled:
     """A matrix product, with one shift for each row of `a` and each column of `b`."""
     left, right = node.args
     inner = -min(len(right.shape), 2)
-    a, b = _within_range(a, left, axis=-1), _within_range(b, right, axis=inner)
+    a, b = _by_lanes(a, left, -1, other=b), _by_lanes(b, right, inner, other=a)
     # Each shift has an axis of size 1 for the other factor's, which a vector lacks.
     rows, columns = a.exponent, b.exponent
     if rows.shape and len(right.shape) == 1:
@@ -147,12 +151,19 @@ def product(node: Term, a: Scaled, b: Scaled) -> Scaled:
     return Scaled(rebuild(node, [a.mantissa, b.mantissa]), _ALGEBRA.add(rows, columns), weighted=True)
 
 
-def _within_range(factor: Scaled, operand: Term, axis: int) -> Scaled:
-    """The largest term of a lane may meet a zero in the other factor, so a lane is shifted only if it must be."""
+def _by_lanes(factor: Scaled, operand: Term, axis: int, other: Scaled) -> Scaled:
+    """A factor of a matrix product, with one exponent for each lane along `axis`.
+
+    Where a lane's largest term could meet a zero the others matter, so it is shifted down only if it must be.
+    """
     if constant(factor.exponent) != 0:
+        zero = literal(0, operand.dtype)
         top = apply("max", broadcast(factor.exponent, operand.shape), axis=axis, keepdims=True)
-        is_safe = apply("lt", apply("abs", top), _reach(top.dtype))
-        factor = shifted(factor, _whole(apply("where", is_safe, literal(0, top.dtype), top)))
+        stays = apply("and", apply("gt", top, zero), apply("lt", top, _reach(top.dtype)))
+        if constant(other.exponent) == 0:
+            is_dense = apply("and", *(apply("all", _is_present(each)) for each in (factor, other)))
+            stays = apply("and", stays, apply("not", is_dense))
+        factor = shifted(factor, _whole(apply("where", stays, zero, top)))
     return factor._replace(mantissa=broadcast(factor.mantissa, operand.shape))
 
 
