@@ -158,20 +158,26 @@ class _Rewriting:
     def _guarded(self, start: Sequence[Term], result: Result) -> list[Term]:
         """The finished roots, with `safeguards` set for them."""
         checked = self.caution in (Caution.FLAGS, Caution.VALUES)
-        marks = marks_of(start, result, self._folded(self.trace.unwritten, True)) if checked else {}
+        marks = marks_of(start, result, self._folded(self.trace.unwritten, keep_patterns=True)) if checked else {}
         finished = self._finished([*result.roots, *marks], "raise" if marks else "ignore")
         roots, marked = finished[: len(result.roots)], map(unspread, finished[len(result.roots) :])
-        nodes = walk(*roots)
-        watched = Watch(
-            risky=self.caution is Caution.NONE, is_mask=Storage(self._facts(roots), count_of).is_pattern
-        ).levels(roots, nodes)
-        self.safeguards = Safeguards(
-            dict(zip(marked, marks.values(), strict=True)),
+        self.safeguards = replace(
+            self.safeguards,
+            marks=dict(zip(marked, marks.values(), strict=True)),
             thorough=self.caution is Caution.VALUES,
-            as_written=self.safeguards.as_written,
-            unfused=frozenset(nodes if self.caution is Caution.FALLBACK else watched),
+            unfused=self._unfused(roots),
         )
         return roots
+
+    def _unfused(self, roots: Sequence[Term]) -> frozenset[Term]:
+        """The sums whose terms must be rounded before they are added."""
+        nodes = walk(*roots)
+        sums = frozenset(node for node in nodes if node.op in ("sum", "sumsq"))
+        if not sums or self.caution is Caution.FALLBACK:
+            return sums
+        sparse = dict.fromkeys(sparse_kinds(self.trace.inputs, self.trace.constants), Known(sparse=True))
+        watch = Watch(risky=self.caution is Caution.NONE, is_mask=Storage(Facts(sparse), count_of).is_pattern)
+        return sums.intersection(watch.levels(roots, nodes))
 
     def _rewrite(self, rewriter: Rewriter, roots: Sequence[Term]) -> tuple[list[Term], Result]:
         """The roots as the rewriter got them, and what it made of them."""
@@ -229,8 +235,8 @@ class _Rewriting:
 
     def _folded(self, roots: Sequence[Term], keep_patterns: bool = False, errors: Errors = "ignore") -> list[Term]:
         roots = rebuilt(roots, delay_broadcast)
-        sparse = self._sparsity(roots).kinds
         parts = foldable(roots, scalars_only=self.trace.exact, keep_patterns=keep_patterns)
+        sparse = self._sparsity(parts).kinds
         parts = [part for part in parts if part not in sparse]
         if not parts:
             return roots

@@ -44,6 +44,7 @@ class EGraph:
         self._keys: dict[tuple[object, ...], Term] = {}
         self._why: dict[Term, list[tuple[Term, Reason | None]]] = {}
         self._forms: dict[Term, dict[str, list[Form]]] = {}
+        self._operands: dict[Term, tuple[Term, ...]] = {}
         self._merged = False
 
     def __len__(self) -> int:
@@ -62,7 +63,11 @@ class EGraph:
 
     def operands(self, term: Term) -> tuple[Term, ...]:
         """The classes of a node's array operands."""
-        return () if term in self.sealed else tuple([self.find(arg) for arg in arrays(term)])
+        found = self._operands.get(term)
+        # They stand for as long as each still leads its class.
+        if found is None or not all(map(self.classes.__contains__, found)):
+            found = self._operands[term] = () if term in self.sealed else tuple(map(self.find, arrays(term)))
+        return found
 
     def _key(self, term: Term) -> tuple[object, ...]:
         if term in self.sealed or not term.args:

@@ -10,12 +10,14 @@ from rulewright.ops.build import array_count, make
 
 ELEMENTWISE = frozenset(name for name, op in OPS.items() if op.family == "elementwise")
 VIEWS = frozenset(name for name, op in OPS.items() if op.view)
-_WITH_SIZES = frozenset(name for name, op in OPS.items() if op.family in ("structure", "call"))
+# How many operands are arrays, for the operators that take sizes after them. For a call it varies.
+_ARRAY_COUNT = {name: op.picks[1] for name, op in OPS.items() if op.family == "structure"}
+_CALLS = frozenset(name for name, op in OPS.items() if op.family == "call")
 
 
 def arrays(term: Term) -> tuple[Term, ...]:
     """The operands that are not sizes."""
-    return term.args[: array_count(term)] if term.op in _WITH_SIZES else term.args
+    return term.args[: array_count(term) if term.op in _CALLS else _ARRAY_COUNT.get(term.op)]
 
 
 def with_args(term: Term, args: tuple[Term, ...]) -> Term:

@@ -25,7 +25,7 @@ _THREADED_DOT = 10_000
 
 @dataclass(frozen=True)
 class Safeguards:
-    """`as_written` holds the sums that must be made by NumPy's own call, and `unfused` all that round as written."""
+    """`as_written` holds the sums that must be made by NumPy's own call, and `unfused` those that may not be fused."""
 
     marks: Mapping[Term, Mark] = field(default_factory=dict)
     thorough: bool = False

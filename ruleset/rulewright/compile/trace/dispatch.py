@@ -58,8 +58,9 @@ def apply(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     trace.calls += 1
     if trace.calls > MOST_CALLS and not trace.transformed:
         refuse(f"it makes more than {MOST_CALLS:,} NumPy calls")
-    leaves, tree = flatten((args, kwargs))
-    args, kwargs = tree.build(_admitted(function, leaf) for leaf in leaves)
+    if kwargs or not all(issubclass(type(arg), (Tracer, *IMMUTABLE)) for arg in args):
+        leaves, tree = flatten((args, kwargs))
+        args, kwargs = tree.build(_admitted(function, leaf) for leaf in leaves)
     if isinstance(function, np.ufunc) and len(args) > function.nin:
         args, kwargs = args[: function.nin], {**kwargs, "out": args[function.nin :]}
     if "out" in kwargs:
@@ -156,7 +157,9 @@ def _lower(call: Call) -> Any:
         a, b = (as_tracer(arg) for arg in call.args)
         return function.__self__(a[(..., *[None] * b.ndim)], b, **call.kwargs) if a.ndim and b.ndim else _DECLINED
     handler = table.COMPUTING.get(function) or table.COMPUTING_BY_NAME[call.name]
-    form = Call(function, call.args, {key: value for key, value in call.kwargs.items() if key != "ddof"}).probe()
+    # The tiny operands of a probe have too few elements for a `ddof`.
+    options = {key: value for key, value in call.kwargs.items() if key != "ddof"}
+    form = (Call(function, call.args, options) if "ddof" in call.kwargs else call).probe()
     term = handler(form.element, *call.args, **call.kwargs)
     if call.name in ("einsum", "linalg.multi_dot"):
         given = {x.term for x in operands}
