@@ -46,6 +46,9 @@ def status(text):
         ("where(256, x, y)", "where(False, x, y)", "where(True, x, y)", "in uint8"),
         ("logical_not(~255)", "True", "False", "in uint8"),
         ("nnz(256)", "0", "1", "in uint8"),
+        ("cast(sum(1 for i in range(n)), int32)", "cast(n % 4, int32)", "cast(n, int32)", "for n: size in uint2"),
+        ("sum(1 for i in range(n)) > 0", "n % 4 > 0", "n > 0", "for n: size in uint2"),
+        ("fromfunction(lambda i: square(i), (n,))", "ones((n,))", "arange(n)", "in uint1"),
     ],
 )
 def test_the_reading_is_numpys(left, false, true, clauses):

@@ -223,14 +223,14 @@ class Elaborator:
         array, index = self.typed(base), [as_position(self.term(item)) for item in items]
         if array.rank is not None and array.rank > len(index) and not bound_levels(*index):
             return subscripted(array, items, self.size, self._magnitudes, self.draft)
-        return scalar_part(make("element", (array, *index)), node.depth or 0, self.domain)
+        return scalar_part(make("element", (array, *index)), node.depth or 0)
 
     def _generator(self, node: Node) -> Term:
         first, *clauses = node.children
         body = self.truth(first) if node.text in ("any", "all") else self.term(first)
         operands = [self.term(part) if part.kind == "tests" else as_position(self.term(part)) for part in clauses]
         args, depth = (*unify(OPS[node.text], [body], self.domain), *operands), node.depth or 0
-        return scalar_part(make("generator", args, Attrs(node.text, data=depth)), depth, self.domain)
+        return scalar_part(make("generator", args, Attrs(node.text, data=depth)), depth)
 
     def _fromfunction(self, function: Node, shape: Node, depth: int) -> Term:
         if function.kind != "lambda":
@@ -243,7 +243,7 @@ class Elaborator:
         if rank != len(extents):
             problem = f"the `lambda` has {rank} names, and the shape has {len(extents)} sizes"
             raise RulewrightError(problem, "write one name for each axis", function.place)
-        return tabulated(self.typed(function.children[0]), depth, extents)
+        return tabulated(self.term(function.children[0]), depth, extents)
 
     def _name(self, name: str) -> Term:
         if name in ("True", "False"):

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from rulewright import limits
 from rulewright.errors import RulewrightError
 from rulewright.ir import sizes
-from rulewright.ir.dtypes import BOOL, INTEGER, DType
+from rulewright.ir.dtypes import BOOL, INTEGER
 from rulewright.ir.formula import Formula, bound_name, is_counter, level_of
 from rulewright.ir.shapes import SIZE_LEAVES
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Attrs, Term, tree_size, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, inline, make, var
-from rulewright.syntax.weak import settle
+from rulewright.syntax.weak import multiplied_out, settle
 
 
 def bound_levels(*terms: Term) -> set[int]:
@@ -39,11 +39,11 @@ def lazily(joint: str, a: Term, b: Term) -> Term:
     return apply("where", a, b, as_term(False)) if joint == "and" else apply("where", a, as_term(True), b)
 
 
-def scalar_part(part: Term, depth: int, domain: DType) -> Term:
+def scalar_part(part: Term, depth: int) -> Term:
     """An element or a generator inside `depth` bound names. One that uses none of them is a formula of its own."""
     if any(level < depth for level in bound_levels(part)):
         return part
-    return tabulated(settle(part, domain, domain.counting), depth, ())
+    return tabulated(part, depth, ())
 
 
 def written_out(call: Term) -> Term:
@@ -68,7 +68,11 @@ def _not_scalar(name: str) -> RulewrightError:
 
 
 def tabulated(body: Term, depth: int, shape: Sequence[Term]) -> Term:
-    """The `fromfunction` node with this element, which binds the names from level `depth` on."""
+    """The `fromfunction` node with this element, which binds the names from level `depth` on.
+
+    One that is made of literals, sizes and bound names alone is weak, as they are.
+    """
+    body = multiplied_out(body)
     closing = _Closing(body, depth)
     closed = closing.part(body, 0)
     if tree_size(closed) > limits.DEFINITION_NODES:

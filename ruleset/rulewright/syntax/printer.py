@@ -70,10 +70,12 @@ class _Printer:
         if size.op in SIZE_LEAVES and node.dtype is not BOOL:
             text = self._size_leaf(size)
             return _Forms(_Text(text), _Text(f"cast({text}, {node.dtype})"), weak=True, sized=True)
+        if node.op == "fromfunction":
+            return self._formula(node)
         record = OPS[node.op]
         group = node.args[record.operands]
         weak = bool(group) and all(self.forms[arg].weak for arg in group)
-        sized = weak and any(self.forms[arg].sized for arg in group)
+        sized = weak and (node.op == "generator" or any(self.forms[arg].sized for arg in group))
         if weak and record.result == "same" and "weak" in record.accepts and not _is_named_constant(node):
             return _Forms(self._compose(node, pin=False), self._compose(node, pin=True), True, sized)
         default = INTEGER if sized and record.result == "bool" else self.domain
@@ -158,8 +160,6 @@ class _Printer:
                 return _call("concat", f"[{', '.join(words)}]", *axis)
             case "set_slice" if len(words) == 2:
                 return _call("set_slice", *words, "()")
-            case "fromfunction":
-                return self._formula(node, words)
             case "element":
                 return f"{texts[0].at(_ATOM)}[{', '.join(words[1:])}]"
             case "generator":
@@ -174,17 +174,18 @@ class _Printer:
         name = node.function.name if node.op == "call" else "var" if node.op == "variance" else node.name or node.op
         return _call(name, *words, *axis, *(["keepdims=True"] if attrs.keepdims else []))
 
-    def _formula(self, node: Term, words: list[str]) -> str:
+    def _formula(self, node: Term) -> _Forms:
         formula = formula_in(node)
         body = substitute(formula.body, dict(zip(formula.params, node.args, strict=False)))
-        shape = words[len(formula.params) :]
+        shape = [self.forms[size].bare.text for size in node.args[len(formula.params) :]]
         names = letters(node, len(shape) + sum(len(part.args) for part in walk(body) if part.op == "generator"))
-        text = _Printer([body], self.domain, names).alone(body).text
+        forms = _Printer([body], self.domain, names).forms[body]
         # The parser makes a formula of its own from a generator, and from a subscript inside another formula.
         if not shape and (body.op == "generator" or (body.op == "element" and self.bound is not None)):
-            return text
+            return forms
         head = f"lambda {', '.join(names[: len(shape)])}".rstrip()
-        return _call("fromfunction", f"{head}: {text}", _tuple(shape))
+        bare, pinned = (_Text(_call("fromfunction", f"{head}: {form.text}", _tuple(shape))) for form in forms[:2])
+        return forms._replace(bare=bare, pinned=pinned)
 
     def _generator(self, node: Term, words: list[str]) -> str:
         assert self.bound is not None

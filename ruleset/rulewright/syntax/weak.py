@@ -11,6 +11,7 @@ from fractions import Fraction
 
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL, WEAK, DType
+from rulewright.ir.formula import formula_in
 from rulewright.ir.numbers import Number
 from rulewright.ir.shapes import SIZE_LEAVES, SIZE_OPS
 from rulewright.ir.term import Attrs, Term, intern, walk
@@ -42,11 +43,17 @@ def settle(term: Term, *choices: DType) -> Term:
 
 
 def _typed(term: Term, dtype: DType) -> Term:
-    def multiplied(node: Term) -> Term:
+    return retype(term if holds_two(dtype) else multiplied_out(term), WEAK, dtype)
+
+
+def multiplied_out(term: Term) -> Term:
+    """Each `square` that has no type yet as a product, which means the same in every type."""
+
+    def change(node: Term) -> Term:
         is_square = node.op == "pow" and node.args[1] is SQUARING
         return apply("mul", node.args[0], node.args[0]) if is_square else node
 
-    return retype(term if holds_two(dtype) else transform(term, multiplied), WEAK, dtype)
+    return transform(term, change) if term.dtype is WEAK else term
 
 
 def holds_two(dtype: DType) -> bool:
@@ -55,12 +62,14 @@ def holds_two(dtype: DType) -> bool:
 
 def weak_nodes(term: Term) -> list[Term]:
     """The nodes that take their type together with `term`."""
-    return [node for node in walk(term, stop=lambda n: n.dtype is not WEAK) if node.dtype is WEAK]
+    nodes = [node for node in walk(term, stop=lambda n: n.dtype is not WEAK) if node.dtype is WEAK]
+    inside = [part for node in nodes if node.op == "fromfunction" for part in weak_nodes(formula_in(node).body)]
+    return nodes + inside
 
 
 def mentions_size(term: Term) -> bool:
-    """Whether a size is used as a value in the weak part of a term."""
-    return any(node.op == "cast" for node in weak_nodes(term))
+    """Whether a size is used as a value, or counted by a generator, in the weak part of a term."""
+    return any(node.op in ("cast", "generator") for node in weak_nodes(term))
 
 
 def is_complemented(term: Term) -> bool:

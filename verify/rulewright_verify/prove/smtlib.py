@@ -28,6 +28,8 @@ _OWN = {
     "trunc": "(fp.roundToIntegral RTZ {})",
 }
 COSTLY_FLOAT = frozenset({"mul", "div", "sqrt"})
+# z3 writes out every factor of a power with a known exponent, and no limit stops it while it does.
+_LONGEST_POWER = 128
 
 
 def _word_power(base: str, exponent: str, dtype: DType) -> str:
@@ -83,7 +85,9 @@ class _Writer:
         if term.op in _OWN:
             return _OWN[term.op].format(" ".join(operands))
         if term.op == "pow" and source.is_word:
-            return _word_power(operands[0], operands[1], source)
+            exponent = term.args[1]
+            is_long = exponent.op == "literal" and not 0 <= exponent.value <= _LONGEST_POWER
+            return None if is_long else _word_power(operands[0], operands[1], source)
         dtype = self.dtype(term.args[-1])
         return operation(term.op, dtype, *operands) if template(term.op, dtype) else None
 

@@ -1,0 +1,96 @@
+"""A seeded slice of the text campaign, and checks that it can fail."""
+
+import re
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from experiments.text import campaign, generate
+from experiments.text.functions import function_named
+from experiments.text.judge import judge
+from experiments.text.reading import read_claim
+from rulewright.ir.dtypes import WEAK
+from rulewright.syntax import elaborate, statement, weak
+from rulewright.syntax.signatures import SIGNATURES, SPELLINGS
+from tests.support import ROOT
+
+
+def test_no_rule_that_numpy_refutes_is_proved():
+    outcomes = campaign.examine_all(range(200))
+    assert [outcome.text for outcome in outcomes if outcome.false_proof] == []
+    truths = Counter(outcome.truth for outcome in outcomes)
+    assert truths["value"] >= 50 and truths["shape"] >= 3 and truths["refused"] <= 30
+    assert any(outcome.proof == "proved" for outcome in outcomes)
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("abs(k) * x => k * x for k: index, y[k]", "value"),
+        ("abs(k) * x => k * x for k: index, x[k]", ""),
+        ("square(x) => ones_like(x) in uint1", "value"),
+        ("square(x) => x * x in int2", ""),
+        ("cast(256, bool) => False in uint8", "value"),
+        ("x + 256 => x in uint8", ""),
+        ("x ** 0.5 => x ** full(shape(x), 0.5) for x[n] in float32", "value"),
+        ("x + 0 => x in float16", "value"),
+        ("x * 0.1 * 10 => x", ""),
+        ("sum(x != 0) == 0 => all(x == 0) for x[n] in uint4", "value"),
+        ("reshape(x, s) => ravel(x)", "shape"),
+        ("x > 0 => x", "type"),
+        ("def twice(a) = a + a\ntwice(x) => x << 1 in int8", ""),
+        ("fromfunction(lambda k: x[-k], (n,)) * k => flip(x) * k for x[n], k: index", "value"),
+    ],
+)
+def test_the_judge_knows_true_from_false(text, kind):
+    finding = judge(read_claim(text), trials=300)
+    assert finding.kind == kind and (kind or finding.agreed)
+
+
+def _declare_everything(monkeypatch):
+    read = statement.read_declarations
+    monkeypatch.setattr(statement, "read_declarations", lambda tokens, used: read(tokens))
+
+
+def _square_through_two(monkeypatch):
+    for module in (elaborate, weak):
+        monkeypatch.setattr(module, "holds_two", lambda dtype: True)
+
+
+def _convert_through_the_domain(monkeypatch):
+    def in_domain(term, written, target, domain, values):
+        return weak.settle(term, domain, domain.counting) if term.dtype is WEAK else term
+
+    monkeypatch.setattr(elaborate, "before_conversion", in_domain)
+
+
+@pytest.mark.parametrize(
+    ("fault", "sign"),
+    [
+        (_declare_everything, r"\[(n, )?k\].*k: index|k: index.*\[(n, )?k\]"),
+        (_square_through_two, r"square.*u?int[12]\b"),
+        (_convert_through_the_domain, r"cast.* in u?int[1248]\b"),
+    ],
+)
+def test_the_campaign_finds_a_fault_that_is_put_into_the_parser(monkeypatch, fault, sign):
+    fault(monkeypatch)
+    # Only the rules that could show it are examined, to save time.
+    seeds = (seed for seed in range(4000) if re.search(sign, str(generate.draft(seed))))
+    assert any(campaign.examine(seed).false_proof for seed in seeds)
+
+
+def test_the_judge_and_the_generator_load_nothing_of_rulewright():
+    code = "import sys, experiments.text.judge, experiments.text.generate; print([*sys.modules])"
+    loaded = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    assert "experiments.text.judge" in loaded and "rulewright" not in loaded
+
+
+def test_every_function_of_the_language_is_known_to_the_judge_and_generated():
+    written = Path(generate.__file__).read_text() + Path(generate.__file__).with_name("grammar.txt").read_text()
+    # These are written as symbols.
+    names = {*SIGNATURES, *SPELLINGS} - {"and", "or", "not"}
+    assert [name for name in sorted(names) if not callable(function_named(name))] == []
+    assert sorted(names - set(re.findall(r"\w+", written))) == []
