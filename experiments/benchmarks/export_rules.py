@@ -30,7 +30,7 @@ def run(bench: Bench) -> None:
                     bench.record("failures", target=target, ruleset=name, rule=claim.label, problem=problem)
             others = [entry for entry in found.account.left_out if not _lacks_operator(entry.reason)]
             lacking = len(found.account.left_out) - len(others)
-            # An equation runs in one direction, so that rewriting ends. The other counts against the target.
+            # A direction that is left out counts against the target, even if the other one is exported.
             running = {claim.whole for claim in found.account.exported}
             reverse = sum(entry.claim.whole in running for entry in others)
             total, good = len(problems) + len(found.account.left_out), sum(not text for text in problems)

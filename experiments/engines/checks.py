@@ -30,7 +30,7 @@ from rulewright_verify.audit.near import near_misses
 from rulewright_verify.audit.program import Program, UnsupportedError
 
 NEAR_MISSES = ("literal", "broadcast", "type", "guard", "shared")
-# An equation runs only towards its cheaper side, so some instances do not suit it.
+# A rule does not fire where it would add much work, so some instances do not suit it.
 _INSTANCES = 40
 
 
@@ -120,7 +120,7 @@ def _fires_on_an_instance(host: Host, found: Exported, claim: Claim, dtype: DTyp
             continue
         if not _agree(host, program, graph, result):
             return f"it changes the result of {program}"
-        if native and all(found.module.SPECS[at].get("fires", "always") == "always" for at in found.positions(claim)):
+        if native and all(found.module.SPECS[at]["fires"] == "always" for at in found.positions(claim)):
             result = host.apply_native([found.module.RULES[at] for at in found.positions(claim)], host.build(program))
             if str(host.describe(result)) == str(host.describe(graph)) or not _agree(host, program, graph, result):
                 return f"in the engine's own driver it fails on {program}"

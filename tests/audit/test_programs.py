@@ -19,9 +19,8 @@ from rulewright_verify.audit.feeds import feeds
 from rulewright_verify.audit.instances import draw, instances
 from rulewright_verify.audit.judge import Difference
 from rulewright_verify.audit.near import VARIATIONS, near_misses
-from rulewright_verify.audit.program import Program, UnsupportedError, array_source, reference_inputs
+from rulewright_verify.audit.program import Program, UnsupportedError, array_source, load, reference_inputs
 from rulewright_verify.audit.script import script
-from rulewright_verify.audit.source import load
 from rulewright_verify.reference import approximate, evaluate
 from tests.support import corpus
 

@@ -97,7 +97,7 @@ class Constants:
         """A condition on constants alone, worked out. None if any step of it may be undefined, or is in doubt."""
         found: dict[Term, Array] = {}
         for node in count_uses([condition], arrays):
-            value = self._arrays[node] if node in self._arrays else _computed(node, [found[x] for x in arrays(node)])
+            value = self._arrays.get(node) if node.op == "var" else _computed(node, [found[x] for x in arrays(node)])
             if value is None:
                 return None
             found[node] = value

@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from rulewright.errors import RulewrightError
 from rulewright_verify.audit.engines import Engine
-from rulewright_verify.audit.program import Values
-from rulewright_verify.audit.source import load
+from rulewright_verify.audit.program import Values, load
 from rulewright_verify.workers import Lost, Pool
 
 Outputs: TypeAlias = list[NDArray[Any]]

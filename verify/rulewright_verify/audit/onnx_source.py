@@ -10,8 +10,7 @@ from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.term import Term, literal, variables
 from rulewright.ops import NAMED
 from rulewright.ops.build import apply
-from rulewright_verify.audit.program import Program, UnsupportedError, array_nodes, array_source, shape_of
-from rulewright_verify.audit.source import load
+from rulewright_verify.audit.program import Program, UnsupportedError, array_nodes, array_source, load, shape_of
 
 OPSET, IR_VERSION = 21, 10
 IMPORTS = "import numpy as np\nimport onnx\nfrom onnx import TensorProto, helper, numpy_helper\n"

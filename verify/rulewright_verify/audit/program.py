@@ -124,3 +124,10 @@ def array_source(value: NDArray[Any]) -> str:
     if len(set(words)) <= 1:
         return f"np.full({value.shape}, {words[0] if words else 0}, {dtype})"
     return f"np.array([{', '.join(words)}], {dtype})" + (f".reshape{value.shape}" if value.ndim > 1 else "")
+
+
+def load(source: str) -> dict[str, Any]:
+    """The names that text from one of our writers defines. Names from a rule stand in it only as checked data."""
+    names: dict[str, Any] = {"__name__": "audited"}
+    exec(compile(source, "<audited program>", "exec"), names)
+    return names

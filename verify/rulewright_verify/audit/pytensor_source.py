@@ -10,8 +10,7 @@ import numpy as np
 from rulewright.engines.pytensor.writer import PyTensorWriter
 from rulewright.engines.terms import DeclinedError
 from rulewright.ir.term import variables
-from rulewright_verify.audit.program import Program, UnsupportedError, array_source
-from rulewright_verify.audit.source import load
+from rulewright_verify.audit.program import Program, UnsupportedError, array_source, load
 
 IMPORTS = "import numpy as np\nimport pytensor\nimport pytensor.tensor as pt\n"
 # Operators that PyTensor lacks.
