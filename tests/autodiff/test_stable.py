@@ -62,6 +62,8 @@ SPELLINGS = [
     "Y * log(1 / (1 + exp(-x))) + (1 - Y) * log(1 - 1 / (1 + exp(-x)))",
     "log(where(Y > 0, expit(x), 1 - expit(x)))",
     "log(expm1(x * x / 999 + 1))",
+    "log(expit(x) ** Y * (1 - expit(x)) ** (1 - Y))",
+    "log(expit(x).prod())",
     "log(cosh(x))",
     "log(1 - tanh(x) ** 2)",
     "log(exp(x[0]) + exp(x[1]))",

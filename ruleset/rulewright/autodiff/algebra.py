@@ -226,7 +226,7 @@ class Algebra(Builder):
             return literal(_FOLDED[op](*numbers), BOOL if OPS[op].result == "bool" else args[0].dtype)
         if op == "zeros_like":
             return zeros_like(args[0])
-        if (op, numbers[0]) in _EXACT_VALUES:
+        if numbers[0] is not None and (op, numbers[0]) in _EXACT_VALUES:
             return literal(_EXACT_VALUES[op, numbers[0]], args[0].dtype)
         if op in ("add", "sub", "mul", "div", "neg", "pow", "where"):
             result: Term = getattr(self, op)(*args)

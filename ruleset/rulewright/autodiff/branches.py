@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from rulewright.autodiff.algebra import Algebra, constant
 from rulewright.ir.term import Term, literal, walk
-from rulewright.ops import OPS
+from rulewright.ops import traits
 from rulewright.ops.labelled import Indexed, combine, reduced
 
 _UNDEFINED: WeakKeyDictionary[Term, bool] = WeakKeyDictionary()
@@ -18,14 +18,8 @@ def may_be_undefined(term: Term) -> bool:
         return constant(term) is None and not (term.op == "cast" and not term.args[0].dtype.is_float)
     for node in walk(term, stop=_UNDEFINED.__contains__):
         if node not in _UNDEFINED:
-            _UNDEFINED[node] = _is_partial(node) or any(_UNDEFINED[arg] for arg in node.args)
+            _UNDEFINED[node] = traits.may_be_undefined(node) or any(_UNDEFINED[arg] for arg in node.args)
     return _UNDEFINED[term]
-
-
-def _is_partial(node: Term) -> bool:
-    if node.op == "pow" and (power := constant(node.args[1])) is not None:
-        return bool(power < 0 or power != int(power))
-    return OPS[node.op].partial and node.op != "cast"
 
 
 def cleaned(algebra: Algebra, factor: Indexed, used: Indexed) -> Indexed:

@@ -79,7 +79,9 @@ class Site:
 
 
 def _term(value: Any) -> Term:
-    return value if isinstance(value, Term) else term_of(value if np.isscalar(value) else np.asarray(value))
+    if isinstance(value, Term):
+        return value
+    return term_of(value if np.isscalar(value) else np.asarray(value))
 
 
 def _replay(node: Term) -> Replay:

@@ -90,8 +90,9 @@ def _triangular(a: Any, b: Any, *, lower: bool = False, check_finite: bool = Tru
 
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     y = _last(y, axis)
-    widths = dx if x is None else np.diff(x if np.ndim(x) == 1 else _last(x, axis))
-    return np.sum(widths * (y[..., 1:] + y[..., :-1]), -1) / 2
+    if x is not None:
+        dx = np.diff(x if np.ndim(x) == 1 else _last(x, axis))
+    return np.sum(dx * (y[..., 1:] + y[..., :-1]), -1) / 2
 
 
 def _kron(a: Any, b: Any) -> Any:

@@ -20,7 +20,7 @@ from rulewright.ir.shapes import read_size
 from rulewright.ir.term import Dim, Term, literal
 from rulewright.ops.build import cast
 from rulewright.ops.formulas import index_formula, loop_counters
-from rulewright.ops.labelled import Builder, Indexed, combine, contract, indexed, reduced, spread, summed
+from rulewright.ops.labelled import Builder, Indexed, Label, combine, contract, indexed, reduced, spread, summed
 
 # What is built here is the function itself, so nothing is pruned but the arithmetic of positions.
 _PLAIN = Builder()
@@ -31,7 +31,7 @@ _BOUNDED = {"add": sizes.add, "sub": sizes.sub, "mul": sizes.mul, "minimum": siz
 
 
 def written_with_arrays(algebra: Algebra, node: Term) -> Term:
-    box = {counter(level): extent for level, extent in enumerate(node.shape)}
+    box: dict[Label, Dim] = {counter(level): extent for level, extent in enumerate(node.shape)}
     return spread(algebra, _Grid(algebra, {}, {}).inside(box).value(index_formula(node)), [*box], node.shape)
 
 
@@ -40,12 +40,12 @@ class _Grid:
     """The counters that are in scope: the length of each one's axis, and its values along that."""
 
     algebra: Algebra
-    box: dict[Term, Dim]
-    counters: dict[Term, Indexed]
+    box: dict[Label, Dim]
+    counters: dict[Label, Indexed]
     # The step of the nearest loop around that takes a minimum or a maximum.
     extreme: str = ""
 
-    def inside(self, box: dict[Term, Dim]) -> _Grid:
+    def inside(self, box: dict[Label, Dim]) -> _Grid:
         ranges = {name: indexed(self.algebra, numbered(self.algebra, (dim,)), [name]) for name, dim in box.items()}
         return replace(self, box=self.box | box, counters=self.counters | ranges)
 
@@ -100,7 +100,7 @@ class _Grid:
     def _loop(self, loop: Term) -> Indexed:
         algebra, (body, *extents) = self.algebra, loop.args
         lengths = dict(zip(loop_counters(loop), extents, strict=True))
-        box = {name: sizes.maximum(self._bounds(extent)[1], 0) for name, extent in lengths.items()}
+        box: dict[Label, Dim] = {name: sizes.maximum(self._bounds(extent)[1], 0) for name, extent in lengths.items()}
         if 0 in box.values():
             return Indexed(literal(loop.name in ("mul", "minimum"), loop.dtype), ())
         grid = self.inside(box)
@@ -118,9 +118,10 @@ class _Grid:
         """The body of a loop, made harmless at the points that lie past the end of a shorter lane."""
         if loop.name in ("minimum", "maximum") and loop.dtype is not BOOL:
             # There is no neutral element, but the last one may be met again.
-            lasts = {name: self._each("sub", extent, self._size(1)) for name, extent in ragged.items()}
-            held = {name: self._each("minimum", self.counters[name], last) for name, last in lasts.items()}
-            return replace(self, counters=self.counters | held, extreme=loop.name).value(loop.args[0])
+            held = dict(self.counters)
+            for name, extent in ragged.items():
+                held[name] = self._each("minimum", held[name], self._each("sub", extent, self._size(1)))
+            return replace(self, counters=held, extreme=loop.name).value(loop.args[0])
         terms = self.value(loop.args[0])
         neutral = Indexed(literal(loop.name in ("mul", "minimum"), terms.term.dtype), ())
         for name, extent in ragged.items():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import reduce
 
 from rulewright.autodiff.algebra import Algebra, permutation, uniform
 from rulewright.autodiff.arrays import reduced_axes
@@ -53,7 +52,7 @@ def _lowered(algebra: Algebra, output: Term, variable: Term) -> Term:
 
 def _has_action(node: Term) -> bool:
     if ACTIONS.get(node.op) is _moved:
-        return len(node.attrs.axis or ()) == 1
+        return len(reduced_axes(node)) == 1
     return kind(node) in ACTIONS or kind(node) in DENSE
 
 
@@ -113,7 +112,7 @@ def _transpose(pieces: Pieces, node: Term, at: int, piece: Piece) -> Piece:
 
 def _moved(pieces: Pieces, node: Term, at: int, piece: Piece) -> Piece:
     """An operator that picks elements along one axis acts on each factor and tie by itself."""
-    algebra, axis = pieces.algebra, 0 if node.op == "opaque" else node.axis
+    algebra, axis = pieces.algebra, 0 if node.op == "opaque" else reduced_axes(node)[0]
     drops_axis = len(node.shape) < len(node.args[0].shape)
     # A second array operand is what new places are filled with, and in a derivative that is zero.
     fills = node.args[OPS[node.op].operands][1:]
@@ -135,15 +134,6 @@ def _moved(pieces: Pieces, node: Term, at: int, piece: Piece) -> Piece:
     if drops_axis:
         return moved.renamed({later: later - 1 for later in range(axis + 1, len(node.shape) + 1)})
     return moved
-
-
-def _flip(pieces: Pieces, node: Term, at: int, piece: Piece) -> Piece:
-    def flipped(piece: Piece, axis: int) -> Piece:
-        return piece.changed(
-            lambda x: x._replace(term=apply("flip", x.term, axis=x.labels.index(axis))) if axis in x.labels else x
-        )
-
-    return reduce(flipped, reduced_axes(node), piece)
 
 
 def _reshape(pieces: Pieces, node: Term, at: int, piece: Piece) -> Piece:
@@ -181,7 +171,6 @@ ACTIONS: dict[str, Action] = {
     "matmul": _matmul,
     "transpose": _transpose,
     "reshape": _reshape,
-    "flip": _flip,
     "gather_rows": _moved,
 }
 

@@ -91,11 +91,7 @@ class _Program:
             self.plain[node] = node
             return
         self.plain[node] = rebuild(node, [self.plain[arg] for arg in node.args])
-        if (
-            not node.dtype.is_float
-            or 0 in node.shape
-            or any(self._is_stored_sparse(x) or 0 in x.shape for x in node.args)
-        ):
+        if not node.dtype.is_float or any(self._is_stored_sparse(x) or 0 in x.shape for x in (node, *node.args)):
             return
         if node.op == "opaque" and node.name in _WRITTEN_OUT and [x.dtype for x in node.args] == [node.dtype]:
             self._read_written_out(node)
@@ -155,6 +151,8 @@ class _Program:
             return scaling.summed(node, *operands)
         if node.op == "matmul":
             return scaling.product(node, *operands)
+        if node.op == "pow":
+            return by_rule("pow", node.dtype, operands[0], b=plain[1])
         if node.op == "where":
             return by_rule("where", node.dtype, *operands, p=plain[0])
         if _is_move(node):
@@ -212,6 +210,9 @@ def _risk(node: Term, operands: Sequence[Risk]) -> Risk:
         return operands[0] | _inverted(operands[1])
     if node.op in ("pow", "sqrt") and 0 < abs(_power(node)) <= _HIGHEST_POWER:
         return operands[0] if _power(node) > 0 else _inverted(operands[0])
+    if node.op == "pow" and node.args[0].op in ("exp", "sigmoid"):
+        # The mantissa is 1, which bears any power, as in the likelihood `p ** y * (1 - p) ** (1 - y)`.
+        return Risk.BOTH
     if node.op in ("sum", "mean"):
         return Risk.NONE if _holds_a_one(node) else operands[0]
     return Risk.NONE
