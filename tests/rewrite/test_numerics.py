@@ -163,6 +163,11 @@ def test_what_is_kept_where_nothing_checks_the_result(program):
     assert not unchanged(program, risky=True)
 
 
+def test_a_scalar_of_unknown_size_stays_in_float64_too():
+    assert unchanged("A * c * c for A[900, 900], c[] in float64")
+    assert not unchanged("A * c * c for A[900, 900], c[] if 1 < c < 9 in float64")
+
+
 def test_under_a_rounding_function_sums_are_still_regrouped():
     assert after(f"floor(A @ B @ v) {BIG}") == "floor(A @ (B @ v))"
     assert after(f"round(trace(A @ B)) + 0 {BIG}") == "round(sum(A * B.T))"

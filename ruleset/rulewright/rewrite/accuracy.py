@@ -12,10 +12,11 @@ from enum import Enum, auto
 from rulewright.ir.dtypes import FLOAT64, DType
 from rulewright.ir.term import Term, walk
 from rulewright.ops import ACCUMULATING, NAMED
+from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.cost import CostModel
 from rulewright.rewrite.graph import ELEMENTWISE, arrays
 from rulewright.rewrite.match import Binding, build
-from rulewright.rewrite.ranges import INF, Range
+from rulewright.rewrite.ranges import INF
 
 # Each element of these results is an element of the one operand, or its negative, or zero.
 KEEPING_MAGNITUDE = frozenset(op.name for op in NAMED if op.moves and op.linear and op.arity == 1) | {"diag", "neg"}
@@ -77,7 +78,7 @@ class Hazards:
             return "it would take apart terms that could cancel"
         if safeguard is Safeguard.NONE and self._scalings:
             factors = [build(arg, binding) for node in self._scalings for arg in node.args]
-            if not _are_moderate([cost.analysis.of(factor) for factor in factors], factors[0].dtype):
+            if not _are_moderate(factors, cost.analysis):
                 return "it would move a factor that may be there to keep a result in range"
         for product in self._new_runs:
             operand = build(product.args[0], binding)
@@ -129,12 +130,15 @@ def _is_scaling(node: Term, left: Term) -> bool:
     return not is_inner_product
 
 
-def _are_moderate(factors: list[Range], dtype: DType) -> bool:
-    """Whether those of known size are moderate. In a type whose range ordinary data can fill, one must be known."""
+def _are_moderate(factors: list[Term], analysis: Analysis) -> bool:
+    """Whether the operands of known size are moderate, and there is one."""
+    dtype = factors[0].dtype
     limit = 2.0 ** (dtype.max_exponent // _MODERATE + 1)
-    sizes = [max(-known.low, known.high) for known in factors]
-    bounded = [size for size in sizes if size < INF]
-    return bool(bounded or dtype is FLOAT64) and all(1 / limit <= size <= limit for size in bounded)
+    sizes = [max(-known.low, known.high) for known in map(analysis.of, factors)]
+    if bounded := [size for size in sizes if size < INF]:
+        return all(1 / limit <= size <= limit for size in bounded)
+    # Scaling rows or columns is a product with a diagonal matrix. Float64 has the range to reorder it like any other.
+    return dtype is FLOAT64 and all(factor.shape for factor in factors)
 
 
 def _new_runs(left: Term, right: Term) -> list[Term]:
