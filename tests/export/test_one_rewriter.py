@@ -140,6 +140,12 @@ def test_a_rule_that_would_only_feed_itself_fires_only_where_it_pays(module_of, 
     assert module_of(rule, "pytensor").rewrite(given) is given
 
 
+def test_a_rule_does_not_fire_on_its_own_result_in_another_spelling(module_of):
+    module = module_of("minimum(hi, maximum(x, lo)) => clip(x, lo, hi)", "pytensor")
+    given = pt.clip(pt.vector("x"), -0.5, 0.5)
+    assert module.rewrite(given) is given
+
+
 def test_a_deep_graph_is_read_and_written_without_recursion(algebra):
     x = start = pt.lscalar("x")
     for _ in range(600):

@@ -81,9 +81,20 @@ class SpecOffer(Offer):
 
 
 def _forms(rule: Rule, synonyms: tuple[str, ...]) -> list[Rule]:
-    forms = (replace(rule, left=left) for left in spellings(rule.left, synonyms))
-    unchanged = (rule.right, side_as_read(rule.right))
-    return [form for form in forms if form.left.args and form.left not in unchanged and not unbound(form)]
+    """The rule with each spelling of its left side, less those that only spell its right side."""
+    results = (rule.right, side_as_read(rule.right))
+    lefts = [
+        left
+        for left in spellings(rule.left, synonyms)
+        if left is rule.left or not any(_has_same_parts(left, result) for result in results)
+    ]
+    forms = (replace(rule, left=left) for left in lefts if left.args)
+    return [form for form in forms if not unbound(form)]
+
+
+def _has_same_parts(a: Term, b: Term) -> bool:
+    """Whether two terms differ at most in the order of their top operands."""
+    return (a.op, a.attrs, set(a.args)) == (b.op, b.attrs, set(b.args))
 
 
 def _with_uniform_arrays(rule: Rule) -> Iterator[Rule]:
