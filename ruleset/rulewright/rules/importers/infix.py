@@ -12,7 +12,9 @@ from rulewright.rules.importers.prefix import Pending, arrow_line, ruler_line
 from rulewright.rules.importers.tree import Node, Source, Statement, Tokens, check_depth, node
 
 _COMMENT = r"#|//"
+# How tightly each binary operator binds, as in C.
 _LEVELS = {"||": 1, "&&": 2, "==": 3, "!=": 3, "<": 4, "<=": 4, ">": 4, ">=": 4, "+": 5, "-": 5, "*": 6, "/": 6, "%": 6}
+# Above every binary operator.
 _UNARY = 7
 _TOKEN = re.compile(r"<==?>|==?>|->|[<>=!]=|&&|\|\||\w+|\S")
 # TASO puts nothing between equations, so a name that ends one runs straight into the next.

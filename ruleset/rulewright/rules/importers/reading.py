@@ -28,6 +28,7 @@ _READERS: dict[str, Callable[[Source], Iterator[prefix.Pending]]] = {
 }
 FORMATS = tuple(_READERS)
 _TYPOGRAPHY = str.maketrans({"\u201c": '"', "\u201d": '"', **SIGNS})
+# How much of a line is looked at to tell the format. TASO puts a whole file on one.
 _SAMPLE = 100_000
 
 
