@@ -79,6 +79,8 @@ class Constants:
             return cast(sizes.as_term(dims[0]), dtype)
         leaf = self._leaf(dims, dtype, (len(dims),), const=False)
         self._held[leaf] = dims
+        if all(map(sizes.is_nonnegative, dims)):
+            self.facts[leaf] = Known(low=0)
         return leaf
 
     def array(self, term: Term) -> Array | None:

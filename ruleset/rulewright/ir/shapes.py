@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from rulewright.errors import RulewrightError
@@ -65,14 +66,20 @@ def read_size(term: Term, need: Need = ignore) -> Dim:
     """A size expression in normal form: a number if it has no names."""
     if term.op == "literal":
         return int(term.value)
+    value, is_defined = _read_formula(term)
+    need(is_defined, "a size is undefined")
+    return value
+
+
+@lru_cache(maxsize=4096)
+def _read_formula(term: Term) -> tuple[Dim, Condition]:
     values: dict[Term, Dim] = {}
     defined: dict[Term, Condition] = {}
     for node in walk(term, stop=lambda n: n.op in SIZE_LEAVES):
         operands = [values.get(arg, arg) for arg in node.args]
         values[node] = _read_node(node, operands)
         defined[node] = _is_defined(node.op, operands, [defined.get(arg, True) for arg in node.args])
-    need(defined[term], "a size is undefined")
-    return values[term]
+    return values[term], defined[term]
 
 
 def _is_defined(op: str, operands: list[Any], parts: list[Condition]) -> Condition:

@@ -6,7 +6,7 @@ Sums and products are kept as polynomials in one normal form, so `m + n - m` is 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import TypeAlias
 
 from rulewright.errors import RulewrightError
@@ -191,6 +191,7 @@ def is_nonnegative(dim: Dim) -> bool:
     return dim.op == "literal" and dim.value >= 0
 
 
+@lru_cache(maxsize=4096)
 def le(a: Dim, b: Dim) -> Condition:
     if is_nonnegative(sub(b, a)):
         return True

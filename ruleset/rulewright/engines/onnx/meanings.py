@@ -23,7 +23,7 @@ from rulewright.engines.terms import (
     with_ones,
 )
 from rulewright.ir import shapes
-from rulewright.ir.dtypes import BOOL, FLOAT32, FOREIGN, DType
+from rulewright.ir.dtypes import BOOL, FLOAT32, FOREIGN
 from rulewright.ir.term import Dim, Shape, Term, literal, rank_of
 from rulewright.ops import NAMED, OPS
 from rulewright.ops.build import apply, cast
@@ -36,22 +36,25 @@ _HIGHEST_INTEGER_POWER = 3
 
 @dataclass
 class Node:
-    """A node of the standard domain that fits its schema. `dtype` and `shape` are those that ONNX infers."""
+    """A node of the standard domain that fits its schema, and its result `value`."""
 
     op_type: str
     attributes: dict[str, Any]
     inputs: list[Any]
     opset: int
-    dtype: DType
-    shape: Shape
     reader: Reader
+    value: Any
 
     def operand(self, position: int) -> Term | None:
         return self.inputs[position] if position < len(self.inputs) else None
 
     def held(self, position: int) -> Shape | None:
         """The sizes that an operand is made of, if they are known."""
-        return self.reader.constants.held(self.inputs[position])
+        term = self.inputs[position]
+        # Exporters put a Where before each Expand, to replace any size that is -1.
+        if term.op == "where" and term.args[2].shape == term.shape and self.reader.range_of(term.args[0]).high == 0:
+            term = term.args[2]
+        return self.reader.constants.held(term)
 
     def dims(self, position: int, attribute: str = "") -> list[Dim]:
         """Sizes that are an operand in new opsets and an attribute in old ones. Empty if they are left out."""
@@ -72,8 +75,9 @@ class Node:
 
     def inferred(self) -> Shape:
         """The shape of the result, for when the operand that gives it is computed."""
-        _require(rank_of(self.shape) is not None, "the rank is unknown")
-        return self.shape
+        _, shape = self.reader.declared(self.value)
+        _require(rank_of(shape) is not None, "the rank is unknown")
+        return shape
 
 
 def meaning(node: Node) -> Term:

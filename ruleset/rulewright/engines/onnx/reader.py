@@ -97,7 +97,7 @@ class OnnxReader(Reader):
         if op_type == "Shape":
             dims = ranked(operands[0])[attributes.get("start") : attributes.get("end")]
             return self.measured(self.given(value)[0], dims, INT64)
-        term = meaning(Node(op_type, attributes, operands, self.opset, *self.declared(value), self))
+        term = meaning(Node(op_type, attributes, operands, self.opset, self, value))
         dtype = term.dtype if op_type == "Where" else operands[0].dtype
         if not has_kernel(op_type, self.opset, dtype):
             self.rare.add((op_type, dtype))
