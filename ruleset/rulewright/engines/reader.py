@@ -11,7 +11,7 @@ from rulewright.engines.spellings import as_read
 from rulewright.engines.terms import DeclinedError
 from rulewright.errors import RulewrightError
 from rulewright.ir import shapes, sizes
-from rulewright.ir.dtypes import FOREIGN, DType
+from rulewright.ir.dtypes import FOREIGN, INTEGER, DType
 from rulewright.ir.term import Dim, Shape, Term, tree_size, walk
 from rulewright.ops.build import opaque, rebuild, var
 from rulewright.rewrite.analysis import Analysis
@@ -193,8 +193,10 @@ class Reader(ABC):
         """The term in its one spelling. The sizes that its new nodes need to be equal are noted on the way."""
         if term.flaw:
             raise DeclinedError(term.flaw)
-        for node in walk(term, stop=self._read.__contains__):
-            if node not in self._read:
+        for node in walk(term, stop=lambda node: node in self._read or node.dtype is INTEGER):
+            if node.dtype is INTEGER:
+                self._read[node] = node
+            elif node not in self._read:
                 for a, b in equal_sizes_of(node):
                     self.equate(a, b)
                 self._read[node] = as_read(rebuild(node, [self._read[arg] for arg in node.args]))

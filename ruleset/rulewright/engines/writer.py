@@ -10,6 +10,7 @@ from rulewright.engines.constants import Array, Constants
 from rulewright.engines.terms import DeclinedError
 from rulewright.ir import shapes
 from rulewright.ir.dtypes import INTEGER, DType
+from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Dim, Term, literal
 from rulewright.ops.build import apply, cast, make
 from rulewright.ops.expand import definition
@@ -124,7 +125,7 @@ class Writer(ABC):
             return self.length(*self._lengths[dim])
         if dim.op == "literal":
             return int(dim.value)
-        if dim.op == "dim":
+        if dim.op == "dim" and not is_run(dim.args[0]):
             return self.length(self.value(dim.args[0]), dim.axis)
         if dim.op not in ("add", "sub", "mul", "floordiv"):
             raise DeclinedError("no value has this size")

@@ -63,6 +63,11 @@ class OnnxWriter(Writer):
     def __init__(self, opset: int, reader: OnnxReader | None = None) -> None:
         super().__init__(reader.constants if reader else None)
         self.opset, self.reader, self.cautious = opset, reader, reader is not None
+        self._with_shape: dict[tuple[Dim | None, ...], Any] = {}
+
+    def provide(self, term: Term, value: Any) -> None:
+        super().provide(term, value)
+        self._with_shape.setdefault(term.shape, value)
 
     def _runs(self, op_type: str, dtype: DType) -> bool:
         """Whatever runs the graph has the kernels that it uses, and if one is for bfloat16, it has those as a rule."""
@@ -130,7 +135,10 @@ class OnnxWriter(Writer):
         parts = [self._ints([size]) if isinstance(size, int) else size for size in sizes]
         return parts[0] if len(parts) == 1 else self.draft("Concat", INT64, *parts, axis=0)
 
-    def _sizes(self, dims: Iterable[Dim | None]) -> Any:
+    def _sizes(self, dims: Sequence[Dim | None]) -> Any:
+        dims = tuple(dims)
+        if dims in self._with_shape and any(isinstance(dim, Term) for dim in dims):
+            return Draft("Shape", (self._with_shape[dims],), {})
         return self._vector([self.size(dim) for dim in dims])
 
     def _filled(self, shape: Any, fill: Any, dtype: DType) -> Draft:
