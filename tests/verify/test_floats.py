@@ -130,6 +130,8 @@ def test_a_rule_that_is_exact_under_nnan_can_still_be_risky():
 
 
 ROUNDED = [
+    "fromfunction(lambda i: sum(X[i, j] * X[j, i] - X[j, j] for j in range(n)), (n,))",
+    "roll(X / 3, 1)",
     "sum((X - X @ X.T) ** 2, axis=1) / trace(X)",
     "softmax(X * 0.1, axis=1) @ tanh(X) + var(X)",
     "log(abs(cumsum(X, axis=0)) + 1) * sin(X / 3)",
@@ -157,3 +159,17 @@ def test_the_rounding_bound_bounds_the_real_error_and_is_not_idle(side):
         usable = np.isfinite(got) & np.isfinite(bound) & (bound > 0)
         closest = max(closest, np.max(np.abs(got[usable] - truth[usable]) / bound[usable], initial=0))
     assert 0.01 < closest <= 1
+
+
+@pytest.mark.parametrize(
+    ("text", "risky"),
+    [
+        ("sum((x + y)[i] * x[-i] for i in range(n)) => sum(x[i] * x[-i] + y[i] * x[-i] for i in range(n))", False),
+        ("sum((x[i] - y[i]) ** 2 for i in range(n)) => x @ x - 2 * (x @ y) + y @ y", True),
+        ("fromfunction(lambda i: where(x[i] > 0, y[i], 0), (n,)) => (x > 0) * y", True),
+        ("roll((x + y) / 3, 1) => roll(x / 3, 1) + roll(y / 3, 1)", False),
+    ],
+)
+def test_risk_is_measured_through_formulas_and_moves(text, risky):
+    rule = parse_rule(f"{text} for x[n], y[n]")
+    assert float_report(rule, Budget(1), exact=False).risky == risky

@@ -9,7 +9,7 @@ import pytest
 
 from experiments.mutants import mutants, true_rules
 from rulewright.ir.term import walk
-from rulewright.ops import OPS
+from rulewright.ops import NAMED, OPS
 from rulewright.rules.parse import parse_rule
 from rulewright_verify.reference import approximate
 from rulewright_verify.refute.refuter import DEEP, QUICK, Refuter
@@ -29,6 +29,10 @@ SIDES = [
     *("A @ A.T", "trace(A)", "outer(A, A)", "diag(A)", "reshape(A, (-1,))", "broadcast_to(A, (2, m, n))", "A[1:, -1]"),
     *("concat([A, A], axis=1)", "pad(A, 1, 2, 3, axis=1)", "set_slice(A, A[:1, ::2], 1)", "A + eye(m, n) + arange(n)"),
     *("x + ndim(x) + shape(x)[0]", "x + fits(y, x) + (shape(x) == shape(y))", "twice(A)"),
+    *("roll(A, 1, axis=1)", "roll(A, -1)", "flip(A)", "transpose(A, (0, 1))", "sumsq(A)", "pad(x, 1, 0)"),
+    "fromfunction(lambda i, j: where(j + 1 < n, A[i, j + 1], -j) * A[-1 - i, 0], (m, n))",
+    "fromfunction(lambda i: sum(A[i, j] * A[k, j] for j in range(n) for k in range(i, m, 2) if j != k), (m,))",
+    "max(A[i, 0] // 2 for i in range(m)) + any(A[0, j] > 1 and j > 0 for j in range(n))",
 ]
 SPECIAL = [
     "x + 1e-30 => x if x > 1",
@@ -44,6 +48,17 @@ SPECIAL = [
     "x[:40] => x for x[n]",
     "sum(x) => sum(x[:, :-1]) for x[5, 20]",
     "x => reshape(x, (n - 2,)) for x[n] if n == 1",
+    "x => fromfunction(lambda i: x[i] + 0 * x[i + 1], (n,)) for x[n]",
+    "fromfunction(lambda i: x[i + 1], (n,)) => x for x[n]",
+    "fromfunction(lambda i: x[p[i]], (n,)) => x for x[n], p[n]: int8",
+    "x[:k] => pad(x[:k], k, 0)[k:] for x[n], k: index if k < 0",
+    "x => set_slice(x, x[:1], 1) for x[n] if n == 1",
+    "x => set_slice(x, x, 1) for x[2]",
+    "pad(x, 1, 0, axis=-1) => pad(x, 0, 1, axis=-1) for x[*s, n]",
+    "def grown(a) = pad(a, 1, 0)\ngrown(x) => 2 * grown(x) for x[n]",
+    "def head(a, k, s=1) = a[:k:s] for a[n], k: size, s: size if k < n\nx[:k] => head(x, k) for x[n], k: size",
+    "def head(a, k) = a[:k] for k: size\nx[:k] => head(x, k) for x[n], k: index",
+    "erf(x) + 1e-40 => erf(x)",
 ]
 
 
@@ -111,7 +126,7 @@ def test_every_operator_is_spelled_in_every_domain():
     for rule in operator_rules():
         seen.update(node.op for node in walk(rule.left))
         check(*refuted(rule, QUICK))
-    assert set(OPS) - seen == {"opaque", "index"}
+    assert {op.name for op in NAMED} - seen == set()
 
 
 def test_scripts_of_mutants():

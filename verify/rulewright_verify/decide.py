@@ -13,6 +13,7 @@ from typing import Any
 from rulewright.rules.lock import Status
 from rulewright.rules.rule import Rule
 from rulewright_verify.clock import Clock
+from rulewright_verify.counterexample import DIRECTIONS
 from rulewright_verify.prove import Budget, admit, prove
 from rulewright_verify.prove.proof import Admission, Proof
 from rulewright_verify.refute.clarity import CLEAR
@@ -21,7 +22,7 @@ from rulewright_verify.refute.report import counterexample
 from rulewright_verify.refute.shrink import shrink
 from rulewright_verify.sample import flexible
 from rulewright_verify.vacuity import fillable
-from rulewright_verify.verdict import DIRECTIONS, InternalError, Verdict
+from rulewright_verify.verdict import InternalError, Verdict
 
 _FIRST_TRY_SECONDS = 1.5
 _WEAKEST_FIRST: tuple[Status, ...] = ("refuted", "vacuous", "unknown", "tested", "bounded", "proved")

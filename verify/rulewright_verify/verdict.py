@@ -1,64 +1,20 @@
-"""What is known about a rule, as plain data."""
+"""What is known about a rule, as plain data and as text for people."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from textwrap import indent
+from typing import Any
 
+from rulewright.rules.behaviour import describe_floats
 from rulewright.rules.lock import FloatReport, Status
 from rulewright.rules.rule import Rule
 from rulewright.syntax.printer import show_guard
-
-DIRECTIONS: tuple[Literal["forward"], Literal["backward"]] = ("forward", "backward")
+from rulewright_verify.counterexample import DIRECTIONS, Counterexample, describe
 
 
 class InternalError(Exception):
     """A prover and the reference evaluator contradict each other. That is a fault in rulewright, not in the rule."""
-
-
-@dataclass(frozen=True)
-class Value:
-    """An array as text, in row-major order. Inputs are exact; an irrational result ends in `...`."""
-
-    dtype: str
-    shape: tuple[int, ...]
-    values: tuple[str, ...]
-
-    def to_json(self) -> dict[str, Any]:
-        return {"shape": list(self.shape), "values": list(self.values), "dtype": self.dtype}
-
-
-@dataclass(frozen=True)
-class Counterexample:
-    """Inputs on which the reference evaluator confirms that a rule fails.
-
-    `left` is the side that is rewritten: for the `backward` direction of `<=>`, that is the side written on the right.
-    `right` is None if that side is ill-formed, and `problem` then says why. `position` is the first element at fault.
-    `numpy` is a script that shows the difference.
-    """
-
-    kind: Literal["value", "shape", "dtype", "undefined"]
-    direction: Literal["forward", "backward"]
-    sizes: dict[str, int]
-    inputs: dict[str, Value]
-    left: Value
-    right: Value | None
-    problem: str
-    position: tuple[int, ...] | None
-    numpy: str
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "kind": self.kind,
-            "sizes": self.sizes,
-            "inputs": {name: value.to_json() for name, value in self.inputs.items()},
-            "direction": self.direction,
-            "left": self.left.to_json(),
-            "right": self.right and self.right.to_json(),
-            "problem": self.problem,
-            "position": None if self.position is None else list(self.position),
-            "numpy": self.numpy,
-        }
 
 
 @dataclass(frozen=True)
@@ -86,8 +42,6 @@ class Verdict:
         raise TypeError('a verdict is not true or false; test `verdict.status == "proved"`')
 
     def __str__(self) -> str:
-        from rulewright_verify.render import render
-
         return render(self)
 
     def __repr__(self) -> str:
@@ -117,3 +71,33 @@ class Verdict:
             guard = show_guard(self.suggestion.guard, self.rule.domain)
             data["suggestion"] = {"guard": guard, "rule": str(self.suggestion)}
         return data
+
+
+def render(verdict: Verdict, explain: bool = False) -> str:
+    rule = verdict.rule
+    lines = [f"assumed: {', '.join(rule.assumptions)}"] if rule.assumptions else []
+    for size in rule.sizes:
+        if size.name in rule.assumed:
+            lines.append(f"`{size.name}` is taken for one size from 0 up, not for a whole shape or a negative index")
+    lines += [f"scope: {verdict.scope}"] if verdict.scope else []
+    if verdict.counterexample:
+        lines += describe(rule, verdict.counterexample)
+    if verdict.reason:
+        lines.append(f"{'no full proof: ' if verdict.status in ('bounded', 'tested') else ''}{verdict.reason}")
+    if explain:
+        lines += _explanation(verdict)
+    for direction, report in zip(DIRECTIONS, verdict.floats, strict=False):
+        lines.append(f"floats{f' ({direction})' if rule.both else ''}: {describe_floats(report)}")
+    if verdict.suggestion and verdict.suggestion.guard:
+        lines.append(f"suggestion: it holds if {show_guard(verdict.suggestion.guard, rule.domain)}")
+        lines.append(f"    {verdict.suggestion}")
+    return "\n".join([f"{verdict.status} over {rule.domain}: {rule}", *(indent(line, "  ") for line in lines)])
+
+
+def _explanation(verdict: Verdict) -> list[str]:
+    if verdict.counterexample:
+        return ["how: the reference evaluator ran both sides on these inputs, after shrinking them"]
+    steps = [*verdict.steps, *(f"obligation: {title}" for title, _ in verdict.obligations)]
+    if verdict.trials:
+        steps.append(f"the reference evaluator found no difference in {verdict.trials} trials")
+    return ["how:", *(f"  {number}. {step}" for number, step in enumerate(steps, 1))] if steps else []

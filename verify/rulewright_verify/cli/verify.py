@@ -18,9 +18,8 @@ from rulewright.ir.dtypes import DType, dtype_named
 from rulewright.rules.rule import Rule
 from rulewright.rules.ruleset import scan_file, scan_rules
 from rulewright.rules.store import locate
-from rulewright_verify.render import render
 from rulewright_verify.request import TIMEOUT, Request
-from rulewright_verify.verdict import InternalError, Verdict
+from rulewright_verify.verdict import InternalError, Verdict, render
 from rulewright_verify.verifier import verify_all
 from rulewright_verify.workers import cores
 

@@ -8,6 +8,7 @@ which is what lets `(x - y) ** 2` keep the accuracy that its expansion loses.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -15,16 +16,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.ir.dtypes import FLOAT64
-from rulewright.ir.term import Term, walk
+from rulewright.ir.formula import formula_in
+from rulewright.ir.term import Attrs, Term, walk
 from rulewright.ops import OPS
+from rulewright.ops.build import apply, array_count, make, rebuild, transform
 from rulewright_verify.reference import Array, approximate, evaluate
 from rulewright_verify.reference.scalars import operations
 
 Floats = NDArray[np.float64]
+# The most that float32 rounds by, relative to a value, and its least value.
 UNIT = 2.0**-24
 UNDERFLOW = 2.0**-149
 # Library functions are good to a few units in the last place.
 _FUNCTION_UNITS = 4
+# These never round.
 _EXACT = frozenset({"neg", "abs", "sign", "floor", "ceil", "round", "relu", "minimum", "maximum", "clip"})
 _SUMS: dict[str, Any] = {"sum": np.sum, "cumsum": np.cumsum}
 _PRODUCTS: dict[str, Any] = {"prod": np.prod, "cumprod": np.cumprod}
@@ -59,7 +64,7 @@ def _node(node: Term, value: Floats, args: list[Bound], known: dict[Term, Array]
     family, op = OPS[node.op].family, node.op
     if op == "literal" and node.dtype is FLOAT64:
         return np.abs(value - value.astype(np.float32)), None
-    if family in ("leaf", "query") or op in ("zeros_like", "ones_like", "eye", "arange"):
+    if family in ("leaf", "query") or op in ("zeros_like", "ones_like") or not array_count(node):
         return 0.0, None
     if op in ("add", "sub") and node.dtype is FLOAT64:
         return args[0].error + args[1].error + UNIT * (args[0].scale + args[1].scale), None
@@ -75,9 +80,13 @@ def _node(node: Term, value: Floats, args: list[Bound], known: dict[Term, Array]
         return _elementwise(node, value, args), None
     if op == "trace":
         return args[0].error.trace() + UNIT * len(args[0].value) * args[0].scale.trace(), args[0].scale.trace()
-    if family == "structure":
-        return _moved(node, [arg.error for arg in args], known), _moved(node, [arg.scale for arg in args], known)
-    return _along(node, value, args[0])
+    record = OPS[op]
+    if family == "structure" and record.linear and not record.accumulates:
+        return _applied(node, [arg.error for arg in args], known), _applied(node, [arg.scale for arg in args], known)
+    never_rounds = record.moves or record.flat or node.dtype is not FLOAT64
+    if op in (*_SUMS, *_PRODUCTS, "softmax") or (family in ("reduction", "scan") and never_rounds):
+        return _along(node, value, args[0])
+    return _by_trial(node, value, args, known)
 
 
 def _product(op: str, x: Bound, y: Bound) -> tuple[Floats, Floats]:
@@ -111,11 +120,32 @@ def _elementwise(node: Term, value: Floats, args: list[Bound]) -> Any:
     return own + moved
 
 
-def _moved(node: Term, arrays: list[Floats], known: dict[Term, Array]) -> Floats:
-    """An operator that only moves elements, applied to other arrays."""
+def _applied(node: Term, arrays: list[Floats], known: dict[Term, Array]) -> Floats:
+    """The operator of a node, on other arrays."""
     given = {arg: known[arg] for arg in node.args}
-    given.update(zip(node.args[OPS[node.op].operands], (np.asarray(a).astype(object) for a in arrays), strict=False))
+    pairs = zip(node.args[: array_count(node)], arrays, strict=False)
+    given.update((arg, np.asarray(array).astype(object)) for arg, array in pairs if arg.dtype is FLOAT64)
     return as_floats(evaluate(node, {}, known=given))
+
+
+def _by_trial(node: Term, value: Floats, args: list[Bound], known: dict[Term, Array]) -> tuple[Any, Any]:
+    """For a formula, or any operator with no analysis here: how far it moves when its operands grow by their errors.
+
+    A generator is charged for the size of its terms. A `+` inside a formula is not, which errs towards `risky`.
+    """
+    if node.op == "fromfunction":
+        formula = formula_in(node)
+        node = make(node.op, node.args, Attrs(data=replace(formula, body=transform(formula.body, _with_sizes))))
+    scale = np.abs(_applied(node, [arg.value for arg in args], known))
+    grown = np.abs(_applied(node, [arg.value + np.copysign(arg.error, arg.value) for arg in args], known))
+    roundings = _FUNCTION_UNITS + max((arg.value.size for arg in args), default=0)
+    return np.abs(grown - scale) + roundings * (UNIT * scale + UNDERFLOW), np.maximum(scale, np.abs(value))
+
+
+def _with_sizes(part: Term) -> Term:
+    if part.op == "generator" and part.name == "sum" and part.dtype is FLOAT64:
+        return rebuild(part, (apply("abs", part.args[0]), *part.args[1:]))
+    return part
 
 
 def _along(node: Term, value: Floats, x: Bound) -> tuple[Any, Any]:
@@ -134,4 +164,4 @@ def _along(node: Term, value: Floats, x: Bound) -> tuple[Any, Any]:
         shift = np.max(x.value, node.axis, keepdims=True, initial=-np.inf) - x.value
         slack = np.expm1(2 * (worst + UNIT * shift)) + rounding + 2 * _FUNCTION_UNITS * UNIT
         return np.fmin(value * slack, 1) + UNDERFLOW, None
-    return (np.where(worst > 0, np.inf, 0) if node.op == "argsort" else worst), None
+    return (np.where(worst > 0, np.inf, 0) if OPS[node.op].flat else worst), None

@@ -54,7 +54,7 @@ class _Ladder:
         self.stuck = False
         # The order of a sum is not specified, so a rule with one is either proved at once or not at all.
         nodes = walk(*(expand(side, ("call",)) for side in (rule.left, rule.right)))
-        has_sums = any(OPS[node.op].family in ("reduction", "scan") or node.op in ("matmul", "trace") for node in nodes)
+        has_sums = any(OPS[node.op].family in ("reduction", "scan") or OPS[node.op].accumulates for node in nodes)
         self.share = _SHORT_SHARE if has_sums else _LONG_SHARE
 
     def fewest_flags(self, dtype: DType) -> frozenset[str] | None:

@@ -16,6 +16,7 @@ from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import COMPARISONS
 from rulewright.ops.build import apply
 from rulewright.ops.expand import expand
+from rulewright.ops.formulas import walk_inside
 from rulewright.rules.rule import Rule
 from rulewright_verify.floats.bounds import UNDERFLOW, UNIT, WRITTEN_OUT, as_floats, error_bound
 from rulewright_verify.floats.exact import in_floats
@@ -26,10 +27,15 @@ from rulewright_verify.refute.trial import Trial, flat, run_trial
 from rulewright_verify.refute.values import Draw
 from rulewright_verify.sample import Sample
 
+# The right side may err by this many times the left side's bound, which is loose only by a small factor.
 TOLERANCE = 100
+# The sizes of inputs that count as ordinary.
 SMALLEST, LARGEST = 1e-6, 1e6
+# How many hard inputs are tried for rounding.
 _ROUNDS = 96
+# How many plain inputs have special values put into them.
 _BASES = 8
+# A rule with large literal sizes is not measured on more elements than this, nor past this much work in all.
 _MOST_ELEMENTS = 50_000
 _WORK = 100_000
 _TESTS = COMPARISONS | {"isnan", "isfinite"}
@@ -157,7 +163,7 @@ def special_value_risk(rule: Rule) -> str:
     """
     single = _inlined(in_floats(rule, FLOAT32))
     sides = set(walk(single.left)), set(walk(single.right))
-    if not any(map(_selects, sides[0] | sides[1])):
+    if not any(map(_selects, walk_inside(single.left, single.right))):
         return ""
     changed = [node for node in sides[0] ^ sides[1] if node.op in _TESTS and node.args[0].dtype.is_float]
     search = Refuter(single, grade=False)
@@ -182,7 +188,8 @@ def special_value_risk(rule: Rule) -> str:
 
 
 def _selects(node: Term) -> bool:
-    return node.op in _SELECTIONS or (node.op == "cast" and not node.dtype.is_float)
+    step = node.name if node.op == "loop" else node.op
+    return step in _SELECTIONS or (node.op == "cast" and not node.dtype.is_float)
 
 
 def _is_finite(trial: Trial, nodes: set[Term]) -> bool:

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import lru_cache
 
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import FLOAT64, REAL
 from rulewright.ir.numbers import round_float
-from rulewright.ir.term import Term, walk
+from rulewright.ir.term import Term
 from rulewright.ops import OPS
 from rulewright.ops.build import retype
 from rulewright.rules.rule import Rule
 from rulewright_verify.reference import UNDEFINED, Element, approximate, array_of, evaluate
+from rulewright_verify.refute.layouts import nodes_of
 from rulewright_verify.refute.trial import Trial, flat
 from rulewright_verify.sample import flexible
 
+# The highest grade.
 CLEAR = 7
-# In floats, libraries disagree about the sign of a zero that comes out of these.
-_UNSETTLED_ZERO = frozenset({"sum", "mean", "matmul", "trace", "minimum", "maximum", "min", "max", "relu", "clip"})
+# In floats, libraries disagree about the sign of a zero that comes out of these, or out of a sum.
+_EXTREMES = frozenset({"minimum", "maximum", "min", "max", "relu", "clip"})
+# A relative difference that a reader sees in printed numbers.
 _VISIBLE = 1e-4
 
 
@@ -41,19 +45,16 @@ def _is_plain(rule: Rule, trial: Trial) -> bool:
         return True
     if rule.left.dtype is REAL:
         return any(not _close(approximate(x), approximate(y), _VISIBLE, 1e-9) for x, y in pairs)
-    ops = _operators(rule)
+    ops = {node.op for node in nodes_of(replace(rule, guard=None)) if node.op != "fromfunction"}
     if any(OPS[op].transcendental for op in ops):
         margin = 2.0 ** (4 - rule.left.dtype.precision)
         return any(x == y or not _close(x, y, margin, 0) for x, y in pairs)
-    return ops.isdisjoint(_UNSETTLED_ZERO) or any(x != y for x, y in pairs)
+    is_unsettled = any(op in _EXTREMES or op == "generator" or OPS[op].accumulates for op in ops)
+    return not is_unsettled or any(x != y for x, y in pairs)
 
 
 def _close(x: float, y: float, relative: float, absolute: float) -> bool:
     return math.isclose(x, y, rel_tol=relative, abs_tol=absolute)
-
-
-def _operators(rule: Rule) -> set[str]:
-    return {node.op for node in walk(rule.left, rule.right, *(function.body for function in rule.functions()))}
 
 
 @lru_cache(maxsize=64)

@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 import math
-import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from random import Random
+from typing import Any
 
 from rulewright import limits
 from rulewright.errors import RulewrightError
 from rulewright.ir import shapes
 from rulewright.ir.dtypes import BOOL, INTEGER
+from rulewright.ir.formula import formula_in
 from rulewright.ir.sizes import as_term, is_run
 from rulewright.ir.term import Term, size_names, variables, walk
-from rulewright.ops import COMPARISONS
+from rulewright.ops import NAMED
 from rulewright.ops.build import apply, requirements
-from rulewright.rules.rule import Rule, conjuncts
+from rulewright.rules.rule import Rule, conjuncts, tested
 
 Shape = tuple[int, ...]
-_ARITHMETIC: dict[str, Callable[..., int]] = {
-    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "floordiv", "mod", "neg", "abs")},
-    **{name: getattr(operator, name) for name in COMPARISONS},
-    **{"and": operator.and_, "or": operator.or_, "not": operator.not_, "all": bool, "minimum": min, "maximum": max},
-    "where": lambda p, a, b: a if p else b,
-}
+# A power is left out, since it could take long.
+_STEPS = {"all": bool, **{op.name: op.on_numbers for op in NAMED if op.on_numbers and op.name != "pow"}}
+# How many values are tried, over all names, to meet the conditions on sizes.
 _SEARCH_STEPS = 200
+# A larger number in a rule is too dear to try as a size.
 _MENTIONED_SIZE = 5_000
 # How each round favours sizes. Empty arrays come late, since a counterexample with elements is easier to read.
 _MOODS = ("distinct", "small", "equal", "small", "ones", "distinct", "edge", "empty", "small", "edge", "large", "empty")
@@ -37,28 +36,26 @@ class _Condition:
         self.nodes = walk(term)
         self.names = {node.name for node in self.nodes if node.op in ("size", "index")}
         self.usable = bool(self.names) and all(
-            (node.op in _ARITHMETIC or node.op in ("size", "index", "literal"))
-            and node.dtype in (INTEGER, BOOL)
-            and (node.op != "not" or node.dtype is BOOL)
+            (node.op in _STEPS or node.op in ("size", "index", "literal")) and node.dtype in (INTEGER, BOOL)
             for node in self.nodes
         )
 
     def holds(self, sizes: dict[str, int]) -> bool:
-        values: dict[Term, int] = {}
+        values: dict[Term, Any] = {}
         for node in self.nodes:
-            if not node.args:
-                values[node] = int(node.value) if node.op == "literal" else sizes[node.name]
-            elif node.op in ("floordiv", "mod") and not values[node.args[1]]:
-                values[node] = 0
+            if node.args:
+                # A size that is undefined counts as 0 here.
+                found = _STEPS[node.op](*(values[arg] for arg in node.args))
+                values[node] = 0 if found is None else found
             else:
-                values[node] = _ARITHMETIC[node.op](*[values[arg] for arg in node.args])
+                values[node] = node.value if node.op == "literal" else sizes[node.name]
         return bool(values[self.nodes[-1]])
 
 
 def _size_conditions(rule: Rule) -> list[_Condition]:
     found = []
     for part in conjuncts(rule.guard):
-        atom = part.args[0] if part.op == "all" else part
+        atom = tested(part)
         if atom.op in ("same_shape", "fits") and all(arg.rank is not None for arg in atom.args):
             test = shapes.same if atom.op == "same_shape" else shapes.fits
             part = as_term(test(atom.args[0].shape, atom.args[1].shape))
@@ -91,8 +88,10 @@ def mentioned_sizes(rule: Rule) -> list[int]:
 
 
 def nodes_of(rule: Rule) -> list[Term]:
-    """The nodes of a rule and of its definitions."""
-    return walk(*rule.terms, *(function.body for function in rule.functions()))
+    """The nodes of a rule, of its definitions and of its formulas."""
+    nodes = walk(*rule.terms, *(function.body for function in rule.functions()))
+    formulas = [formula_in(node).body for node in nodes if node.op == "fromfunction"]
+    return nodes + [node for node in walk(*formulas) if node.op != "var"]
 
 
 def _mentioned_rank(rule: Rule) -> int:

@@ -11,8 +11,9 @@ from random import Random
 from rulewright.ir.dtypes import BOOL
 from rulewright.ir.numbers import Number
 from rulewright.ir.term import Term, literal, variables, walk
-from rulewright.ops import COMPARISONS
+from rulewright.ops import COMPARISONS, OPS
 from rulewright.ops.build import apply
+from rulewright.ops.expand import domain_tests
 from rulewright.rules.rule import Rule
 from rulewright_verify.reference import UNDEFINED, Element, array_of
 from rulewright_verify.refute.clarity import CLEAR, clarity
@@ -36,7 +37,6 @@ _MOST_ELEMENTS = 1_000_000
 _KEPT_LAYOUTS = 64
 # What fills the arrays at an edge, in turn. A count is largest, or least, when all elements are alike.
 _EDGE_STYLES = ("ones", "zeros", *["uniform"] * 16, "positive", "generic", "small")
-_RISKY_OPERAND = {"div": 1, "floordiv": 1, "mod": 1, "tdiv": 1, "tmod": 1, "log": 0, "sqrt": 0, "pow": 0}
 
 
 class Refuter:
@@ -203,14 +203,17 @@ def _edges_of(cast: Term) -> list[Number]:
 
 
 def _needles(rule: Rule) -> list[Term]:
-    """Conditions that random values seldom meet: a tie in a comparison, a zero divisor, the edge of a conversion."""
+    """Conditions that random values seldom meet: a tie, a zero divisor, the edge of a cast or of a domain."""
     pairs = []
     for node in walk(rule.left, rule.right):
         if node.op in (*COMPARISONS, "minimum", "maximum") and node.args[0].dtype is not BOOL:
             pairs.append((node.args[0], node.args[1]))
-        elif node.op in _RISKY_OPERAND:
-            pairs.append((node.args[_RISKY_OPERAND[node.op]], literal(0, node.dtype)))
         elif node.op == "cast":
             pairs += [(node.args[0], literal(edge, node.args[0].dtype)) for edge in _edges_of(node)]
+        elif domain := OPS[node.op].domain:
+            pairs += [(node.args[0], test.args[1]) for test in domain_tests(node.args[0], domain)]
+        elif OPS[node.op].partial and OPS[node.op].arity == 2:
+            # A power is undefined at a base of 0, and any other operator at a second operand of 0 or less.
+            pairs.append((node.args[node.op != "pow"], literal(0, node.dtype)))
     ties = (apply("eq", *pair) for pair in pairs[:32] if variables(*pair))
     return [apply(scope, tie) for tie in ties for scope in ("any", "all")]

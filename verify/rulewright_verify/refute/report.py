@@ -8,10 +8,10 @@ import numpy as np
 
 from rulewright.ir.dtypes import DType
 from rulewright.rules.rule import Rule
+from rulewright_verify.counterexample import Counterexample, Value
 from rulewright_verify.reference import Array, element_text
 from rulewright_verify.refute.script import numpy_script
 from rulewright_verify.refute.trial import Trial
-from rulewright_verify.verdict import Counterexample, Value
 
 
 def counterexample(rule: Rule, trial: Trial, direction: Literal["forward", "backward"]) -> Counterexample:

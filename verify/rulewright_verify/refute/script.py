@@ -6,22 +6,29 @@ import builtins
 import keyword
 import unicodedata
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
 from rulewright.ir.dtypes import INTEGER, REAL
+from rulewright.ir.formula import is_counter, level_of
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Function, Term, walk
 from rulewright.ops import OPS
+from rulewright.ops.build import substitute, var
+from rulewright.ops.expand import expand
 from rulewright.rules.rule import Rule, functions_in
+from rulewright_verify.counterexample import nested
 from rulewright_verify.reference import Array
 from rulewright_verify.refute.clarity import shows_in_float64
-from rulewright_verify.refute.spelling import HELPERS, Spelling
+from rulewright_verify.refute.layouts import nodes_of
+from rulewright_verify.refute.spelling import HELPERS, Spelling, is_formula_only
 from rulewright_verify.refute.trial import Trial, flat
-from rulewright_verify.render import nested
 
-_TAKEN = frozenset({"np", "left", "right", "error", "math", "ctx", *HELPERS, *dir(builtins)})
+_TAKEN = frozenset({"np", "left", "right", "error", "ctx", "rulewright", *HELPERS, *dir(builtins)})
+# An array with more elements is written as its commonest one, and the exceptions.
 _LONG = 16
+_POSITIONS = "ijk"
 
 
 class _Names:
@@ -33,6 +40,8 @@ class _Names:
     def __call__(self, thing: Term | Function) -> str:
         if thing not in self.given:
             name = unicodedata.normalize("NFKC", thing.name)
+            if isinstance(thing, Term) and is_counter(thing):
+                name = _POSITIONS[level_of(thing) % len(_POSITIONS)]
             name = name if name.isidentifier() else "v"
             name += "_axes" * (isinstance(thing, Term) and is_run(thing))
             while keyword.iskeyword(name) or name in _TAKEN or name in self.given.values():
@@ -44,6 +53,8 @@ class _Names:
 def numpy_script(rule: Rule, trial: Trial) -> str:
     names = _Names()
     spelling = _spelling(rule, trial, names)
+    if any(map(is_formula_only, nodes_of(rule))):
+        rule = _at_fixed_ranks(rule, trial)
     setup = [f"{names(size)} = {trial.sample.sizes[size.name]}" for size in rule.sizes]
     for leaf in rule.variables:
         setup += _assignment(names(leaf), trial.sample.inputs[leaf.name], leaf, spelling)
@@ -52,7 +63,7 @@ def numpy_script(rule: Rule, trial: Trial) -> str:
     shown = {"shape": "np.shape({})", "dtype": "np.asarray({}).dtype"}.get(trial.result, "np.asarray({}).tolist()")
     lines = [f"left = {left}", f'print("left: ", {shown.format("left")})']
     ending = [f"right = {right}", f'print("right:", {shown.format("right")})']
-    if trial.result == "undefined":
+    if trial.result == "undefined" or (trial.right is None and "fromfunction" in spelling.used):
         ending = ['with np.errstate(divide="raise", invalid="raise"):', f"    {ending[0]}", ending[1]]
     if trial.result == "undefined" or trial.right is None:
         ending = ["try:", *(f"    {line}" for line in ending), "except Exception as error:"]
@@ -60,8 +71,18 @@ def numpy_script(rule: Rule, trial: Trial) -> str:
     return "\n".join(["import numpy as np", *spelling.preamble(), *definitions, *setup, *lines, *ending]) + "\n"
 
 
+def _at_fixed_ranks(rule: Rule, trial: Trial) -> Rule:
+    """The rule at the ranks of a trial, as an index formula needs. A definition has no ranks until it is called."""
+    shapes = {leaf: trial.sample.inputs[leaf.name].shape for leaf in rule.variables if leaf.rank is None}
+    fixed = {leaf: var(leaf.name, leaf.dtype, shape) for leaf, shape in shapes.items()}
+    sides = [substitute(side, fixed) for side in (rule.left, rule.right)]
+    if any(is_formula_only(node) and node.rank is None for f in rule.functions() for node in walk(f.body)):
+        sides = [expand(side, ("call",)) for side in sides]
+    return Rule(sides[0], sides[1], domain=rule.domain)
+
+
 def _spelling(rule: Rule, trial: Trial, names: _Names) -> Spelling:
-    nodes = walk(rule.left, rule.right, *(f.body for f in functions_in(rule.left, rule.right)))
+    nodes = [node for node in nodes_of(replace(rule, guard=None)) if node.op != "fromfunction"]
     real = "float64"
     if trial.result == "value" and not shows_in_float64(rule, trial):
         powers = [node.args[1] for node in nodes if node.op == "pow"]
@@ -97,6 +118,9 @@ def _definition(function: Function, spelling: Spelling, outer: _Names) -> list[s
     lines = [f"def {outer(function)}({', '.join(map(names, function.params))}):"]
     uses = [dim for param in function.params for dim in param.shape]
     for param in function.params:
+        if param.op != "var":
+            lines += [f"    assert {names(param)} >= 0, 'a size is negative'"] * (param.op == "size")
+            continue
         if param.rank is None and len(param.shape) == 1 and uses.count(param.shape[0]) == 1:
             continue
         fresh = [isinstance(dim, Term) and dim not in names.given for dim in param.shape]
@@ -106,4 +130,6 @@ def _definition(function: Function, spelling: Spelling, outer: _Names) -> list[s
             lines.append(f"    [{', '.join(targets)}] = np.shape({names(param)})")
         if not all(fresh) or len(set(dims)) != len(dims) or not dims:
             lines.append(f"    assert list(np.shape({names(param)})) == [{', '.join(dims)}], 'a declaration is broken'")
+    if function.condition:
+        lines.append(f"    assert {spelling.text(function.condition, names)}, 'the condition is broken'")
     return [*lines, f"    return {spelling.text(function.body, names)}", ""]

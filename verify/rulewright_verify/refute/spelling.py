@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
 
 from rulewright.ir.dtypes import BFLOAT16, BOOL, INTEGER, REAL, DType
+from rulewright.ir.formula import bound_name, clauses_of, counter, formula_in
 from rulewright.ir.numbers import Number, literal_text
-from rulewright.ir.term import Function, Term, walk
-from rulewright.ops import OPS
-from rulewright.ops.expand import expand
+from rulewright.ir.sizes import as_term
+from rulewright.ir.term import Function, Term, variables, walk
+from rulewright.ops import OPS, Op
+from rulewright.ops.build import apply, array_count, requirements, substitute, transform, var
+from rulewright.ops.expand import definition
+from rulewright.ops.formulas import has_formula, index_formula, loop_counters
 
 Namer = Callable[[Term | Function], str]
 
@@ -18,8 +23,8 @@ Namer = Callable[[Term | Function], str]
 HELPERS = {
     "Fraction": "from fractions import Fraction",
     "arb": "from flint import arb, ctx  # float64 is too coarse to show this\nctx.prec = 512",
+    "math": "import math",
     "bfloat16": "from ml_dtypes import bfloat16",
-    "erf": "import math\nerf = lambda x: np.vectorize(math.erf, otypes=[np.asarray(x).dtype])(x)",
     "wrap": "wrap = lambda x, low, bits: ((x - low) & (2**bits - 1)) + low",
     "tdiv": "tdiv = lambda x, y: x // y + ((x % y != 0) & ((x < 0) != (y < 0)))",
     "tmod": "tmod = lambda x, y: x - y * tdiv(x, y)",
@@ -49,30 +54,31 @@ HELPERS = {
     grown = np.exp(x - np.max(x, axis, keepdims=True, initial=-np.inf))
     return grown / fold(np.add, grown, (axis,), True, start=0)
 """,
-    "pad": """def pad(x, value, before, after, axis):
-    x = np.moveaxis(x, axis, 0)
-    ends = [np.full((count, *x.shape[1:]), np.asarray(value)[()], x.dtype) for count in (before, after)]
-    assert np.ndim(value) == 0
-    return np.moveaxis(np.concatenate([ends[0], x, ends[1]]), 0, axis)
-""",
-    "set_slice": """def set_slice(x, block, *offsets):
-    x, offsets = np.array(x), offsets + (0,) * (np.ndim(x) - len(offsets))
-    spans = list(zip(offsets, np.shape(block), x.shape, strict=True))
-    assert all(0 <= at <= room - size for at, size, room in spans), 'the block does not fit'
-    x[tuple(slice(at, at + size) for at, size, _ in spans)] = block
-    return x
+    "provided": "def provided(test, value):\n    assert test, 'ill-formed'\n    return value\n",
+    "fromfunction": """def fromfunction(element, shape, dtype):  # one element at a time
+    result = np.zeros(shape, dtype)
+    for at in np.ndindex(shape):
+        try:
+            result[at] = np.asarray(element(*at))[()]
+        except (IndexError, ValueError, ArithmeticError):  # this element is undefined
+            if np.geterr()["invalid"] == "raise":
+                raise
+    return result
 """,
     "fits": "fits = lambda y, x: np.ndim(y) <= np.ndim(x) and all(\n"
     "    a in (1, b) for a, b in zip(np.shape(y)[::-1], np.shape(x)[::-1]))",
 }
 _USES = {"tmod": "tdiv", "matmul": "fold", "softmax": "fold"}
 _CHAINS = ({"add", "sub"}, {"mul", "div"})
-_WRAPPING = frozenset(
-    {"add", "sub", "mul", "neg", "abs", "pow", "not", "shl", "floordiv", "tdiv", "sign", "cast", "ones_like"}
-    | {"sum", "prod", "cumsum", "cumprod", "matmul", "outer", "trace", "nnz", "argsort", "eye", "arange"}
-)
 _NOT_FINITE = {"nan": "np.nan", "inf": "np.inf", "-inf": "-np.inf"}
-_WRITTEN_OUT = ("relu", "sumsq")
+# Kernels of ours that are one line of NumPy, so that a script need not import them.
+_PLAIN_FORMS = {
+    "tdiv": "np.trunc(np.divide({}))",
+    "sigmoid": "np.reciprocal(1 + np.exp(np.negative({})))",
+    "softplus": "np.logaddexp(0, {})",
+}
+# The reduction that each step of a loop makes.
+_LOOPS = {"add": "sum", "mul": "prod", "minimum": "min", "maximum": "max"}
 _PICKS = {"minimum": "minimum", "maximum": "maximum", "min": "minimum", "max": "maximum"}
 
 
@@ -89,10 +95,11 @@ class Spelling:
     signed_zeros: bool = False
     strict: bool = False
     used: set[str] = field(default_factory=set)
+    imports: set[str] = field(default_factory=set)
 
     def preamble(self) -> list[str]:
         used = self.used | {_USES[name] for name in self.used if name in _USES}
-        return [source for name, source in HELPERS.items() if name in used]
+        return [*sorted(self.imports), *(source for name, source in HELPERS.items() if name in used)]
 
     def _helper(self, name: str) -> str:
         self.used.add(name)
@@ -119,21 +126,33 @@ class Spelling:
         text = literal_text(value, dtype)
         return f"({text})" if "/" in text else text
 
-    def text(self, term: Term, names: Namer | None = None) -> str:
-        term = expand(term, _WRITTEN_OUT, floats_too=True)
-        if self.signed_zeros:
-            term = expand(term, ("clip",))
-        if any(node.dtype.is_float and node.op in ("mean", "variance") for node in walk(term)):
-            term = expand(term, ("mean", "variance"), floats_too=True)
-        if self.real != "float64":
-            term = expand(term, ("sigmoid", "softplus", "softmax", "variance"))
+    def text(self, term: Term, names: Namer | None = None, in_formula: bool = False) -> str:
+        term = transform(term, self._written_out)
         texts: dict[Term, str] = {}
         for node in walk(term):
-            text = self._node(node, self._operands(node, texts), names or self.names)
-            if _is_odd_word(node.dtype) and node.op in _WRAPPING:
-                text = f"{self._helper('wrap')}({text}, {node.dtype.lowest}, {node.dtype.bits})"
+            if in_formula and node.op == "where" and node.rank == 0:
+                # The branch that is not taken may read out of range.
+                text = "({1} if {0} else {2})".format(*(texts[arg] for arg in node.args))
+            else:
+                text = self._node(node, self._operands(node, texts), names or self.names)
+            if _is_odd_word(node.dtype) and OPS[node.op].family not in ("leaf", "inner") and not OPS[node.op].moves:
+                text = self._wrapped(text, node.dtype)
             texts[node] = text
         return texts[term]
+
+    def _wrapped(self, text: str, dtype: DType) -> str:
+        return f"{self._helper('wrap')}({text}, {dtype.lowest}, {dtype.bits})" if _is_odd_word(dtype) else text
+
+    def _written_out(self, node: Term) -> Term:
+        """The node by its definition, where NumPy's function is missing or would not show the language's meaning."""
+        record = OPS[node.op]
+        is_missing = not record.numpy and (record.exact_definition or not record.kernel)
+        hides_order = node.dtype.is_float and record.family == "reduction"
+        hides_zeros = self.signed_zeros and node.op == "clip"
+        needs_floats = self._is_object(node.dtype) and (record.transcendental or node.op == "variance")
+        if record.definition and node.op != "nnz" and (is_missing or hides_order or hides_zeros or needs_floats):
+            return transform(definition(node, floats_too=True) or node, self._written_out)
+        return node
 
     def _operands(self, node: Term, texts: dict[Term, str]) -> list[str]:
         """A literal goes bare beside an array, whose type NumPy then gives it."""
@@ -154,6 +173,10 @@ class Spelling:
             return "" if node.op == "none" else names(node)
         if node.op == "call":
             return f"{names(node.function)}({', '.join(args)})"
+        if node.op == "fromfunction" or is_formula_only(node):
+            return self._formula(node, names)
+        if record.family == "inner":
+            return self._inner(node, args, names)
         if record.family == "query":
             return self._query(node, args)
         if record.family == "elementwise":
@@ -161,6 +184,47 @@ class Spelling:
         if record.family == "structure":
             return self._structure(node, args)
         return self._along(node, args[0])
+
+    def _formula(self, node: Term, names: Namer) -> str:
+        """A user's formula as it was written, or the index formula of an operator that NumPy lacks."""
+        conditions = []
+        if node.op == "fromfunction":
+            formula = formula_in(node)
+            element = substitute(formula.body, dict(zip(formula.params, node.args, strict=False)))
+            shape, position = node.args[len(formula.params) :], bound_name
+        elif has_formula(node):
+            element, shape, position = index_formula(node), tuple(map(as_term, node.shape)), counter
+            conditions = [self.text(condition, names) for condition in requirements(node)]
+        else:
+            return f"{self._helper('provided')}(False, None)"
+        head = f"lambda {', '.join(names(position(level)) for level in range(len(shape)))}".rstrip()
+        body, sizes = self.text(element, names, in_formula=True), _tuple([self.text(size, names) for size in shape])
+        text = f"{self._helper('fromfunction')}({head}: {body}, {sizes}, {self.dtype(node.dtype)})"
+        return f"{self._helper('provided')}({' and '.join(conditions)}, {text})" if conditions else text
+
+    def _inner(self, node: Term, args: list[str], names: Namer) -> str:
+        plain = {arg: f"int({text})" if variables(arg) else text for arg, text in zip(node.args, args, strict=True)}
+        if node.op in ("element", "read"):
+            index = ", ".join(plain[i] for i in node.args[1:])
+            return f"{_bracketed(node.args[0], args[0])}[{index}]" if index else args[0]
+        if node.op == "loop":
+            pairs = zip(loop_counters(node), node.args[1:], strict=True)
+            clauses = [f"for {names(position)} in range({plain[extent]})" for position, extent in pairs]
+        else:
+            clauses = []
+            for level, (*bounds, test) in clauses_of(node).items():
+                clauses.append(f"for {names(bound_name(level))} in range({', '.join(map(plain.__getitem__, bounds))})")
+                clauses += [] if test is as_term(True) else [f"if {args[node.args.index(test)]}"]
+        reduction = apply(_LOOPS.get(node.name, node.name), var("elements", node.dtype))
+        elements = f"np.array([{args[0]} {' '.join(clauses)}], {self.dtype(node.dtype)})"
+        return self._wrapped(self._along(reduction, elements), node.dtype)
+
+    def _function(self, record: Op) -> str:
+        """NumPy's function, or else our own kernel."""
+        if record.numpy or record.kernel is None:
+            return f"np.{record.numpy}"
+        self.imports.add(f"import {record.kernel.__module__}")
+        return f"{record.kernel.__module__}.{record.kernel.__name__}"
 
     def _query(self, node: Term, args: list[str]) -> str:
         if node.op == "same_shape":
@@ -183,15 +247,13 @@ class Spelling:
             return f"{self._helper(node.op)}({listed})"
         if node.op in _PICKS and self.signed_zeros and dtype.is_float:
             return f"{self._helper(node.op)}({listed})"
-        if self._is_object(dtype) and node.op in ("round", "erf"):
-            return f"np.frompyfunc({'round' if node.op == 'round' else 'arb.erf'}, 1, 1)({listed})"
-        if node.op == "erf":
-            return f"{self._helper('erf')}({listed})"
-        if node.op == "tdiv":
-            return f"np.trunc(np.divide({listed}))"
-        if node.op == "sigmoid":
-            return f"np.reciprocal(1 + np.exp(np.negative({listed})))"
-        return f"np.logaddexp(0, {listed})" if node.op == "softplus" else f"np.{record.numpy}({listed})"
+        if self._is_object(dtype) and (node.op == "round" or record.arb):
+            return f"np.frompyfunc({f'arb.{record.arb}' if record.arb else 'round'}, 1, 1)({listed})"
+        if node.op in _PLAIN_FORMS:
+            return _PLAIN_FORMS[node.op].format(listed)
+        if not record.numpy and hasattr(math, node.op):
+            return f"np.vectorize({self._helper('math')}.{node.op}, [{self.dtype(dtype)}])({listed})"
+        return f"{self._function(record)}({listed})"
 
     def _cast(self, x: str, source: DType, target: DType) -> str:
         if target is REAL and self._is_object(target):
@@ -216,14 +278,14 @@ class Spelling:
             return f"{self._helper('scan')}({self._helper(_PICKS[node.op[3:]])}, {x}, {node.axis})"
         if node.op == "softmax":
             return f"{self._helper('softmax')}({x}, {node.axis})"
-        if node.op in ("sum", "prod", "cumsum", "cumprod") and (dtype.is_word or dtype is BOOL):
+        if OPS[node.op].accumulates and (dtype.is_word or dtype is BOOL):
             words.append(f"dtype={self.dtype(dtype)}")
         words += ["stable=True"] * (node.op in ("sort", "argsort"))
-        text = f"np.{OPS[node.op].numpy}({', '.join(words)})"
-        return self._cast(text, INTEGER, node.dtype) if node.op in ("nnz", "argsort") else text
+        text = f"{self._function(OPS[node.op])}({', '.join(words)})"
+        return self._cast(text, INTEGER, node.dtype) if OPS[node.op].result == "attrs" else text
 
     def _structure(self, node: Term, args: list[str]) -> str:
-        axis, dtype = node.attrs.axis, node.dtype
+        dtype = node.dtype
         match node.op:
             case "matmul":
                 return f"{self._helper('matmul')}({', '.join(args)})" if dtype.is_float else _operator(node, args)
@@ -231,18 +293,12 @@ class Spelling:
                 return f"{self._helper('fold')}(np.add, np.diagonal({args[0]}), (-1,), start=0)"
             case "trace" if dtype.is_word:
                 return f"np.trace({args[0]}, dtype={self.dtype(dtype)})"
-            case "transpose" | "flip":
-                return f"np.{node.op}({args[0]}{'' if axis is None else f', {axis}'})"
-            case "reshape" | "broadcast_to":
+            case "reshape":
                 sizes = [
-                    f"{self._helper('within')}({text}, 0, np.inf)" if _may_be_negative(node, arg) else text
-                    for arg, text in zip(node.args[1:], args[1:], strict=True)
+                    f"{self._helper('within')}({text}, 0, np.inf)" if _may_be_negative(size) else text
+                    for size, text in zip(node.args[1:], args[1:], strict=True)
                 ]
-                return f"np.{node.op}({args[0]}, ({', '.join(sizes)}{',' * (len(sizes) == 1)}))"
-            case "concat":
-                return f"np.concatenate([{', '.join(args)}], axis={node.axis})"
-            case "pad" | "set_slice":
-                return f"{self._helper(node.op)}({', '.join(args)}{f', axis={node.axis}' if axis else ''})"
+                return f"np.reshape({args[0]}, {_tuple(sizes)})"
             case "slice" | "take":
                 item = ":".join(args[1:]).removesuffix(":") if node.op == "slice" else args[1]
                 items = [*":" * node.axis, item] if node.axis >= 0 else ["...", item, *":" * (-node.axis - 1)]
@@ -251,16 +307,40 @@ class Spelling:
                 return self._cast(f"np.eye({', '.join(args)}, dtype=int)", INTEGER, dtype)
             case "arange":
                 return self._cast(f"np.arange(len(np.empty({args[0]})))", INTEGER, dtype)
-        return f"np.{OPS[node.op].numpy}({', '.join(args)})"
+        return f"{self._function(OPS[node.op])}({', '.join(_arguments(node, args))})"
+
+
+def is_formula_only(node: Term) -> bool:
+    """Whether nothing but its index formula says how to compute a node."""
+    record = OPS[node.op]
+    return bool(record.formula) and not (record.numpy or record.kernel or node.op == "slice")
+
+
+def _arguments(node: Term, args: list[str]) -> list[str]:
+    """The arguments of a call, as the operator's signature arranges them."""
+    count, words = array_count(node), []
+    arrays, sizes = iter(args[:count]), iter(args[count:])
+    for param in OPS[node.op].signature:
+        if param.kind in ("array", "size", "index"):
+            words.append(next(arrays if param.kind == "array" else sizes))
+        elif param.kind in ("arrays", "shape", "offsets"):
+            words.append(_tuple(list(arrays if param.kind == "arrays" else sizes)))
+        elif node.attrs.axis is not None:
+            words.append(f"{param.name}={node.axis if param.kind == 'axis' else node.attrs.axis}")
+    return words
+
+
+def _tuple(words: list[str]) -> str:
+    return f"({', '.join(words)}{',' * (len(words) == 1)})"
 
 
 def _is_odd_word(dtype: DType) -> bool:
     return dtype.is_word and dtype.bits not in (8, 16, 32, 64)
 
 
-def _may_be_negative(node: Term, size: Term) -> bool:
+def _may_be_negative(size: Term) -> bool:
     """NumPy's `reshape` takes any negative size for a wildcard."""
-    return node.op == "reshape" and size.op != "size" and not (size.op == "literal" and size.value >= -1)
+    return size.op != "size" and not (size.op == "literal" and size.value >= -1)
 
 
 def _bracketed(node: Term, text: str) -> str:

@@ -19,6 +19,7 @@ from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.numbers import Number
 from rulewright.ir.term import Term, variables
 from rulewright.ops import OPS
+from rulewright.ops.build import array_count
 from rulewright.ops.traits import is_elementwise
 from rulewright_verify.reference import Array, Element, TooLargeError, approximate, array_of, evaluate
 from rulewright_verify.refute.values import Draw, as_element, spacing
@@ -27,9 +28,11 @@ from rulewright_verify.sample import Sample
 Index = tuple[int, ...]
 _OPPOSITE = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
 _MIRROR = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
-_MOVES = ("transpose", "reshape", "broadcast_to", "flip", "slice", "take")
+# Setting one element may undo another, so a condition is gone over several times.
 _PASSES = 6
+# How many operators deep a target is followed, which bounds the recursion.
 _DEPTH = 40
+# Larger arrays are left alone, since steering works one element at a time.
 _ELEMENTS = 20_000
 
 
@@ -151,7 +154,7 @@ class Steering:
         if node.op in ("neg", "abs", "cast", "relu", "floor", "ceil", "round", "sqrt"):
             sign = -1 if node.op == "neg" or (node.op == "abs" and self.rng.random() < 0.5) else 1
             return operand, index, target * target if node.op == "sqrt" else sign * target
-        if node.op in _MOVES and side == 0:
+        if OPS[node.op].moves and OPS[node.op].family == "structure" and array_count(node) == 1 and side == 0:
             return operand, self._origin(node, index), target
         if node.op in ("sum", "mean") and not index and self.known[operand].size:
             place = self.rng.choice(self._everywhere(operand))

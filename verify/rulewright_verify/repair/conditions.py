@@ -13,7 +13,7 @@ from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.numbers import Number
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Term, literal, size_names, tree_size, variables, walk
-from rulewright.ops import COMPARISONS
+from rulewright.ops import COMPARISONS, OPS
 from rulewright.ops.build import apply
 from rulewright.rules.rule import Rule
 from rulewright_verify.refute.layouts import mentioned_sizes
@@ -21,12 +21,12 @@ from rulewright_verify.refute.values import as_element, literals
 
 KINDS = ("shape", "size", "sign", "zero", "value", "order", "range", "finite")
 # How much of its worth a guard keeps for each condition, so that a plain guard beats a slightly weaker odd one.
-_PLAIN, _UNUSUAL, _NARROW = 0.9, 0.7, 0.4
-# The operands at which an operator turns, jumps or is undefined.
-_SENSITIVE = {
-    **dict.fromkeys(("abs", "relu", "sign", "sqrt", "log", "pow"), (0,)),
-    **dict.fromkeys(("div", "floordiv", "mod", "tdiv", "tmod"), (1, 0)),
-}
+_PLAIN = 0.9
+_UNUSUAL = 0.7
+_NARROW = 0.4
+# These turn or jump where their operand is 0.
+_TURNING = ("abs", "relu", "sign")
+# Conditions are made for no more variables, sizes or operands than this, since pairs of them are tried too.
 _MOST = 8
 
 
@@ -112,12 +112,12 @@ def _sizes(rule: Rule) -> Iterator[Condition]:
 
 
 def _inner_operands(rule: Rule) -> list[Term]:
-    found = [
-        node.args[at]
-        for node in walk(rule.left, rule.right)
-        for at in _SENSITIVE.get(node.op, ())
-        if node.args[at].args and variables(node.args[at]) and tree_size(node.args[at]) <= 4
-    ]
+    """The small computed operands at which an operator may turn, jump or be undefined."""
+    found = []
+    for node in walk(rule.left, rule.right):
+        record = OPS[node.op]
+        if node.op in _TURNING or (record.partial and record.family == "elementwise" and node.op != "cast"):
+            found += [arg for arg in reversed(node.args) if arg.args and variables(arg) and tree_size(arg) <= 4]
     return list(dict.fromkeys(found))[:_MOST]
 
 

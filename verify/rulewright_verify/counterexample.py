@@ -1,17 +1,18 @@
-"""A verdict as text for people."""
+"""A counterexample as plain data, and as text for people."""
 
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from textwrap import indent
+from typing import Any, Literal
 
 from rulewright.ir.dtypes import dtype_named
 from rulewright.ir.numbers import literal_text
-from rulewright.rules.behaviour import describe_floats
 from rulewright.rules.rule import Rule
-from rulewright.syntax.printer import show_guard
-from rulewright_verify.verdict import DIRECTIONS, Counterexample, Value, Verdict
 
+DIRECTIONS: tuple[Literal["forward"], Literal["backward"]] = ("forward", "backward")
+# An array with more elements is cut short.
 _SHOWN = 64
 _KINDS = {
     "value": "the values differ",
@@ -21,37 +22,52 @@ _KINDS = {
 }
 
 
-def render(verdict: Verdict, explain: bool = False) -> str:
-    rule = verdict.rule
-    lines = [f"assumed: {', '.join(rule.assumptions)}"] if rule.assumptions else []
-    for size in rule.sizes:
-        if size.name in rule.assumed:
-            lines.append(f"`{size.name}` is taken for one size from 0 up, not for a whole shape or a negative index")
-    lines += [f"scope: {verdict.scope}"] if verdict.scope else []
-    if verdict.counterexample:
-        lines += _counterexample(rule, verdict.counterexample)
-    if verdict.reason:
-        lines.append(f"{'no full proof: ' if verdict.status in ('bounded', 'tested') else ''}{verdict.reason}")
-    if explain:
-        lines += _explanation(verdict)
-    for direction, report in zip(DIRECTIONS, verdict.floats, strict=False):
-        lines.append(f"floats{f' ({direction})' if rule.both else ''}: {describe_floats(report)}")
-    if verdict.suggestion and verdict.suggestion.guard:
-        lines.append(f"suggestion: it holds if {show_guard(verdict.suggestion.guard, rule.domain)}")
-        lines.append(f"    {verdict.suggestion}")
-    return "\n".join([f"{verdict.status} over {rule.domain}: {rule}", *(indent(line, "  ") for line in lines)])
+@dataclass(frozen=True)
+class Value:
+    """An array as text, in row-major order. Inputs are exact; an irrational result ends in `...`."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    values: tuple[str, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"shape": list(self.shape), "values": list(self.values), "dtype": self.dtype}
 
 
-def _explanation(verdict: Verdict) -> list[str]:
-    if verdict.counterexample:
-        return ["how: the reference evaluator ran both sides on these inputs, after shrinking them"]
-    steps = [*verdict.steps, *(f"obligation: {title}" for title, _ in verdict.obligations)]
-    if verdict.trials:
-        steps.append(f"the reference evaluator found no difference in {verdict.trials} trials")
-    return ["how:", *(f"  {number}. {step}" for number, step in enumerate(steps, 1))] if steps else []
+@dataclass(frozen=True)
+class Counterexample:
+    """Inputs on which the reference evaluator confirms that a rule fails.
+
+    `left` is the side that is rewritten: for the `backward` direction of `<=>`, that is the side written on the right.
+    `right` is None if that side is ill-formed, and `problem` then says why. `position` is the first element at fault.
+    `numpy` is a script that shows the difference.
+    """
+
+    kind: Literal["value", "shape", "dtype", "undefined"]
+    direction: Literal["forward", "backward"]
+    sizes: dict[str, int]
+    inputs: dict[str, Value]
+    left: Value
+    right: Value | None
+    problem: str
+    position: tuple[int, ...] | None
+    numpy: str
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "sizes": self.sizes,
+            "inputs": {name: value.to_json() for name, value in self.inputs.items()},
+            "direction": self.direction,
+            "left": self.left.to_json(),
+            "right": self.right and self.right.to_json(),
+            "problem": self.problem,
+            "position": None if self.position is None else list(self.position),
+            "numpy": self.numpy,
+        }
 
 
-def _counterexample(rule: Rule, found: Counterexample) -> list[str]:
+def describe(rule: Rule, found: Counterexample) -> list[str]:
     lines = []
     if rule.both:
         claim = rule.directions()[DIRECTIONS.index(found.direction)]
