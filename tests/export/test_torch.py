@@ -44,6 +44,7 @@ x ** 0 => ones_like(x)
 exp(x) * exp(y) => exp(x + y)
 maximum(x, 0) => relu(x)
 relu(x) - relu(-x) => x
+where(x > y, x, y) => where(y > x, y, x) if fits(y, x)
 where(x >= 0, x, 0) => relu(x)
 A.T.T => A for A[m, n]
 A.T @ B.T => (B @ A).T for A[k, m], B[n, k]
@@ -222,6 +223,7 @@ PLAIN = {
     "a power of zero": lambda a, b, v: a**0 + b,
     "a clamp at zero": lambda a, b, v: a.clamp(min=0),
     "corners that cancel": lambda a, b, v: a.relu() - (-a).relu(),
+    "a tie that goes the other way": lambda a, b, v: torch.where(a > v, a, v),
     "a new corner": lambda a, b, v: torch.where(a >= 0, a, 0.0),
 }
 
@@ -361,6 +363,24 @@ def test_a_chain_of_products_is_reordered_by_search(tracer):
     products = [node for node in graph.graph.nodes if "matmul" in str(node.target) or "mm" in str(node.target)]
     a, b, c, v = (node for node in graph.graph.find_nodes(op="placeholder") if node.users)
     assert [node.args for node in products] == [(c, v), (b, products[0]), (a, products[1])]
+
+
+@pytest.mark.parametrize(
+    ("after", "is_reordered"),
+    [(torch.argmax, True), (torch.special.erfc, True), (torch.nan_to_num, False), (torch.isinf, False)],
+)
+def test_what_is_tested_for_nan_keeps_its_bits(after, is_reordered):
+    graph = propagated(lambda a, b, v: after(a @ b @ v), factors(60, 70, 80))
+    result = shipped("algebra", "fx", risky=False).module.rewrite(graph)
+    assert (result.code != graph.code) == is_reordered
+
+
+def test_a_view_of_the_bits_is_no_reshape(module_of):
+    def function(a, b, v):
+        return a.view(torch.uint32).view(torch.uint32).view(torch.int32) + 0
+
+    result = module_of("reshape(A, (m, n)) => A for A[m, n]", "fx").rewrite(propagated(function, inputs()))
+    assert torch.equal(result(*inputs()), function(*inputs()))
 
 
 def test_sizes_that_are_equal_by_chance_are_not_relied_on(module_of):

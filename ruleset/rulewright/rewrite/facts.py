@@ -47,12 +47,14 @@ class Known:
 class Foreign(NamedTuple):
     """What is known of an engine's operator that no rule looks inside. It is the data of an `opaque` node.
 
-    A `total` one is defined wherever its operands are. A `continuous` one neither tests nor rounds them.
+    A `total` one is defined wherever its operands are. A `continuous` one neither tests nor rounds them. One that
+    `rounds` may jump, but does not test for NaN.
     """
 
     name: str = "opaque"
     total: bool = False
     continuous: bool = False
+    rounds: bool = False
     # Tells it from the other nodes of its graph.
     serial: int = 0
 

@@ -25,7 +25,7 @@ _OTHER_NAMES = {
     **{"swapaxes": "transpose", "swapdims": "transpose", "_softmax": "softmax", "_unsafe_view": "view"},
     **{"broadcast_to": "expand", "numpy_T": "t", "T": "t"},
 }
-_OTHER_KEYWORDS = {"input": "x", "self": "x", "axis": "dim", "keepdims": "keepdim"}
+_OTHER_KEYWORDS = {"input": "x", "self": "x", "axis": "dim", "keepdims": "keepdim", "pad": "counts"}
 _CAST_METHODS = {"float": "float32", "double": "float64", "half": "float16", "long": "int64", "int": "int32"}
 _CAST_METHODS |= {"short": "int16", "char": "int8", "byte": "uint8", "bool": "bool", "bfloat16": "bfloat16"}
 _PLAIN_MODULES = {"ReLU", "Sigmoid", "Tanh", "Softmax", "Softplus"}
@@ -77,6 +77,8 @@ def call_of(node: Any) -> Call:
         return Call("to", (*args, getattr(torch, _CAST_METHODS[name])), kwargs)
     if name == "_to_copy":
         return Call("to", args, {**kwargs, "copy": True})
+    if name == "pad" and "constant" in (args[2:3] or [kwargs.pop("mode", "constant")]):
+        return Call("constant_pad_nd", (*args[:2], *args[3:]), kwargs)
     if name == "where" and target in ("where", torch.Tensor.where) and len(args) > 1:
         return Call(name, (args[1], args[0], *args[2:]), kwargs)
     takes_values = name == "values" or (name == "getitem" and type(args[1]) is int and args[1] == 0)

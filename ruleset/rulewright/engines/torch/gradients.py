@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -12,28 +11,28 @@ from rulewright.engines.torch.calls import FILLS, QUERIES, RECORDS, call_of, exa
 from rulewright.engines.torch.memory import closure, is_reshape, is_view
 
 # No gradient flows back through these.
-_CUTS = {*QUERIES, *FILLS, "zeros_like", "ones_like", "any", "all", "logical_and", "logical_or", "logical_not"}
+_CUTS = {
+    *QUERIES,
+    *FILLS,
+    "zeros_like",
+    "ones_like",
+    "lift_fresh_copy",
+    "any",
+    "all",
+    "logical_and",
+    "logical_or",
+    "logical_not",
+}
 _CUTS |= {name for name, op in RECORDS.items() if op.result == "bool"}
 # These are smooth wherever they are defined, so equal values mean equal gradients. At a tie or a corner of any other
 # operator, autograd makes a choice that depends on the spelling: at 0, `relu` gives 0, `maximum` 1/2 and `clamp` 1.
 _SMOOTH = {name for name, op in RECORDS.items() if op.ring or op.transcendental or op.accumulates}
-_SMOOTH |= {
-    "div",
-    "sqrt",
-    "rsub",
-    "square",
-    "reciprocal",
-    "diag_embed",
-    "diagonal_copy",
-    "pad",
-    "to",
-    "clone",
-    "lift_fresh_copy",
-}
+_SMOOTH |= {"div", "sqrt", "rsub", "square", "reciprocal", "diag_embed", "diagonal_copy", "to", "clone"}
 # The backward pass of these never reads their result, which may therefore be changed in place.
 _FORGETS_RESULT = {name for name, op in RECORDS.items() if op.linear}
 _FORGETS_RESULT |= {"mul", "div", "abs", "log", "sin", "cos", "matmul", "outer", "where", "to", "clone", "linear"}
-_OLD, _NEW, _BOTH = 1, 2, 3
+# Which of two values lead back to a node, as bits.
+_OLD, _NEW, _BOTH = 0b01, 0b10, 0b11
 
 
 def requires_grad(node: Any) -> bool:
@@ -51,32 +50,28 @@ def differences(old: Any, new: Any, is_inner: Callable[[Any], bool]) -> tuple[se
     Both are followed back through the nodes that `is_inner`, the latest first, until their ways meet.
     """
     sides = {old: _OLD, new: _NEW}
-    inner: dict[int, list[Any]] = {_OLD: [], _NEW: []}
-    ends: dict[int, list[Any]] = {_OLD: [], _NEW: []}
+    way, doubts, gained = set(), [], []
     while sides:
         side = sides.pop(node := max(sides))
         if side == _BOTH or not _is_differentiable(node):
             continue
         if not is_inner(node):
-            ends[side].append(node)
+            doubts.append(node)
+            gained += [node] if side == _NEW else []
             continue
-        inner[side].append(node)
+        if not _is_smooth(node):
+            doubts.append(node)
+        if side == _OLD:
+            way.add(node)
         for operand in node.all_input_nodes[: 1 if is_view(node) or name_of(node) == "to" else None]:
             sides[operand] = sides.get(operand, 0) | side
-    corners = {side: [node for node in nodes if _corner(node)] for side, nodes in inner.items()}
-    same_corners = Counter(map(_corner, corners[_OLD])) == Counter(map(_corner, corners[_NEW]))
-    if same_corners and not ends[_OLD] and not ends[_NEW]:
-        return set(), []
-    way = set(inner[_OLD])
-    lost = closure([*ends[_OLD], *corners[_OLD]], lambda node: way.intersection(node.users))
-    return (lost & way) | {old}, ends[_NEW]
+    lost = closure(doubts, lambda node: way.intersection(node.users)) & way
+    return lost | {old} if doubts else set(), gained
 
 
-def _corner(node: Any) -> str:
-    """The spelling of an operator that is not smooth; empty for one that is."""
-    name = name_of(node)
-    is_smooth = name in _SMOOTH or is_view(node) or is_reshape(node)
-    return str(node.kwargs.get("rounding_mode") or ("" if is_smooth else name))
+def _is_smooth(node: Any) -> bool:
+    # The values of a pair pass here, and the call that made the pair does not.
+    return (name_of(node) in _SMOOTH and not node.kwargs.get("rounding_mode")) or is_view(node) or is_reshape(node)
 
 
 def _is_differentiable(node: Any) -> bool:

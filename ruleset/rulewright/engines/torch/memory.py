@@ -14,7 +14,7 @@ from rulewright.engines.torch.calls import FILLS, LAYERS, QUERIES, RECORDS, call
 _FRESH = {
     *(name for name, op in RECORDS.items() if not (op.moves and op.family == "structure") and name != "to"),
     *(LAYERS | QUERIES | FILLS),
-    *("min", "max", "flip", "stack", "clone", "square", "reciprocal", "rsqrt", "rsub", "clamp_min", "clamp_max", "pad"),
+    *("min", "max", "flip", "stack", "clone", "square", "reciprocal", "rsqrt", "rsub", "clamp_min", "clamp_max"),
     *("logical_and", "logical_or", "logical_xor", "logical_not", "diag_embed", "lift_fresh_copy"),
     *("cat", "constant_pad_nd", "diagonal_copy"),
 }
@@ -78,9 +78,9 @@ def is_reshape(node: Any) -> bool:
     return name_of(node) in _RESHAPES
 
 
-def reads_bits(view: Any) -> bool:
+def reads_bits(node: Any) -> bool:
     """`view` with a type in place of sizes reads the same bits as something else."""
-    given = (*view.args[1:], *view.kwargs.values())
+    given = (*node.args[1:], *node.kwargs.values()) if name_of(node) == "view" else ()
     return any(isinstance(x, torch.dtype) or (isinstance(x, torch.fx.Node) and name_of(x) == "dtype") for x in given)
 
 
@@ -148,12 +148,10 @@ class Memory:
 
     def _sees_strides(self, node: Any) -> bool:
         name = name_of(node)
-        if name == "view" and reads_bits(node):
-            return True
         if name in ("view", "view_as", *_RESHAPES) and node in self.exposed:
             # The strides decide whether it shares memory. A contiguous value is kept so.
             return not is_private(views_under(node)) and not was_contiguous(node.all_input_nodes[0])
-        return name in _SEES_STRIDES
+        return name in _SEES_STRIDES or reads_bits(node)
 
 
 def _may_return(node: Any) -> list[Any]:

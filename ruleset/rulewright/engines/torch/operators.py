@@ -197,9 +197,9 @@ def _slice(x: Any, dim: Any = 0, start: Any = None, end: Any = None, step: Any =
     return subscripted(tensor(x), {_whole(dim)[0]: _bounds(start, end, step)})
 
 
-def _pad(x: Any, pad: Any, mode: str = "constant", value: Any = None) -> Term:
-    counts, last = _whole(pad), len(ranked(tensor(x))) - 1
-    _need(mode == "constant" and counts, "the rule language pads with a constant")
+def _constant_pad_nd(x: Any, counts: Any, value: Any = None) -> Term:
+    counts, last = _whole(counts), len(ranked(tensor(x))) - 1
+    _need(counts, "it adds nothing")
     widths = [(last - at // 2, counts[at], counts[at + 1]) for at in range(0, len(counts), 2)]
     return padded(x, number(0 if value is None else value, x.dtype), widths[::-1])
 
@@ -239,7 +239,7 @@ _READERS: dict[str, Callable[..., Term]] = {
     **dict.fromkeys(("reshape", "view"), _reshape),
     **dict.fromkeys(("flatten", "squeeze"), partial(_as_recorded, "reshape")),
     **dict.fromkeys(("expand", "expand_as"), partial(_as_recorded, "broadcast_to")),
-    **{"div": _div, "softplus": _softplus, "where": _where, "to": _to, "var": _var, "cat": _cat, "pad": _pad},
+    **{"div": _div, "softplus": _softplus, "where": _where, "to": _to, "var": _var, "cat": _cat},
     **{"clamp": _clamp, "clamp_min": _clamp, "transpose": _transpose, "getitem": _getitem, "slice": _slice},
     "clamp_max": lambda x, max: _clamp(x, None, max),
     "reciprocal": lambda x: _elementwise("div", 1, x),
@@ -256,6 +256,6 @@ _READERS: dict[str, Callable[..., Term]] = {
     "flip": partial(_along_axes, "flip"),
     "unsqueeze": lambda x, dim: with_ones(tensor(x), _whole(dim)),
     "select": lambda x, dim, index: apply("take", tensor(x), *_whole(index), axis=_whole(dim)),
-    "constant_pad_nd": lambda x, pad, value=0: _pad(x, pad, value=value),
+    "constant_pad_nd": _constant_pad_nd,
     "lift_fresh_copy": tensor,
 }

@@ -10,7 +10,7 @@ import torch
 from rulewright.engines.reader import Reader
 from rulewright.engines.terms import DeclinedError, is_safe_shift
 from rulewright.engines.torch.calls import LAYERS, QUERIES, RECORDS, call_of, example_of, is_call, is_pair, name_of
-from rulewright.engines.torch.memory import Memory, changed_by, closure, is_reshape, is_view, views_under
+from rulewright.engines.torch.memory import Memory, changed_by, closure, is_reshape, is_view, reads_bits, views_under
 from rulewright.engines.torch.modes import regions_of
 from rulewright.engines.torch.operators import term_of
 from rulewright.engines.torch.promotion import is_float, makes_floats, our_type, promoted, unknown_type
@@ -24,23 +24,15 @@ from rulewright.rewrite.facts import Foreign
 _TOTAL = LAYERS | {"clone", "detach", "stack", "split", "chunk", "unbind", "repeat", "dropout", "Dropout", "Identity"}
 # These neither test nor round floats, so that what feeds them need not keep its last bits.
 _CONTINUOUS = {
-    *(
-        "getitem",
-        "setitem",
-        "copy",
-        "index",
-        "index_select",
-        "gather",
-        "masked_fill",
-        "tril",
-        "triu",
-        "einsum",
-        "rsqrt",
-    ),
+    *("getitem", "setitem", "copy", "index", "index_select", "gather", "masked_fill", "tril", "triu", "einsum"),
     *("norm", "vector_norm", "std", "logsumexp", "baddbmm", "_log_softmax", "mse_loss", "l1_loss", "cross_entropy"),
     *("nll_loss", "native_layer_norm", "max_pool2d", "avg_pool2d", "adaptive_avg_pool2d", "_assert_tensor_metadata"),
     *("MaxPool2d", "AvgPool2d", "AdaptiveAvgPool2d", "Flatten", "iadd", "isub", "imul", "itruediv", "min", "max"),
 }
+# Of torch's own calls that give floats, only these tell a NaN, an infinity or a zero from its neighbours.
+_TESTING = {"nan_to_num", "nansum", "nanmean", "nanmedian", "nanquantile", "fmax", "fmin", "copysign", "heaviside"}
+_TESTING |= {"unique", "unique_consecutive", "view"}
+_RANKING = {"argmax", "argmin", "argsort", "topk", "sort"}
 # The sizes that these give depend on their operands' values, as do those of indexing with a mask.
 _COUNTING = {"nonzero", "argwhere", "masked_select", "bincount", "repeat_interleave", "item", "tolist"}
 
@@ -90,10 +82,11 @@ class TorchReader(Reader):
         """A symbolic size, which torch holds as a SymPy expression."""
         if size.is_Integer:
             return int(size)
-        if size.is_Add or size.is_Mul:
+        # A part that may be negative, or a fraction, is no size of its own.
+        are_sizes = all(part.is_Integer or (part.is_integer and part.is_nonnegative) for part in size.args)
+        if (size.is_Add or size.is_Mul) and are_sizes:
             return reduce(sizes.add if size.is_Add else sizes.mul, map(self._formula, size.args))
-        # A part that may be negative, or a fraction, is no size.
-        return self.size(size) if size.is_integer and size.is_nonnegative else sizes.index(f"part{hash(size)}")
+        return self.size(size)
 
     def _unrecorded_type(self, node: Any) -> DType:
         if node.op == "placeholder":
@@ -102,21 +95,25 @@ class TorchReader(Reader):
         name, types = name_of(node), {self.terms[operand].dtype for operand in self.operands(node)} - {FOREIGN}
         if name in LAYERS - {"addmm"}:
             return unknown_type("float", node.name)
-        if not types or is_pair(node) or not (name in RECORDS or name in ("clone", "view")) or name == "to":
+        record = RECORDS.get("reshape" if name in ("clone", "view") else name)
+        may_be_other = any(isinstance(arg, torch.dtype | complex) for arg in (*node.args, *node.kwargs.values()))
+        if not types or record is None or is_pair(node) or name == "to" or may_be_other or reads_bits(node):
             return FOREIGN
-        if name in RECORDS and RECORDS[name].result == "bool":
+        if record.result == "bool" or name in ("any", "all"):
             return BOOL
-        floats = any(map(is_float, types)) or (name in RECORDS and makes_floats(RECORDS[name].name))
-        return unknown_type("float" if floats and not node.kwargs else "any", node.name)
+        floats = any(map(is_float, types)) or makes_floats(record.name)
+        return unknown_type("float" if floats and "dtype" not in node.kwargs else "any", node.name)
 
     def describe(self, value: Any) -> Foreign:
-        name = name_of(value)
-        moves = is_view(value) or is_reshape(value)
-        record = RECORDS.get(name.removesuffix("_")) if not value.kwargs.get("rounding_mode") else None
-        keeps_floats = name == "to" and our_type(getattr(example_of(value), "dtype", None)).is_float
-        continuous = name.removesuffix("_") in _CONTINUOUS | QUERIES or (record and record.continuous) or keeps_floats
-        total = (name in _TOTAL or moves) and value not in self.memory.changed
-        return Foreign(name or "opaque", total, bool(continuous or name in _TOTAL or moves))
+        name = name_of(value).removesuffix("_")
+        gives_floats = our_type(getattr(example_of(value), "dtype", None)).is_float
+        is_total = name in _TOTAL or (is_view(value) or is_reshape(value))
+        is_plain = name in RECORDS and RECORDS[name].continuous and not value.kwargs.get("rounding_mode")
+        is_plain |= name in _CONTINUOUS or name in QUERIES or (name == "to" and gives_floats)
+        continuous = (is_total or is_plain) and not reads_bits(value)
+        rounds = name in _RANKING or (bool(name) and gives_floats and name not in _TESTING)
+        is_total &= value not in self.memory.changed
+        return Foreign(name or "opaque", total=is_total, continuous=continuous, rounds=rounds and not continuous)
 
     def opaque(self, value: Any, dtype: DType, shape: Shape) -> Term:
         record, operands = RECORDS.get(name_of(value)), [self.terms[operand] for operand in self.operands(value)]
@@ -129,6 +126,8 @@ class TorchReader(Reader):
         if not is_call(value):
             return self._constant(value)
         self._check_modes_and_memory(value)
+        if reads_bits(value):
+            raise DeclinedError("it reads the bits as another type")
         given = {x: self.sealed(x) if self._leaves(x, value) else self.terms[x] for x in self.operands(value)}
         call = call_of(value)
         if call.name == "to" and isinstance(call.args[-1], torch.fx.Node) and name_of(call.args[-1]) == "result_type":

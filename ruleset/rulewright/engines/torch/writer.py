@@ -15,9 +15,11 @@ from rulewright.engines.torch.promotion import is_exact_number, is_float, makes_
 from rulewright.engines.writer import Writer
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term
-from rulewright.ops import OPS
+from rulewright.ops import NAMED, OPS
 
 _METHODS = ("expand", "to", "new_full", "clone", "contiguous")
+# These take Python numbers for all operands but the first.
+_TAKE_NUMBERS = {op.name for op in NAMED if op.symbol} | {"tdiv", "tmod", "clip"}
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne", "add": "add", "mul": "mul"}
 
 
@@ -135,9 +137,8 @@ class TorchWriter(Writer):
             return self._cast(self.tensor(xs[0]), term.dtype)
         if op in _MIRRORED and isinstance(xs[0], _Number):
             op, xs, first = _MIRRORED[op], xs[::-1], term.args[1]
-        takes_number = len(xs) == 2 and op not in ("minimum", "maximum") and isinstance(xs[1], _Number)
-        if takes_number and is_exact_number(op, *xs[1]):
-            xs[1] = xs[1].value
+        if op in _TAKE_NUMBERS and all(isinstance(x, _Number) and is_exact_number(op, *x) for x in xs[1:]):
+            xs[1:] = [x.value for x in xs[1:]]
         promotes_itself = makes_floats(op) if len(xs) == 1 else isinstance(xs[1], float)
         if promotes_itself and first.op == "cast" and first.dtype.members:
             xs[0] = self.values.get(first.args[0], xs[0])
@@ -166,43 +167,49 @@ class TorchWriter(Writer):
         return x
 
     def _structure(self, term: Term, xs: list[Any], sizes: list[Any]) -> Any:
-        op, name = term.op, OPS[term.op].torch
-        if op == "broadcast_to" and isinstance(xs[0], _Number):
+        name = OPS[term.op].torch
+        if name == "expand" and isinstance(xs[0], _Number):
             return self._full(sizes, *xs[0])
-        if op == "pad" and isinstance(xs[1], _Number):
-            untouched = [0, 0] * (len(term.shape) - 1 - term.axis)
-            return self.call(name, xs[0], [*untouched, *sizes], xs[1].value)
+        if name == "constant_pad_nd":
+            return self._padded(term, xs[0], xs[1], sizes)
         xs = list(map(self.tensor, xs))
-        match op:
+        match name:
             case "outer" if any(arg.rank != 1 for arg in term.args):
                 return self.call(name, *(self.call("flatten", x) for x in xs))
             case "trace":
                 # torch's own lacks most types.
                 return self.call("sum", self.call("diagonal", *xs), [-1], dtype=torch_type(term.dtype))
-            case "transpose" | "flip":
+            case "permute" | "flip":
                 return self.call(name, *xs, list(axes_of(term)))
-            case "reshape" | "broadcast_to":
+            case "reshape" | "expand":
                 return self.call(name, *xs, sizes)
-            case "concat":
+            case "cat":
                 return self.call(name, xs, term.axis)
-            case "take":
+            case "select":
                 return self.call(name, *xs, term.axis, *sizes)
             case "slice":
-                if sizes[2] is not None and static(sizes[2]) < 0:
-                    raise DeclinedError("torch has no negative steps")
-                if self.aten:
-                    return self.call(name, *xs, term.axis, *sizes[:2], sizes[2] or 1)
-                return self._add("call_function", operator.getitem, *xs, (*[slice(None)] * term.axis, slice(*sizes)))
-            case "pad":
-                dims = [self.size(dim) for dim in term.args[0].shape]
-                ends = [self.call("expand", xs[1], [*dims[: term.axis], n, *dims[term.axis + 1 :]]) for n in sizes]
-                return self.call("cat", [ends[0], xs[0], ends[1]], term.axis)
+                return self._slice(xs[0], term.axis, *sizes)
             case "eye" | "arange":
                 return self.call(name, *sizes, dtype=torch_type(term.dtype), device=self._device())
         args = [*xs, *sizes, *(term.attrs.axis or ())]
         # Where torch's function takes a number or a list, ATen may insist on a list.
         parameters = zip(args, getattr(torch.ops.aten, name).default._schema.arguments, strict=False)
         return self.call(name, *([arg] if isinstance(p.type, torch.ListType) else arg for arg, p in parameters))
+
+    def _slice(self, x: Any, axis: int, start: Any, stop: Any, step: Any) -> Any:
+        if step is not None and static(step) < 0:
+            raise DeclinedError("torch has no negative steps")
+        if self.aten:
+            return self.call("slice", x, axis, start, stop, step or 1)
+        return self._add("call_function", operator.getitem, x, (*[slice(None)] * axis, slice(start, stop, step)))
+
+    def _padded(self, term: Term, x: Any, value: Any, counts: list[Any]) -> Any:
+        if isinstance(value, _Number):
+            untouched = [0, 0] * (len(term.shape) - 1 - term.axis)
+            return self.call("constant_pad_nd", x, [*untouched, *counts], value.value)
+        dims = [self.size(dim) for dim in term.args[0].shape]
+        ends = [self.call("expand", value, [*dims[: term.axis], count, *dims[term.axis + 1 :]]) for count in counts]
+        return self.call("cat", [ends[0], x, ends[1]], term.axis)
 
     def _device(self) -> Any:
         if self.device or self.aten or not self.neighbours:
