@@ -165,6 +165,14 @@ def test_the_tails_of_a_sigmoid_keep_their_digits(x):
         assert rw.grad(f)(x) == pytest.approx(np.exp(-abs(x)), rel=1e-12, abs=0)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_the_slope_of_a_long_softplus(dtype):
+    x = np.linspace(-800, 800, 4001).astype(dtype)
+    slope = rw.grad(lambda x: np.sum(np.log1p(np.exp(x))))(x)
+    np.testing.assert_array_max_ulp(slope, scipy.special.expit(x).astype(dtype), 4)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_huge_and_infinite_logits(dtype):
     gradient = rw.grad(lambda x: np.log(np.sum(np.exp(x))))

@@ -34,6 +34,9 @@ def marks_of(before: Sequence[Term], result: Result, unwritten: Sequence[Term]) 
     changed = [node for node in nodes if node not in written and node.dtype.is_float and arrays(node)]
     values = _equalities(result.steps, [*before, *changed]) if changed else EGraph()
     held = {values.find(node) for node in written if node in values}
+    # A value with another sign is as much in range, wherever a step has put that sign.
+    negated = [step.before for step in result.steps if step.before.op == "neg" and step.before in values]
+    held |= {values.find(node) for node in negated if values.find(node.args[0]) in held}
     marks = _intermediates(changed, values, held)
     calls = [node for node in marks if node.op == "call"]
     for call in calls:

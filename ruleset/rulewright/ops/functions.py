@@ -20,6 +20,8 @@ from rulewright.ops.record import FRACTIONAL, Interval, Op
 
 # Nanoseconds an element. NumPy has quicker, vectorised loops for exponentials and logarithms.
 _SLOW, _QUICK = 11.0, 5.0
+# From this many elements on, NumPy's vectorised `exp` makes up for its three extra calls.
+_LONG_SIGMOID = 1500
 TWO_OVER_ROOT_PI = "1.128379167095512573896158903121545171688"
 
 
@@ -57,6 +59,10 @@ def erf(x: Any) -> Any:
 
 
 def sigmoid(x: Any) -> Any:
+    if x.size >= _LONG_SIGMOID and x.dtype.itemsize > 2:
+        # This is SciPy's own formula, which gives 0 where the exponential overflows. In float16 that comes too early.
+        with np.errstate(over="ignore", under="ignore"):
+            return 1 / (1 + np.exp(-x))
     function = _from_scipy("expit") or (lambda x: np.exp(-np.logaddexp(0, -x)))
     return function(x).astype(x.dtype, copy=False)
 
