@@ -15,8 +15,11 @@ from pytensor.graph.rewriting.basic import in2out
 from experiments.engines.checks import exported
 from experiments.engines.hosts import load_module
 from rulewright.export.bundle import bundle
-from rulewright.export.targets import ENGINES
+from rulewright.export.targets import ENGINES, export
 from rulewright.ops import NAMED, OPS
+from rulewright.rules.policy import Policy
+from rulewright.rules.ruleset import parse_rules
+from rulewright.rules.store import LockedRuleset, load
 
 PACKAGES = {"onnxscript": {"onnx", "onnxscript"}, "pytensor": {"pytensor"}, "fx": {"torch"}}
 
@@ -144,6 +147,21 @@ def test_a_rule_does_not_fire_on_its_own_result_in_another_spelling(module_of):
     module = module_of("minimum(hi, maximum(x, lo)) => clip(x, lo, hi)", "pytensor")
     given = pt.clip(pt.vector("x"), -0.5, 0.5)
     assert module.rewrite(given) is given
+
+
+def test_an_exact_module_keeps_the_bits_of_floats_and_still_rewrites_integers():
+    module = load_module(export(load("algebra"), "pytensor", Policy(exact=True)).text)
+    a, b, v, i = pt.matrix("a"), pt.matrix("b"), pt.vector("v"), pt.lvector("i")
+    for given in (v + 0, v * 0, v + np.zeros(3), a @ b @ v):
+        assert module.rewrite(given) is given
+    assert module.rewrite(v * 1) is v
+    assert module.rewrite(i + 0) is i
+
+
+def test_a_rule_with_no_proof_fires_only_if_that_was_asked_for():
+    rules, x = LockedRuleset(parse_rules("sin(x) => x")), pt.vector("x")
+    modules = [load_module(export(rules, "pytensor", Policy(unproved=asked)).text) for asked in (False, True)]
+    assert [module.rewrite(pt.sin(x)) is x for module in modules] == [False, True]
 
 
 def test_a_deep_graph_is_read_and_written_without_recursion(algebra):

@@ -27,9 +27,9 @@ from rulewright.rewrite.ranges import compare
 _TYPES = {dtype.name: dtype for dtype in ENGINE.types}
 # Our operator for the class of each scalar operator. `pt.isnan` is a function around its own.
 _SCALAR_OPS = {"IsNan": "isnan", "Clip": "clip"} | {
-    type(function.scalar_op).__name__: op
+    type(getattr(pt, name).scalar_op).__name__: op
     for op, name in FUNCTIONS.items()
-    if op in ELEMENTWISE and hasattr(function := getattr(pt, name, None), "scalar_op")
+    if op in ELEMENTWISE and hasattr(getattr(pt, name, None), "scalar_op")
 }
 # These neither test nor round their operands.
 _CONTINUOUS = frozenset(
