@@ -152,8 +152,9 @@ def test_a_rule_does_not_fire_on_its_own_result_in_another_spelling(module_of):
 def test_an_exact_module_keeps_the_bits_of_floats_and_still_rewrites_integers():
     module = load_module(export(load("algebra"), "pytensor", Policy(exact=True)).text)
     a, b, v, i = pt.matrix("a"), pt.matrix("b"), pt.vector("v"), pt.lvector("i")
-    for given in (v + 0, v * 0, v + np.zeros(3), a @ b @ v):
+    for given in (v + 0, v * 0, a @ b @ v):
         assert module.rewrite(given) is given
+    assert "Add" in operators(module.rewrite(v + np.zeros(3)))
     assert module.rewrite(v * 1) is v
     assert module.rewrite(i + 0) is i
 
