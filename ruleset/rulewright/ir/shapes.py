@@ -85,8 +85,9 @@ def _read_formula(term: Term) -> tuple[Dim, Condition]:
 def _is_defined(op: str, operands: list[Any], parts: list[Condition]) -> Condition:
     if op == "where":
         return both(parts[0], either(negate(operands[0]), parts[1]), either(operands[0], parts[2]))
-    own = negate(eq(operands[1], 0)) if op in ("floordiv", "mod") else le(0, operands[1]) if op == "pow" else True
-    return both(own, *parts)
+    if op in ("floordiv", "mod"):
+        return both(negate(eq(operands[1], 0)), *parts)
+    return both(op != "pow" or le(0, operands[1]), *parts)
 
 
 def _read_node(node: Term, operands: list[Dim]) -> Dim:

@@ -23,7 +23,8 @@ NONE = intern("none", (), NO_ATTRS, INTEGER)
 
 def var(name: str, dtype: DType = REAL, shape: Sequence[Dim | str] | None = None, const: bool = False) -> Term:
     """An array variable. A string in `shape` names a size; with no shape it has any rank."""
-    dims = (sizes.axes(name),) if shape is None else tuple(sizes.size(d) if isinstance(d, str) else d for d in shape)
+    given = [sizes.axes(name)] if shape is None else shape
+    dims = tuple(sizes.size(dim) if isinstance(dim, str) else dim for dim in given)
     return intern("var", (), Attrs(name, dtype, shape=dims, const=const), dtype, dims)
 
 
@@ -35,7 +36,8 @@ def apply(
     dtype: DType | None = None,
 ) -> Term:
     """The term that applies an operator, named as in `Term.op`, to operands. A plain int operand is a size."""
-    axes = None if axis is None else (axis,) if isinstance(axis, int) else tuple(axis)
+    listed = [axis] if isinstance(axis, int) else axis
+    axes = None if listed is None else tuple(listed)
     return make(op, tuple(map(as_term, operands)), Attrs(dtype=dtype, axis=axes, keepdims=keepdims))
 
 

@@ -142,7 +142,9 @@ def _checked(term: Term) -> Term:
         return term
     second = read_size(term.args[1])
     test = sizes.le(0, second) if term.op == "pow" else sizes.negate(sizes.eq(second, 0))
-    return term if test is True else make("provided", (as_term(test), _ZERO if test is False else term))
+    if test is True:
+        return term
+    return make("provided", (as_term(test), _ZERO if test is False else term))
 
 
 def _is_arithmetic(term: Term) -> bool:
@@ -188,7 +190,9 @@ def _neutral(step: str, dtype: DType) -> Term | None:
         return literal(step in ("mul", "minimum"), dtype)
     if dtype.is_float:
         return literal(math.inf if step == "minimum" else -math.inf, dtype)
-    return literal(dtype.highest if step == "minimum" else dtype.lowest, dtype) if dtype.is_word else None
+    if dtype.is_word:
+        return literal(dtype.highest if step == "minimum" else dtype.lowest, dtype)
+    return None
 
 
 def _nested(step: str, boxes: Sequence[_Box], body: Term, skipped: Term | None) -> Term:

@@ -61,7 +61,8 @@ class _Printer:
     def _forms(self, node: Term) -> _Forms:
         if node.op == "literal" and node.dtype is not BOOL:
             text = _short(literal_text(node.value, node.dtype))
-            level = _PRODUCT if "/" in text else _UNARY if text.startswith("-") else _ATOM
+            signed = _UNARY if text.startswith("-") else _ATOM
+            level = _PRODUCT if "/" in text else signed
             pinned = f"cast({text}, {node.dtype})"
             if isinstance(node.value, Fraction) and "/" in text:
                 pinned = f"(cast({node.value.numerator}, {node.dtype}) / {node.value.denominator})"
@@ -134,7 +135,7 @@ class _Printer:
 
     def _named(self, node: Term, texts: list[_Text]) -> str:
         words, attrs = [text.text for text in texts], node.attrs
-        axis = [] if attrs.axis is None else [f"axis={attrs.axis[0] if len(attrs.axis) == 1 else attrs.axis}"]
+        axis = axis_keyword(node)
         match node.op:
             case "var" | "none":
                 return node.name
@@ -171,8 +172,10 @@ class _Printer:
                 return _call("cast", *words, node.dtype.name)
         if OPS[node.op].family == "structure" and node.op != "set_slice":
             return _call(node.op, *_in_written_order(node, words, axis))
-        name = node.function.name if node.op == "call" else "var" if node.op == "variance" else node.name or node.op
-        return _call(name, *words, *axis, *(["keepdims=True"] if attrs.keepdims else []))
+        name = node.function.name if node.op == "call" else node.name or node.op
+        return _call(
+            "var" if node.op == "variance" else name, *words, *axis, *(["keepdims=True"] if attrs.keepdims else [])
+        )
 
     def _formula(self, node: Term) -> _Forms:
         formula = formula_in(node)
@@ -226,6 +229,14 @@ class _Printer:
                 whole = node.op == "all" and node.attrs.axis is None and not node.attrs.keepdims
                 done[node] = _Text(self.forms[node.args[0] if whole else node].bare.text)
         return done[guard].text
+
+
+def axis_keyword(node: Term) -> list[str]:
+    """The text of a node's `axis` argument, if it has one."""
+    axes = node.attrs.axis
+    if axes is None:
+        return []
+    return [f"axis={axes[0] if len(axes) == 1 else axes}"]
 
 
 def letters(node: Term, how_many: int) -> list[str]:

@@ -86,8 +86,10 @@ def _node(node: Term, args: list[Array], inputs: Mapping[str, Array], sizes: Siz
     family = OPS[node.op].family
     if node.op == "var":
         return inputs[node.name]
+    if node.op in ("size", "index"):
+        return array_of([sizes[node.name]])
     if family == "leaf":
-        return array_of([node.value if node.op == "literal" else None if node.op == "none" else sizes[node.name]])
+        return array_of([node.value if node.op == "literal" else None])
     if node.op == "cast":
         return _each(lambda x: convert(x, node.args[0].dtype, node.dtype), *args)
     if family == "elementwise":

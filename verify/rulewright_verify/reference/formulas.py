@@ -9,7 +9,7 @@ from typing import Any
 from rulewright.ir.formula import bound_name, clauses_of
 from rulewright.ir.term import Term
 from rulewright_verify.reference import lanes
-from rulewright_verify.reference.reals import UNDEFINED, UNSURE, Element, Gap
+from rulewright_verify.reference.reals import UNDEFINED, Element, Gap, gap_among
 from rulewright_verify.reference.scalars import convert, operations
 
 Values = Mapping[Term, Any]
@@ -50,7 +50,7 @@ class Reader:
             return
         (level, (*written, test)), *others = clauses
         bounds = [self.value(bound, values) for bound in written]
-        if gap := _gap_among(bounds) or (UNDEFINED if bounds[2] == 0 else None):
+        if gap := gap_among(bounds) or (UNDEFINED if bounds[2] == 0 else None):
             yield gap
             return
         for position in range(*bounds):
@@ -63,12 +63,8 @@ class Reader:
                 yield from self._points(others, inner)
 
 
-def _gap_among(elements: list[Element]) -> Gap | None:
-    return next((gap for gap in (UNDEFINED, UNSURE) if any(x is gap for x in elements)), None)
-
-
 def _element(array: Any, index: list[Element]) -> Element:
     try:
-        return _gap_among(index) or array[tuple(index)]
+        return gap_among(index) or array[tuple(index)]
     except (IndexError, OverflowError):
         return UNDEFINED

@@ -9,7 +9,7 @@ from itertools import accumulate
 from rulewright.errors import IllFormedError
 from rulewright.ir.dtypes import BOOL, INTEGER, DType
 from rulewright.ir.numbers import coerce
-from rulewright_verify.reference.reals import UNDEFINED, UNSURE, Element, Gap
+from rulewright_verify.reference.reals import UNSURE, Element, Gap, gap_among
 from rulewright_verify.reference.scalars import convert, operations
 
 Lane = list[Element]
@@ -64,7 +64,7 @@ def _argsort(lane: Lane, dtype: DType) -> Lane:
         return int(above) - int(below)
 
     positions = [] if gaps else sorted(range(len(lane)), key=cmp_to_key(compare))
-    return [UNDEFINED if UNDEFINED in gaps else UNSURE] * len(lane) if gaps else list(positions)
+    return [gap_among(gaps)] * len(lane) if gaps else list(positions)
 
 
 def _softmax(lane: Lane, dtype: DType) -> Lane:

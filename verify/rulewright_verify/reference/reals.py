@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import Enum
 from fractions import Fraction
 from typing import Any, TypeAlias
@@ -31,6 +31,11 @@ class Gap(Enum):
 UNDEFINED, UNSURE = Gap.UNDEFINED, Gap.UNSURE
 # A Number, a ball or a Gap. The tables are keyed by type, so each entry knows which it gets.
 Element: TypeAlias = Any
+
+
+def gap_among(elements: Sequence[Element]) -> Gap | None:
+    """The gap that these elements leave in whatever is computed from them all."""
+    return next((gap for gap in (UNDEFINED, UNSURE) if any(x is gap for x in elements)), None)
 
 
 def ball(x: Element) -> Any:
@@ -59,7 +64,9 @@ def sign(x: Element) -> Element:
     """-1, 0 or 1 as an int, or UNSURE."""
     if x > 0:
         return 1
-    return -1 if x < 0 else UNSURE if isinstance(x, arb) else 0
+    if x < 0:
+        return -1
+    return UNSURE if isinstance(x, arb) else 0
 
 
 def _arithmetic(exact: Callable[[Any, Any], Any]) -> Callable[[Element, Element], Element]:
@@ -74,7 +81,9 @@ add, sub, mul, _quotient = map(_arithmetic, (operator.add, operator.sub, operato
 
 def div(x: Element, y: Element) -> Element:
     side = sign(y)
-    return UNSURE if side is UNSURE else _quotient(x, y) if side else UNDEFINED
+    if side is UNSURE:
+        return UNSURE
+    return _quotient(x, y) if side else UNDEFINED
 
 
 def order(x: Element, y: Element) -> Element:
@@ -141,14 +150,17 @@ def _smooth(method: str) -> Callable[[Element], Element]:
 
 
 def _log(x: Element) -> Element:
-    side = UNSURE if x is UNSURE else sign(x)
-    return _tidy(ball(x).log()) if side == 1 else UNSURE if side is UNSURE else UNDEFINED
+    if x is UNSURE or (side := sign(x)) is UNSURE:
+        return UNSURE
+    return _tidy(ball(x).log()) if side == 1 else UNDEFINED
 
 
 def _extreme(exact: Callable[[Any, Any], Any], method: str) -> Callable[[Element, Element], Element]:
     def apply(x: Element, y: Element) -> Element:
         side = order(x, y)
-        return _tidy(getattr(ball(x), method)(ball(y))) if side is UNSURE else x if exact(side, 0) else y
+        if side is UNSURE:
+            return _tidy(getattr(ball(x), method)(ball(y)))
+        return x if exact(side, 0) else y
 
     return apply
 

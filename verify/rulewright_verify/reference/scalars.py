@@ -15,7 +15,7 @@ from rulewright.ir.dtypes import BFLOAT16, BOOL, REAL, DType
 from rulewright.ir.numbers import coerce, round_float, wrap
 from rulewright.ops import FUNCTIONS
 from rulewright_verify.reference import reals
-from rulewright_verify.reference.reals import UNDEFINED, UNSURE, Element, Gap
+from rulewright_verify.reference.reals import UNDEFINED, UNSURE, Element, Gap, gap_among
 
 Operation = Callable[..., Element]
 _COMPARISONS: dict[str, Operation] = {name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")}
@@ -42,9 +42,14 @@ def _integers(dtype: DType) -> dict[str, Operation]:
         return x**y if y * (abs(x) - 1).bit_length() < _INTEGER_BITS or not x else UNSURE
 
     def shift(move: Operation) -> Operation:
-        if dtype.is_word:
-            return lambda x, y: move(x, y if 0 <= y < dtype.bits else dtype.bits)
-        return lambda x, y: UNDEFINED if y < 0 else UNSURE if y > _INTEGER_BITS else move(x, y)
+        def apply(x: int, y: int) -> Element:
+            if dtype.is_word:
+                return move(x, y if 0 <= y < dtype.bits else dtype.bits)
+            if y < 0:
+                return UNDEFINED
+            return UNSURE if y > _INTEGER_BITS else move(x, y)
+
+        return apply
 
     def dividing(divide: Operation) -> Operation:
         return lambda x, y: divide(x, y) if y else UNDEFINED
@@ -111,10 +116,16 @@ def _spoiling(function: Operation) -> Operation:
     def apply(*xs: Element) -> Element:
         for x in xs:
             if x.__class__ is Gap:
-                return UNDEFINED if any(y is UNDEFINED for y in xs) else UNSURE
+                return gap_among(xs)
         return function(*xs)
 
     return apply
+
+
+def _where(condition: Element, x: Element, y: Element) -> Element:
+    if isinstance(condition, Gap):
+        return condition
+    return x if condition else y
 
 
 @cache
@@ -130,7 +141,7 @@ def operations(dtype: DType) -> dict[str, Operation]:
         **spoiling,
         "relu": lambda x: high(x, zero),
         "clip": lambda x, lo, hi: low(high(x, lo), hi),
-        "where": lambda p, x, y: p if isinstance(p, Gap) else x if p else y,
+        "where": _where,
         "zeros_like": lambda x: zero,
         "ones_like": lambda x: coerce(1, dtype),
     }
