@@ -124,7 +124,7 @@ def _add_undeclared(names: Names, trees: Sequence[ast.AST]) -> None:
                 uses.setdefault(name, set()).add(kind)
     for name in _used(trees):
         if name not in names.arrays and name not in names.numbers:
-            kind = next((kind for kind in ("index", "size", "shape") if kind in uses.get(name, ())), None)
+            kind = next((kind for kind in ("index", "size", "shape") if kind in uses.get(name, ())), "")
             if kind:
                 names.numbers[name] = kind
             else:

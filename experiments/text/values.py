@@ -105,7 +105,7 @@ def stored(array: Any, type_: Type) -> NDArray[Any]:
         return each(int, array)
     elif type_.kind == "float" and array.dtype == object:
         array = array.astype(np.float64)
-    return array.astype(type_.storage, copy=False)
+    return np.asarray(array, dtype=type_.storage)
 
 
 def converted(value: Value, target: Type) -> Value:

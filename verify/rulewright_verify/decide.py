@@ -24,6 +24,7 @@ from rulewright_verify.sample import flexible
 from rulewright_verify.vacuity import fillable
 from rulewright_verify.verdict import InternalError, Verdict
 
+# Most proofs take far less, and a false rule should not wait long for the deep search.
 _FIRST_TRY_SECONDS = 1.5
 _WEAKEST_FIRST: tuple[Status, ...] = ("refuted", "vacuous", "unknown", "tested", "bounded", "proved")
 

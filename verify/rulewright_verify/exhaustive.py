@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.term import Term, literal, walk
-from rulewright.ops import COMPARISONS
+from rulewright.ops import COMPARISONS, OPS
 from rulewright.ops.build import inline
 from rulewright.rules.rule import Rule
 from rulewright_verify.prove.proof import Proof
@@ -21,6 +21,7 @@ from rulewright_verify.reference import array_of
 from rulewright_verify.sample import Sample
 
 METHOD = "exhaustive evaluation"
+# Beyond this many, the solver is quicker.
 MOST_INPUTS = 2**18
 Values: TypeAlias = NDArray[Any]
 
@@ -64,33 +65,20 @@ def _count(counts: Values) -> Values:
     return np.asarray(np.minimum(_unsigned(counts), 8 * counts.itemsize).view(counts.dtype))
 
 
-def _tdiv(x: Values, y: Values) -> Values:
-    return np.asarray(x // y + ((x % y != 0) & ((x < 0) != (y < 0))))
+def _kernels(*names: str) -> dict[str, Callable[..., Values]]:
+    return {name: OPS[name].function for name in names}
 
 
 # These never leave the range of their operands' type, so they serve every type that NumPy holds exactly.
-SELECTING: dict[str, Callable[..., Values]] = {
-    **{name: getattr(operator, name) for name in sorted(COMPARISONS)},
-    **{"and": operator.and_, "or": operator.or_, "xor": operator.xor, "minimum": np.minimum, "maximum": np.maximum},
-    "relu": lambda x: np.maximum(x, x.dtype.type(0)),
-    "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
-}
-_TO_BOOL: dict[str, Callable[..., Values]] = {"cast": lambda x: x != 0, "not": operator.invert}
+SELECTING = _kernels(*sorted(COMPARISONS), "and", "or", "xor", "minimum", "maximum", "relu", "clip")
+_TO_BOOL: dict[str, Callable[..., Values]] = {"cast": lambda x: x != 0, **_kernels("not")}
 _WRAPPING: dict[str, Callable[..., Values]] = {
-    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs")},
-    **dict.fromkeys(("floor", "ceil", "round"), operator.pos),
-    "not": operator.invert,
-    "sign": np.sign,
+    **_kernels("add", "sub", "mul", "neg", "abs", "floor", "ceil", "round", "not", "sign"),
     "shl": lambda x, y: x << _count(y),
     "shr": lambda x, y: x >> _count(y),
     "pow": lambda x, y: _unsigned(x) ** _unsigned(y),
 }
-_DIVIDING: dict[str, Callable[..., Values]] = {
-    "floordiv": operator.floordiv,
-    "mod": operator.mod,
-    "tdiv": _tdiv,
-    "tmod": lambda x, y: x - y * _tdiv(x, y),
-}
+_DIVIDING = _kernels("floordiv", "mod", "tdiv", "tmod")
 # A rule with any other operator is left to the solver.
 WORD_OPERATORS = frozenset({*SELECTING, *_TO_BOOL, *_WRAPPING, *_DIVIDING, "where", "zeros_like", "ones_like"})
 
@@ -147,7 +135,9 @@ def _all(masks: list[NDArray[np.bool_] | None]) -> NDArray[np.bool_] | None:
 
 def value_count(dtype: DType) -> float:
     """How many values a bool or a word has. Other types count as infinite."""
-    return 2 if dtype is BOOL else 2**dtype.bits if dtype.is_word else math.inf
+    if dtype is BOOL:
+        return 2
+    return 2**dtype.bits if dtype.is_word else math.inf
 
 
 @cache

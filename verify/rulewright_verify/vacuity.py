@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
 
 from rulewright.ir.dtypes import BOOL
 from rulewright.ir.term import Term, walk
 from rulewright.ops import OPS
-from rulewright.ops.build import apply, full
-from rulewright.rules.rule import Rule, conjuncts
+from rulewright.ops.build import full
+from rulewright.rules.rule import Rule, conjunction, conjuncts
 from rulewright_verify.prove import Budget, admit
 from rulewright_verify.sample import flexible
 
@@ -22,7 +21,7 @@ def fillable(rule: Rule, budget: Budget) -> list[Term]:
         return leaves
     # With an empty left side, an input is admitted only if all the chosen variables have elements. The right side
     # is not looked at, and only brings in the variables.
-    guard = reduce(lambda a, b: apply("and", a, b), on_sizes)
+    guard = conjunction(on_sizes)
     probe = Rule(full((0,), False, BOOL), rule.left, guard, rule.domain)
     share = replace(budget, seconds=budget.seconds / (len(leaves) + 1))
     if admit(probe, share, leaves).status != "none":

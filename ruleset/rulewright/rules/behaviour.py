@@ -16,7 +16,9 @@ def behaviour(report: FloatReport) -> Behaviour:
     if report.risky:
         return "risky"
     flags = [report.exact.get(name) for name in ("float32", "float64")]
-    return "real" if None in flags else "fast-math" if any(flags) else "exact"
+    if None in flags:
+        return "real"
+    return "fast-math" if any(flags) else "exact"
 
 
 def describe_floats(report: FloatReport) -> str:

@@ -50,9 +50,8 @@ class Policy:
         if evidence is None and not self.unproved:
             return "it has no proof"
         if holds_in(rule, evidence, dtype):
-            return (
-                "it has no proof of bit-identical results" if self.exact and evidence is None and dtype.is_float else ""
-            )
+            lacks_proof = self.exact and evidence is None and dtype.is_float
+            return "it has no proof of bit-identical results" if lacks_proof else ""
         if rule.domain is not REAL or not dtype.is_float:
             return f"it is not proved for {dtype}"
         return self.stand_in_refusal(rule, evidence, dtype)
@@ -133,8 +132,10 @@ def _nan_hazard(rule: Rule, evidence: Direction | None) -> str:
 
 
 def _test_key(node: Term) -> tuple[str, object]:
-    op = {"gt": "lt", "ge": "le"}.get(node.op, node.op)
-    return op, frozenset(node.args) if op in ("eq", "ne") else node.args if op == node.op else node.args[::-1]
+    """The same for `x > y` as for `y < x`, and for `x == y` as for `y == x`."""
+    if node.op in ("gt", "ge"):
+        return {"gt": "lt", "ge": "le"}[node.op], node.args[::-1]
+    return node.op, frozenset(node.args) if node.op in ("eq", "ne") else node.args
 
 
 def _unfit_literal(rule: Rule, dtype: DType) -> str:

@@ -56,7 +56,8 @@ def _comment(text: str) -> list[str]:
 
 def _lines(rule: Rule) -> str:
     head, clauses = rule.head(), " ".join(rule.clauses())
-    return head + ("" if not clauses else " " if len(head) + len(clauses) < _LINE_WIDTH else "\n    ") + clauses
+    gap = " " if len(head) + len(clauses) < _LINE_WIDTH else "\n    "
+    return head + gap + clauses if clauses else head
 
 
 def scan_rules(text: str, source: str = "<rules>", domain: DType = REAL) -> tuple[Ruleset, list[RulewrightError]]:

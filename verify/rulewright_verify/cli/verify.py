@@ -48,7 +48,9 @@ def _parser() -> Parser:
 
 def exit_code(statuses: Iterable[str]) -> int:
     seen = set(statuses)
-    return FAILED if seen & {"refuted", "vacuous"} else UNDECIDED if seen - {"proved"} else OK
+    if seen & {"refuted", "vacuous"}:
+        return FAILED
+    return UNDECIDED if seen - {"proved"} else OK
 
 
 def tally(statuses: Iterable[str]) -> str:

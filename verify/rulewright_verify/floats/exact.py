@@ -27,7 +27,9 @@ from rulewright_verify.verdict import InternalError
 # Among sets of one size, the milder assumption comes first.
 _FLAGS = ("nsz", "nnan", "ninf")
 _FLAG_SETS = [frozenset(flags) for count in range(4) for flags in combinations(_FLAGS, count)]
-_SHORT_SHARE, _LONG_SHARE = 0.06, 0.3
+# The share of the budget for one proof: short where it is likely to be found at once or never.
+_SHORT_SHARE = 0.06
+_LONG_SHARE = 0.3
 
 
 def in_floats(rule: Rule, dtype: DType) -> Rule:

@@ -21,6 +21,7 @@ from rulewright.rules.rule import Rule
 from rulewright_verify.floats.bounds import UNDERFLOW, UNIT, WRITTEN_OUT, as_floats, error_bound
 from rulewright_verify.floats.exact import in_floats
 from rulewright_verify.reference import array_of, evaluate, guard_holds
+from rulewright_verify.refute.layouts import element_count
 from rulewright_verify.refute.refuter import Refuter
 from rulewright_verify.refute.steer import Steering
 from rulewright_verify.refute.trial import Trial, flat, run_trial
@@ -103,7 +104,7 @@ class _HardInputs:
     def samples(self) -> Iterator[Sample]:
         for at in range(_ROUNDS):
             shapes, sizes = self.search.layouts.draw(("distinct", "equal", "small")[at % 3])
-            if sum(math.prod(shape) for shape in shapes.values()) <= _MOST_ELEMENTS:
+            if element_count(shapes) <= _MOST_ELEMENTS:
                 yield self._sample(shapes, sizes, at)
 
     def _sample(self, shapes: dict[str, tuple[int, ...]], sizes: dict[str, int], at: int) -> Sample:
@@ -138,7 +139,9 @@ class _HardInputs:
             if style == "level":
                 return _in_range(sign * 10**decade * (1 + noise * rng.uniform(-1, 1)))
             size = 10 ** (rng.uniform(-6, 6) if style == "mixed" else decade + rng.uniform(-0.5, 0.5))
-            return 0.0 if zeros and rng.random() < 0.4 else _in_range(size if positive or rng.random() < 0.5 else -size)
+            if zeros and rng.random() < 0.4:
+                return 0.0
+            return _in_range(size if positive or rng.random() < 0.5 else -size)
 
         return draw
 
@@ -171,7 +174,7 @@ def special_value_risk(rule: Rule) -> str:
     work = count = 0
     for at in range(8 * _BASES):
         shapes, sizes = search.layouts.draw("small")
-        if sum(math.prod(shape) for shape in shapes.values()) > _MOST_ELEMENTS:
+        if element_count(shapes) > _MOST_ELEMENTS:
             continue
         base = run_trial(single, search.fill(shapes, sizes, ("sparse", "positive", "small")[at % 3]))
         if base.left is None or not base.left.size or not _is_finite(base, sides[0]):

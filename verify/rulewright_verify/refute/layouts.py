@@ -72,6 +72,10 @@ def _size_conditions(rule: Rule) -> list[_Condition]:
     return [condition for condition in map(_Condition, found) if condition.usable]
 
 
+def element_count(shapes: dict[str, Shape]) -> int:
+    return sum(map(math.prod, shapes.values()))
+
+
 def mentioned_sizes(rule: Rule) -> list[int]:
     """The whole numbers at which the rule may start to behave differently."""
     nodes = nodes_of(rule)
@@ -110,7 +114,8 @@ class Layouts:
         self.rng, self.largest = rng, largest
         self.leaves = variables(*rule.terms)
         self.names = sorted(size_names(*rule.terms), key=lambda leaf: leaf.op == "index")
-        self.runs = list(dict.fromkeys(dim for leaf in self.leaves for dim in leaf.shape if is_run(dim)))
+        named = (dim for leaf in self.leaves for dim in leaf.shape if isinstance(dim, Term))
+        self.runs = list(dict.fromkeys(filter(is_run, named)))
         self.conditions = _size_conditions(rule) if self.names else []
         # Slices are mostly empty at random bounds, and an empty result tests only its shape.
         derived = [dim for dim in rule.left.shape if isinstance(dim, Term) and dim.args and not is_run(dim)]
@@ -151,7 +156,9 @@ class Layouts:
         runs = self._runs(mood, sizes) if self.runs else {}
 
         def axes(dim: int | Term) -> Shape:
-            return (dim,) if isinstance(dim, int) else runs[dim] if dim in runs else (sizes[dim.name],)
+            if isinstance(dim, int):
+                return (dim,)
+            return runs[dim] if is_run(dim) else (sizes[dim.name],)
 
         return {leaf.name: tuple(size for dim in leaf.shape for size in axes(dim)) for leaf in self.leaves}, sizes
 

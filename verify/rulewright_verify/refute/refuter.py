@@ -18,7 +18,7 @@ from rulewright.rules.rule import Rule
 from rulewright_verify.reference import UNDEFINED, Element, array_of
 from rulewright_verify.refute.clarity import CLEAR, clarity
 from rulewright_verify.refute.edges import conversion_edges, count_edges
-from rulewright_verify.refute.layouts import Layouts, Shape, nodes_of
+from rulewright_verify.refute.layouts import Layouts, Shape, element_count, nodes_of
 from rulewright_verify.refute.steer import Steering
 from rulewright_verify.refute.trial import Trial, bind_shapes, flat, is_witness, run_trial
 from rulewright_verify.refute.values import STYLES, Values, as_element, literals
@@ -76,7 +76,7 @@ class Refuter:
         spent = 0
         while spent < work and (deadline is None or time.monotonic() < deadline):
             shapes, sizes = self._layout()
-            elements = sum(math.prod(shape) for shape in shapes.values())
+            elements = element_count(shapes)
             spent += _DRAW_WORK
             # A rule with large literal sizes has no smaller input to offer.
             if elements > (work // 4 if self.admitted or work < DEEP else _MOST_ELEMENTS):
@@ -95,7 +95,7 @@ class Refuter:
                 if self.found or spent >= work or (deadline is not None and time.monotonic() > deadline):
                     return
                 shapes, sizes = self.layouts.draw_pinned(name, size)
-                elements = sum(math.prod(shape) for shape in shapes.values())
+                elements = element_count(shapes)
                 spent += _DRAW_WORK
                 if elements <= largest:
                     spent += elements + self._record(run_trial(self.rule, self.fill(shapes, sizes, style))).work
@@ -122,7 +122,7 @@ class Refuter:
     def explore(self, shapes: dict[str, Shape], sizes: dict[str, int], work: int = QUICK) -> None:
         """Try values at one layout."""
         checked = self._checked_sizes(shapes, sizes)
-        elements = sum(math.prod(shape) for shape in shapes.values())
+        elements = element_count(shapes)
         if checked is None or elements > _MOST_ELEMENTS:
             return
         spent = 0

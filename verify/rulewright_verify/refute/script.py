@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import keyword
+import re
 import unicodedata
 from collections import Counter
 from dataclasses import replace
@@ -126,7 +127,8 @@ def _definition(function: Function, spelling: Spelling, outer: _Names) -> list[s
         fresh = [isinstance(dim, Term) and dim not in names.given for dim in param.shape]
         dims = [str(dim) if isinstance(dim, int) else "*" * is_run(dim) + names(dim) for dim in param.shape]
         if any(fresh):
-            targets = [d if new else "*_" if d.startswith("*") else "_" for d, new in zip(dims, fresh, strict=True)]
+            # A name that is bound already is not assigned again, but checked below.
+            targets = [dim if is_new else re.sub(r"[^*]+", "_", dim) for dim, is_new in zip(dims, fresh, strict=True)]
             lines.append(f"    [{', '.join(targets)}] = np.shape({names(param)})")
         if not all(fresh) or len(set(dims)) != len(dims) or not dims:
             lines.append(f"    assert list(np.shape({names(param)})) == [{', '.join(dims)}], 'a declaration is broken'")

@@ -26,7 +26,9 @@ from rulewright_verify.sample import Sample
 
 # An axis is labelled by its size name, or by its run and its distance from the run's end.
 Label = tuple[Term, int]
-_WORK, _MOST_WORK = 30_000, 1_500_000
+# Shrinking may evaluate this many elements, and up to so many more for a counterexample that is large.
+_WORK = 30_000
+_MOST_WORK = 1_500_000
 
 
 def shrink(rule: Rule, trial: Trial, deadline: float | None = None) -> Trial:

@@ -266,8 +266,9 @@ class Spelling:
 
     def _along(self, node: Term, x: str) -> str:
         dtype, attrs = node.args[0].dtype, node.attrs
-        single = attrs.axis is not None and len(attrs.axis) == 1
-        words = [x] if attrs.axis is None else [x, f"axis={attrs.axis[0] if single else attrs.axis}"]
+        words = [x]
+        if attrs.axis is not None:
+            words.append(f"axis={attrs.axis[0] if len(attrs.axis) == 1 else attrs.axis}")
         words += ["keepdims=True"] * attrs.keepdims
         zeros = self.signed_zeros and dtype.is_float
         if (dtype.is_float and node.op in ("sum", "prod")) or (zeros and node.op in _PICKS):

@@ -198,8 +198,10 @@ def _number(element: Element) -> Number | None:
 
 def _solve(op: str, side: int, other: Number, target: Number, dtype: DType, rng: Random) -> Number | None:
     """The operand on `side` for which a binary operator gives the target."""
-    if op in ("add", "sub"):
-        return target - other if op == "add" else other - target if side else target + other
+    if op == "add":
+        return target - other
+    if op == "sub":
+        return other - target if side else target + other
     if op in ("minimum", "maximum", "and", "or"):
         return target
     if op == "xor":

@@ -82,7 +82,10 @@ def _compare(rule: Rule, trial: Trial, left: Array, right: Array) -> None:
         wrong = [(at, y) for at, x, y in claimed if not agree(x, y)]
         unequal = [at for at, y in wrong if y is not UNDEFINED]
         trial.positions = unequal or [at for at, _ in wrong]
-        trial.result = "value" if unequal else "undefined" if wrong else "pass" if claimed else "blank"
+        if wrong:
+            trial.result = "value" if unequal else "undefined"
+        else:
+            trial.result = "pass" if claimed else "blank"
 
 
 def bind_shapes(leaves: list[Term], shapes: dict[str, tuple[int, ...]]) -> dict[Term, tuple[int, ...]] | None:

@@ -24,12 +24,18 @@ from rulewright_verify.repair.conditions import KINDS, Condition, conditions
 from rulewright_verify.sample import flexible
 from rulewright_verify.verdict import InternalError
 
+# How many passing trials, and how many failing ones, the search starts from.
 _KEPT = 80
+# How many guards are put to the test, and how many of those may be neither proved nor refuted.
 _ROUNDS = 60
-_LONGEST = 4
-_EXPANSIONS = 1_500
 _FAILED_PROOFS = 6
+# A guard of more conditions than this is of little use to a reader.
+_LONGEST = 4
+# How many partial guards are extended in looking for the best one.
+_EXPANSIONS = 1_500
+# The share of the whole budget for one proof.
 _PROOF_SHARE = 0.15
+# Enough steps to quadruple and then bisect a bound in 32 bits.
 _STRETCHES = 36
 
 
