@@ -209,3 +209,13 @@ def test_folding_leaves_what_is_undefined():
     for _ in range(40):
         nested = apply("mul", nested, nested)
     assert Rewriter().rewrite([nested]).roots[0].op != "literal"
+
+
+@pytest.mark.parametrize(
+    ("lane", "is_filled"),
+    [("x", True), ("(x + y)", True), ("concat([x, y])", True), ("x[1:]", False), ("ones(n - 1)", False)],
+)
+def test_an_undefined_factor_stays_inside_a_sum_that_may_be_empty(lane, is_filled):
+    rest = "+ sum(x) + sum(y) for c[], x[n], y[m]"
+    rules = proved(f"sum(c * {lane}) + sum(x) + sum(y) => c * sum({lane}) {rest}")
+    assert unchanged(f"sum(log(c) * {lane}) {rest} if n > 0 and m > 0", rules) != is_filled

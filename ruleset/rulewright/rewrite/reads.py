@@ -5,7 +5,7 @@ that the same element of the left side certainly reads, the rule holds whatever 
 numbers, apply the proof, and note that neither side looked at the filling.
 
 An element is named by a label for each axis: a position of the result (from 0 up), an index that is summed over (below
-0), or None on an axis of size 1. The comparison supposes that no summed axis is empty.
+0), or None on an axis of size 1. The comparison supposes that no variable has an empty axis.
 """
 
 from __future__ import annotations
@@ -115,7 +115,7 @@ class _FormulaReader:
 
     def __init__(self, node: Term, summed: Iterator[int], surely: bool) -> None:
         self.summed, self.surely = summed, surely
-        self.axes = {dim for arg in node.args for dim in arg.shape}
+        self.axes = {dim for leaf in variables(node) for dim in leaf.shape}
         # What the node needs to be well-formed, such as that the inner sizes of `@` are equal.
         self.needs: set[Condition] = {True}
         OPS[node.op].shape(node.args, node.attrs, lambda condition, problem: self.needs.add(condition))
@@ -128,12 +128,19 @@ class _FormulaReader:
             yield from self._read(part.args[0], operands, counters)
         elif part.op == "loop":
             extents = [read_size(extent) if is_size(extent) else extent for extent in operands]
-            # A loop that runs along no whole axis may be empty.
-            if not self.surely or self.axes.issuperset(extents):
+            if not self.surely or all(map(self._is_filled, extents)):
                 inner = [*counters[: first_level(part)], *((next(self.summed), extent) for extent in extents)]
                 yield from self.reads(part.args[0], inner)
         for operand in operands:
             yield from self.reads(operand, counters)
+
+    def _is_filled(self, extent: Dim) -> bool:
+        """Whether a loop has a point when the variables do. One along `x[1:]` may have none."""
+        if isinstance(extent, int):
+            return extent > 0
+        if extent.op in ("add", "mul", "where") and extent not in self.axes and is_size(extent):
+            return all(self._is_filled(read_size(part)) for part in extent.args[-2:])
+        return extent in self.axes
 
     def _read(self, array: Term, index: Sequence[Term], counters: Counters) -> Iterator[tuple[Term, Labels]]:
         levels = [self._along(i, dim, counters) for i, dim in zip(index, array.shape, strict=True)]

@@ -175,7 +175,7 @@ class Use:
         return _flow_of(*self._sides, tuple(shaped.items()))
 
     def _filled(self, binding: Binding, analysis: Analysis) -> bool:
-        """Whether no sum in the rule can be empty, as the comparison of what is read supposes."""
+        """Whether no variable of the rule can be empty, as the comparison of what is read supposes."""
         if self._elementwise:
             return True
         dims = [dim for leaf, term in binding.items() for dim in (term.shape if leaf.op == "var" else (term,))]
