@@ -93,6 +93,12 @@ def test_a_formula_prints_and_parses_back(domain):
         assert rw.parse_expression(str(expression)) == expression
 
 
+@pytest.mark.parametrize("element", ["x[..., 0]", "A[0, :][i]", "A[0, 1, ...]", "A[1:][0, ...][i]", "A[0, 1:][i]"])
+def test_a_subscript_that_is_ill_formed_out_of_range_prints_as_one(element):
+    expression = rw.parse_expression(f"sum({element} for i in range(n)) for x[n], A[m, n]")
+    assert rw.parse_expression(str(expression)) == expression
+
+
 def near_misses(seeds):
     """Pairs of formulas that differ by one choice, and in a value that Python finds."""
     for seed in seeds:

@@ -212,8 +212,12 @@ class _Printer:
         if inner.op in ("slice", "take") and inner.axis >= 0 and not _is_whole(inner) and not _is_whole(node):
             skipped = node.axis - inner.axis - (inner.op == "slice")
             if skipped >= 0:
-                return f"{base[:-1]}, {', '.join([*':' * skipped, item])}]"
-        return f"{base}[{', '.join([*':' * node.axis, item])}]"
+                return f"{base.removesuffix(self._end(inner))}, {', '.join([*':' * skipped, item])}{self._end(node)}"
+        return f"{base}[{', '.join([*':' * node.axis, item])}{self._end(node)}"
+
+    def _end(self, subscript: Term) -> str:
+        """Inside a formula `x[k]` is undefined out of range, so one that is ill-formed there is written `x[k, ...]`."""
+        return ", ...]" if self.bound is not None and subscript.op == "take" and subscript.axis == 0 else "]"
 
     def guard(self, guard: Term) -> str:
         done: dict[Term, _Text] = {}
