@@ -308,6 +308,12 @@ def test_a_rewritten_module_is_an_ordinary_one(after, in_passes):
     assert result.weight.grad.tolist() == [0] * N
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_rewritten_module_can_be_scripted():
+    result = rules().rewrite(propagated(lambda a, b, v: (a * 0 + b).sin(), inputs()))
+    assert torch.equal(torch.jit.script(result)(*inputs()), inputs()[1].sin())
+
+
 def test_a_later_edit_of_the_graph_counts_in_every_mode():
     result = rules().rewrite(propagated(lambda a, b, v: (a * 1).sin(), inputs()))
     [sine] = result.graph.find_nodes(op="call_method", target="sin")

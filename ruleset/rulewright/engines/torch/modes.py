@@ -79,8 +79,9 @@ class Fallback:
 
     def __call__(self, body: list[str]) -> list[str]:
         if _text_of(body) == self.rewritten:
-            test = f"if not torch.jit.is_scripting() and ({' or '.join(dict.fromkeys(self.conditions))}):\n"
-            body = [test, textwrap.indent(self.as_written, "    ") + "\n", *body]
+            # TorchScript skips a block with this head, and could not compile the test.
+            test = f"if not torch.jit.is_scripting():\n    if {' or '.join(dict.fromkeys(self.conditions))}:\n"
+            body = [test, textwrap.indent(self.as_written, " " * 8) + "\n", *body]
         return self.earlier(body) if self.earlier else body
 
 
