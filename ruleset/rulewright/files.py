@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import re
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
+from typing import BinaryIO
 
 from rulewright import limits
 from rulewright.errors import Place, RulewrightError
@@ -42,21 +45,21 @@ def read_text(path: str | Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def write_files(contents: dict[Path, bytes]) -> None:
-    """Replace each file whole. None is replaced until all are on disk, so a full disk changes nothing."""
+def write_files(contents: Mapping[Path, bytes | Path]) -> None:
+    """Replace each file whole, with bytes or a copy. None is replaced until all are on disk, which may be full."""
     drafts: dict[Path, Path] = {}
     path = Path()
     try:
         for path, data in contents.items():
-            if path.is_char_device() or path.is_fifo():
+            if isinstance(data, bytes) and (path.is_char_device() or path.is_fifo()):
                 # Such as /dev/null, which must be written to and never replaced.
                 path.write_bytes(data)
                 continue
             target = path.resolve()
             target.parent.mkdir(parents=True, exist_ok=True)
             drafts[target] = target.with_name(f".{target.name}.{os.getpid()}.tmp")
-            with open(drafts[target], "wb") as file:
-                file.write(data)
+            with _opened(data) as source, open(drafts[target], "wb") as file:
+                shutil.copyfileobj(source, file)
                 file.flush()
                 os.fsync(file.fileno())
             if target.is_file():
@@ -72,6 +75,10 @@ def write_files(contents: dict[Path, bytes]) -> None:
         for draft in drafts.values():
             if draft.exists():
                 draft.unlink()
+
+
+def _opened(data: bytes | Path) -> BinaryIO:
+    return io.BytesIO(data) if isinstance(data, bytes) else data.open("rb")
 
 
 def write_text(path: str | Path, text: str) -> None:

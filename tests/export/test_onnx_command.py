@@ -242,3 +242,16 @@ def test_a_constant_that_is_not_loaded_is_not_known(module_of, tmp_path, monkeyp
     else:
         result = ir.to_proto(rewriter.rewrite(ir.from_proto(model), module.RULES))
     assert [node.output for node in result.graph.node if node.op_type == "Mul"] == [["t"]]
+
+
+def test_a_fusion_is_spared_and_a_chain_is_reordered(rewrite, tmp_path, capsys):
+    """onnxruntime fuses the five nodes of a GELU into one, and would not with the two constants multiplied."""
+    head = '<ir_version: 10, opset_import: ["": 18]> g (float[99, 99] A, float[99, 99] B, float[99, 1] v, float[999] x)'
+    constants = "<float root = {1.4142135}, float one = {1}, float half = {0.5}, float three = {3}>"
+    gelu = "d = Div(x, root) e = Erf(d) a = Add(e, one) m = Mul(x, a) h = Mul(m, half) z = Mul(h, three)"
+    text = f"{head} => (float[99, 1] y, float[999] z) {constants} {{ ab = MatMul(A, B) y = MatMul(ab, v) {gelu} }}"
+    rules = "(A @ B) @ C => A @ (B @ C) for A[m, j], B[j, k], C[k, n]\nx * c * d => x * (c * d) for const c, const d"
+    assert rewrite(onnx.parser.parse_model(text), rules) == 0
+    assert "left alone what onnxruntime fuses into Gelu" in capsys.readouterr().out
+    nodes = onnx.load(tmp_path / "out.onnx").graph.node
+    assert [node.input[0] for node in nodes] == ["B", "A", "x", "d", "e", "x", "m", "h"]

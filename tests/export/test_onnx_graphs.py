@@ -98,3 +98,24 @@ def test_random_models_give_the_same_outputs(algebra, cheaper_only):
         assert not found, seed
         changed += found == "" and result != model
     assert changed > 15
+
+
+@pytest.mark.parametrize("inner", ["IsNaN", "Identity"])
+@pytest.mark.parametrize("place", ["subgraph", "function"])
+def test_a_nan_is_kept_for_a_test_in_a_subgraph_or_a_function(algebra, place, inner):
+    branch = f"g () => (u) {{ u = {inner}(t) }}"
+    use = f"If(p) <then_branch = {branch}, else_branch = {branch}>" if place == "subgraph" else "mine.F(t)"
+    given = onnx.parser.parse_model(f"""
+        <ir_version: 10, opset_import: ["": 18, "mine": 1]>
+        g (float[3] x, bool p) => (y) {{ t = Sub(x, x) y = {use} }}
+        <domain: "mine", opset_import: ["": 18]> F (a) => (b) {{ b = {inner}(a) }}
+    """)
+    kinds = [node.op_type for node in algebra.module.rewrite(given).graph.node]
+    assert ("Sub" in kinds) == (inner == "IsNaN")
+
+
+def test_a_constant_with_an_infinity_is_not_taken_for_finite(module_of):
+    module = module_of("A * v => A @ diag(v) for A[m, n], v[n]", "onnxscript", allows_undefined=False, risky=True)
+    for last, stays in (("3", False), ("-inf", True)):
+        given = parsed("float[2] v", f"A = Constant<value = float[2, 2] {{0, 1, 2, {last}}}>() y = Mul(A, v)")
+        assert (module.rewrite(given) == given) == stays

@@ -18,14 +18,24 @@ from rulewright.engines.onnx.standard import STANDARD_DOMAINS
 _LONGEST_SHAPE = 64
 
 
+def messages_in(root: Any, kind: type) -> Iterator[Any]:
+    """Every part of this kind, wherever it stands: in attributes, subgraphs, functions and training graphs too."""
+    pending = [root]
+    while pending:
+        message = pending.pop()
+        if isinstance(message, kind):
+            yield message
+        # To list the fields of a tensor would copy its data.
+        for field, value in () if isinstance(message, TensorProto) else message.ListFields():
+            if field.message_type is not None:
+                pending += [value] if hasattr(value, "ListFields") else value
+
+
 def subgraphs(node: Any) -> Iterator[Any]:
     """Every graph inside a node, at any depth."""
-    pending = [node]
-    while pending:
-        for attribute in pending.pop().attribute:
-            for graph in [attribute.g] if attribute.type == AttributeProto.GRAPH else attribute.graphs:
-                pending += graph.node
-                yield graph
+    for attribute in node.attribute:
+        if attribute.type in (AttributeProto.GRAPH, AttributeProto.GRAPHS):
+            yield from messages_in(attribute, onnx.GraphProto)
 
 
 def captured(node: Any) -> set[str]:
@@ -33,6 +43,16 @@ def captured(node: Any) -> set[str]:
     inner = list(subgraphs(node))
     used = {name for graph in inner for part in graph.node for name in part.input}
     return used | {output.name for graph in inner for output in graph.output}
+
+
+def nodes_run_by(node: Any, functions: Mapping[tuple[str, str], Any]) -> list[Any]:
+    """The node, and those in its subgraphs and in the functions that it calls, at any depth."""
+    nodes, uncalled = [node], dict(functions)
+    for each in nodes:
+        nodes += [inner for given in each.attribute for graph in (given.g, *given.graphs) for inner in graph.node]
+        if function := uncalled.pop((each.domain, each.op_type), None):
+            nodes += function.node
+    return nodes
 
 
 def fixed_names(model: Any) -> set[str]:

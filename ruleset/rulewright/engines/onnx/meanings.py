@@ -50,7 +50,10 @@ class Node:
 
     def held(self, position: int) -> Shape | None:
         """The sizes that an operand is made of, if they are known."""
-        term = self.inputs[position]
+        term, operand = self.inputs[position], self.reader.operands(self.value)[position]
+        if term.args:
+            # The node's term will have the sizes in place of the operand, which is computed all the same.
+            self.reader.needed.append(operand)
         # Exporters put a Where before each Expand, to replace any size that is -1.
         if term.op == "where" and term.args[2].shape == term.shape and self.reader.range_of(term.args[0]).high == 0:
             term = term.args[2]

@@ -14,7 +14,6 @@ from rulewright.engines.onnx.reader import OnnxReader
 from rulewright.engines.onnx.standard import STANDARD_DOMAINS, Tensor, type_with
 from rulewright.engines.onnx.writer import Draft, OnnxWriter, drafts_in
 from rulewright.engines.rules import Rules
-from rulewright.engines.terms import DeclinedError
 from rulewright.ir.dtypes import FOREIGN, DType
 
 _HISTORY_KEY = "rulewright.history"
@@ -44,12 +43,7 @@ class _IrReader(OnnxReader):
     def attributes(self, value: Any) -> dict[str, Any]:
         if value.producer() is None:
             return {"value": _tensor(value.const_value)}
-        given = value.producer().attributes.values()
-        if any(each.is_ref() for each in given):
-            raise DeclinedError("an attribute is a parameter of the function")
-        return {
-            each.name: _tensor(each.value) if each.type == ir.AttributeType.TENSOR else each.value for each in given
-        }
+        return {name: _attribute(given) for name, given in value.producer().attributes.items()}
 
     def stated(self, value: Any) -> tuple[DType, Sequence[int | str | None] | None]:
         dtype = type_with(int(value.dtype)) if isinstance(value.type, ir.TensorType) else FOREIGN
@@ -67,6 +61,11 @@ def _is_dead(node: Any) -> bool:
             return False
         pending += [reader for output in top.outputs for reader in output.consumers() if reader not in seen]
     return not pending
+
+
+def _attribute(given: Any) -> Any:
+    """One that refers to a parameter of its function has the value None."""
+    return _tensor(given.value) if given.type == ir.AttributeType.TENSOR and not given.is_ref() else given.value
 
 
 def _tensor(tensor: Any) -> Tensor:

@@ -11,7 +11,15 @@ from typing import Any, cast
 import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
-from rulewright.engines.onnx.graphs import all_names, fixed_names, in_order, inferred_types, set_nodes
+from rulewright.engines.onnx.graphs import (
+    all_names,
+    captured,
+    fixed_names,
+    in_order,
+    inferred_types,
+    nodes_run_by,
+    set_nodes,
+)
 from rulewright.engines.onnx.reader import OnnxReader
 from rulewright.engines.onnx.standard import STANDARD_DOMAINS, Tensor, type_with
 from rulewright.engines.onnx.writer import Draft, OnnxWriter, drafts_in
@@ -40,11 +48,17 @@ class ProtoReader(OnnxReader):
         self.tensors = {tensor.name: tensor for tensor in graph.initializer if tensor.name not in self.fed}
         self.makers = {name: node for node in self.nodes for name in node.output if name}
         self.fixed = fixed_names(model)
-        self._operands = {name: [given or None for given in node.input] for name, node in self.makers.items()}
+        self._functions = {(function.domain, function.name): function for function in model.functions}
+        self._operands: dict[str, list[str | None]] = {}
         self._users: dict[str, list[str | None]] = defaultdict(list)
         for node in self.nodes:
+            results = [name for name in node.output if name]
+            # What a subgraph takes from outside is an operand too.
+            taken = sorted(captured(node) & self.makers.keys(), key=repr)
+            operands = [name or None for name in (*node.input, *taken)]
+            self._operands |= dict.fromkeys(results, operands)
             for name in node.input:
-                self._users[name] += [result for result in node.output if result] or [None]
+                self._users[name] += results or [None]
         self._types = inferred_types(model, self.nodes, self.tensors)
 
     def values(self) -> Iterable[str]:
@@ -67,6 +81,11 @@ class ProtoReader(OnnxReader):
             return "Constant" if value in self.tensors else ""
         return str(node.op_type) if node.domain in STANDARD_DOMAINS and value == node.output[0] else ""
 
+    def inner_op_types(self, value: str) -> list[str]:
+        return (
+            [node.op_type for node in nodes_run_by(self.makers[value], self._functions)] if value in self.makers else []
+        )
+
     def attributes(self, value: str) -> dict[str, Any]:
         if value not in self.makers:
             return {"value": self._tensor(self.tensors[value])}
@@ -74,7 +93,7 @@ class ProtoReader(OnnxReader):
 
     def _attribute(self, given: Any) -> Any:
         if given.type == AttributeProto.UNDEFINED or given.ref_attr_name:
-            raise DeclinedError("an attribute has no type, or no value")
+            return None
         if given.type == AttributeProto.TENSOR:
             return self._tensor(given.t)
         if given.type == AttributeProto.STRING:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,11 +19,15 @@ from rulewright.rewrite.facts import Foreign
 INT64 = dtype_named("int64")
 # Names that people give to sizes that they do not know, which two axes may share without being equal.
 NO_NAMES = ("", "?", "None", "-1", "*")
-# These test or round their operands. Any other is like the caller, of whose use of an output nothing is known either.
-_JUMPING = {
-    *("IsInf", "IsNaN", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "ArgMax", "ArgMin", "TopK"),
-    *("Cast", "CastLike", "Ceil", "Floor", "Round", "Sign", "Mod", "QuantizeLinear", "DynamicQuantizeLinear"),
-    *("Hardmax", "NonZero", "NonMaxSuppression", "OneHot", "Range", "Shrink", "ThresholdedRelu", "Unique"),
+# These may test for a NaN or for an exact value.
+_TESTING = {
+    *("IsInf", "IsNaN", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Cast", "CastLike"),
+    *("NonZero", "Unique"),
+}
+# The results of these jump. Any other operator is like the caller, of whose use of an output nothing is known either.
+_ROUNDING = {
+    *("ArgMax", "ArgMin", "TopK", "Hardmax", "NonMaxSuppression", "Ceil", "Floor", "Round", "Sign", "Mod", "OneHot"),
+    *("QuantizeLinear", "DynamicQuantizeLinear", "Range", "Shrink", "ThresholdedRelu"),
 }
 # These are defined wherever their operands are, also where no rule looks inside them.
 _TOTAL = {
@@ -50,11 +54,15 @@ class OnnxReader(Reader):
 
     @abstractmethod
     def attributes(self, value: Any) -> dict[str, Any]:
-        """Those of the value's node. Text is `str`, and a tensor is a `Tensor`."""
+        """Those of the value's node. Text is `str`, a tensor is a `Tensor`, and one with no value here is None."""
 
     @abstractmethod
     def stated(self, value: Any) -> tuple[DType, Sequence[int | str | None] | None]:
         """The type that the graph gives to a value, and the number or name of each size, if its rank is known."""
+
+    def inner_op_types(self, value: Any) -> Iterable[str]:
+        """The operators of the value's node and of the subgraphs and functions that it runs, where they are known."""
+        return ()
 
     def declared(self, value: Any) -> tuple[DType, Shape]:
         dtype, dims = self.stated(value)
@@ -83,7 +91,11 @@ class OnnxReader(Reader):
     def describe(self, value: Any) -> Foreign:
         op_type = self.op_type(value)
         name = "part of a Shape" if op_type == "Shape" and self.attributes(value) else op_type
-        return Foreign(name or "opaque", total=op_type in _TOTAL, continuous=op_type not in _JUMPING)
+        run = {op_type, *self.inner_op_types(value)}
+        tests, rounds = not run.isdisjoint(_TESTING), not run.isdisjoint(_ROUNDING)
+        return Foreign(
+            name or "opaque", op_type in _TOTAL, continuous=not (tests or rounds), rounds=rounds and not tests
+        )
 
     def read(self, value: Any, operands: list[Any]) -> Term:
         op_type = self.op_type(value)
@@ -92,6 +104,8 @@ class OnnxReader(Reader):
         attributes = self.attributes(value)
         if not has_form(op_type, self.opset, tuple(x is not None for x in operands), tuple(attributes)):
             raise DeclinedError("the standard has no such node")
+        if any(given is None for given in attributes.values()):
+            raise DeclinedError("an attribute has no value")
         if op_type == "Constant":
             return self._constant(value, attributes)
         if op_type == "Shape":
@@ -101,12 +115,7 @@ class OnnxReader(Reader):
         dtype = term.dtype if op_type == "Where" else operands[0].dtype
         if not has_kernel(op_type, self.opset, dtype):
             self.rare.add((op_type, dtype))
-        # A term has sizes in place of the operands that give them, which the node needs all the same.
-        self.needed += [x for x in self.given(value)[op_type != "ConstantOfShape" :] if self._gives_sizes(x, term)]
         return term
-
-    def _gives_sizes(self, operand: Any, term: Term) -> bool:
-        return self.terms[operand].dtype is INT64 and self.terms[operand] not in term.args and bool(self.given(operand))
 
     def _constant(self, value: Any, attributes: dict[str, Any]) -> Term:
         for name, given in attributes.items():

@@ -99,9 +99,9 @@ def takes_type(op_type: str, opset: int, dtype: DType) -> bool:
 
 @cache
 def shares_one_type(op_type: str, opset: int) -> bool:
-    """Whether all the operands of an operator must have the same type."""
+    """Whether an operator has several operands, which must all have the same type."""
     schema = _schema(op_type, opset)
-    if schema is None:
+    if schema is None or schema.max_input < 2:
         return False
     return len({formal.type_str for formal in schema.inputs}) == 1 and schema.inputs[0].is_homogeneous
 

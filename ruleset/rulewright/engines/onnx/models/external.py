@@ -5,8 +5,7 @@ from __future__ import annotations
 import filecmp
 import math
 import os
-import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +13,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
+from rulewright.engines.onnx.graphs import messages_in
 from rulewright.errors import Place, RulewrightError
-
-
-def tensors_in(model: Any) -> Iterator[Any]:
-    """Every tensor, wherever it stands: in attributes, subgraphs, functions and training graphs too."""
-    pending = [model]
-    while pending:
-        message = pending.pop()
-        if isinstance(message, TensorProto):
-            yield message
-            continue
-        for field, value in message.ListFields():
-            if field.message_type is not None:
-                pending += [value] if hasattr(value, "ListFields") else value
 
 
 def entries_of(tensor: Any) -> dict[str, str]:
@@ -35,7 +22,7 @@ def entries_of(tensor: Any) -> dict[str, str]:
 
 
 def _location_entries(model: Any) -> list[Any]:
-    external = (tensor for tensor in tensors_in(model) if tensor.data_location == TensorProto.EXTERNAL)
+    external = (tensor for tensor in messages_in(model, TensorProto) if tensor.data_location == TensorProto.EXTERNAL)
     return [entry for tensor in external for entry in tensor.external_data if entry.key == "location"]
 
 
@@ -105,20 +92,3 @@ def places_beside(out: Path, files: Mapping[str, Path]) -> dict[str, str]:
             raise RulewrightError(problem, "write the model to another folder", Place(str(new)))
         places[location] = place
     return places
-
-
-def copy_data(file: Path, new: Path) -> None:
-    """Copy a data file whole or not at all, unless it is there already."""
-    if new.exists():
-        return
-    draft = new.with_name(f".{new.name}.{os.getpid()}.tmp")
-    try:
-        new.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, draft)
-        draft.replace(new)
-    except OSError as error:
-        remedy = "check the path, its permissions and the free space"
-        raise RulewrightError(f"cannot write the file: {error.strerror}", remedy, Place(str(new))) from None
-    finally:
-        if draft.exists():
-            draft.unlink()

@@ -10,7 +10,7 @@ from typing import Any
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from rulewright.engines.onnx.graphs import in_order
+from rulewright.engines.onnx.graphs import in_order, messages_in
 from rulewright.engines.onnx.models import external
 from rulewright.engines.onnx.models.running import loads
 from rulewright.engines.onnx.standard import STANDARD_DOMAINS, type_with
@@ -99,7 +99,7 @@ def _node_problem(model: Any) -> str:
 
 
 def _data_problem(model: Any, folder: Path) -> str:
-    for tensor in external.tensors_in(model):
+    for tensor in messages_in(model, TensorProto):
         if problem := _tensor_problem(tensor, folder):
             return f"the tensor {tensor.name!r} {problem}"
     return ""
@@ -149,6 +149,6 @@ def write_model(source: ModelFile, model: Any, out: Path) -> None:
     """Write the model last, so that it never stands without its data. In the input's folder the data is shared."""
     files = {} if out.is_char_device() else external.data_files(model, source.path.parent)
     places = external.places_beside(out, files)
-    for location, file in files.items():
-        external.copy_data(file, out.parent / places[location])
-    write_files({out: external.relocated(model, places).SerializeToString()})
+    wanted = {out.parent / places[location]: file for location, file in files.items()}
+    copies: dict[Path, bytes | Path] = {new: file for new, file in wanted.items() if not new.exists()}
+    write_files({**copies, out: external.relocated(model, places).SerializeToString()})

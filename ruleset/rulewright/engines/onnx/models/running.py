@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -13,14 +14,19 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper
 
-from rulewright.engines.onnx.graphs import set_nodes, subgraphs
+from rulewright.engines.onnx.graphs import messages_in, nodes_run_by, set_nodes
 from rulewright.engines.onnx.models.external import without_links
 from rulewright.engines.onnx.standard import STANDARD_DOMAINS, TYPE_CODES
 
 Feed: TypeAlias = dict[str, Any]
 _RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
+# How far rounding may move an output, as a share of its largest value.
 _TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-9}
+# On how many inputs two models are compared.
 _FEEDS = 3
+# The made-up inputs, from the most telling to those that nearly any model accepts: the sizes that the unknown ones
+# get in turn, and whether the values are mild.
+_TRIES = [((2, 3, 5, 7), False), ((3, 4, 2), True), ((1,), False), ((4,), True), ((1, 16), True), ((1, 64), True)]
 
 
 class RuntimeRefusalError(Exception):
@@ -46,12 +52,10 @@ def session(model: Any, folder: Path, optimise: bool = False, save_to: Path | No
     if save_to is not None:
         options.optimized_model_filepath = str(save_to)
         options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
-    try:
+    with _refusing():
         return onnxruntime.InferenceSession(
             model.SerializeToString(), options, providers=["CPUExecutionProvider"], enable_fallback=False
         )
-    except Exception as error:  # onnxruntime's errors have no base class of their own.
-        raise _refusal(error) from None
 
 
 def loads(model: Any, folder: Path) -> bool:
@@ -63,15 +67,12 @@ def loads(model: Any, folder: Path) -> bool:
     return True
 
 
-def _refusal(error: Exception) -> RuntimeRefusalError:
-    return RuntimeRefusalError(" ".join(str(error).split())[:300])
-
-
-def _outputs(loaded: Any, feed: Feed) -> list[Any]:
+@contextmanager
+def _refusing() -> Iterator[None]:
     try:
-        return list(loaded.run(None, feed))
-    except Exception as error:
-        raise _refusal(error) from None
+        yield
+    except Exception as error:  # onnxruntime's errors have no base class of their own.
+        raise RuntimeRefusalError(" ".join(str(error).split())[:300]) from None
 
 
 def fused_graph(model: Any, folder: Path) -> Any:
@@ -89,8 +90,7 @@ def seeded(model: Any) -> Any:
     """A copy in which each random operator has a seed, so that two runs can agree."""
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
-    top = [*copy.graph.node, *(node for function in copy.functions for node in function.node)]
-    for node in (*top, *(inner for outer in top for graph in subgraphs(outer) for inner in graph.node)):
+    for node in messages_in(copy, onnx.NodeProto):
         is_random = node.op_type in _RANDOM or (node.op_type == "Dropout" and len(node.input) > 2)
         if is_random and not any(given.name == "seed" for given in node.attribute):
             node.attribute.append(helper.make_attribute("seed", 1 if node.op_type == "Dropout" else 1.0))
@@ -98,7 +98,7 @@ def seeded(model: Any) -> Any:
 
 
 def _is_unknown(node: Any, known: set[tuple[str, str]]) -> bool:
-    nodes = (node, *(inner for graph in subgraphs(node) for inner in graph.node))
+    nodes = nodes_run_by(node, {})
     return any(("" if n.domain in STANDARD_DOMAINS else n.domain, n.op_type) not in known for n in nodes)
 
 
@@ -132,31 +132,30 @@ def with_stand_ins(model: Any, types: Mapping[str, int]) -> tuple[Any, set[str]]
 
 
 def made_up_feeds(model: Any) -> Iterator[Feed]:
-    """Inputs, from the most telling to those that nearly any model accepts."""
     chance, defaults = np.random.default_rng(0), {tensor.name for tensor in model.graph.initializer}
-    for sizes, mild in (
-        ((2, 3, 5, 7), False),
-        ((3, 4, 2), True),
-        ((1,), False),
-        ((4,), True),
-        ((1, 16), True),
-        ((1, 64), True),
-    ):
+    types = {value.name: value.type.tensor_type for value in model.graph.input if value.name not in defaults}
+    if any(given.elem_type not in TYPE_CODES.values() for given in types.values()):
+        return
+    for sizes, mild in _TRIES:
         named: dict[str, int] = {}
         feed = {}
-        for value in (value for value in model.graph.input if value.name not in defaults):
-            given = value.type.tensor_type
-            if given.elem_type not in TYPE_CODES.values():
-                return
-            shape = [
-                dim.dim_value
-                if dim.HasField("dim_value") and dim.dim_value >= 0
-                else named.setdefault(dim.dim_param or f"axis {at}", sizes[min(len(named), len(sizes) - 1)])
-                for at, dim in enumerate(given.shape.dim)
-            ]
+        for name, given in types.items():
             dtype = helper.tensor_dtype_to_np_dtype(given.elem_type)
-            feed[value.name] = _made_up(shape if given.HasField("shape") else list(sizes[:2]), dtype, mild, chance)
+            feed[name] = _made_up(_made_up_shape(given, sizes, named), dtype, mild, chance)
         yield feed
+
+
+def _made_up_shape(given: Any, sizes: tuple[int, ...], named: dict[str, int]) -> list[int]:
+    """Each new name takes the next of the sizes, or else the last, and is kept in `named`."""
+    if not given.HasField("shape"):
+        return list(sizes[:2])
+    shape = []
+    for at, dim in enumerate(given.shape.dim):
+        if dim.HasField("dim_value") and dim.dim_value >= 0:
+            shape.append(dim.dim_value)
+        else:
+            shape.append(named.setdefault(dim.dim_param or f"axis {at}", sizes[min(len(named), len(sizes) - 1)]))
+    return shape
 
 
 def _made_up(shape: list[int], dtype: Any, mild: bool, chance: np.random.Generator) -> Any:
@@ -180,14 +179,16 @@ def compare(
         return Comparison(0, problem=f"onnxruntime cannot load the rewritten model: {error}")
     for inputs in made_up_feeds(old) if feed is None else [next(made_up_feeds(old), {}) | feed]:
         try:
-            expected = _outputs(old_session, inputs)
+            with _refusing():
+                expected = old_session.run(None, inputs)
         except RuntimeRefusalError as error:
             refusal = error
             # A run that failed may have drawn random numbers.
             old_session, new_session = session(old, folder), session(new, folder)
             continue
         try:
-            found = _outputs(new_session, inputs)
+            with _refusing():
+                found = new_session.run(None, inputs)
         except RuntimeRefusalError as error:
             return Comparison(runs, problem=f"onnxruntime cannot run the rewritten model: {error}")
         for output, a, b in zip(old.graph.output, expected, found, strict=True):
