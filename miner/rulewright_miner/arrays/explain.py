@@ -11,7 +11,7 @@ from rulewright.ir.term import Term
 from rulewright_miner.arrays.space import LEAF, SPECIAL, Form, Space
 from rulewright_miner.engine.explanation import Explanation
 from rulewright_miner.engine.matcher import Matcher
-from rulewright_miner.engine.nodes import ID, Index, Ints, Mask, Nodes, keys
+from rulewright_miner.engine.nodes import ID, Index, Ints, Mask, Nodes, joined, keys
 from rulewright_miner.engine.trees import Tree
 
 
@@ -51,14 +51,14 @@ class ShapedExplanation(Explanation):
         self._arity = np.array([operator.arity for operator in space.operators])
         self._constants = {space.form(row): row for row in np.flatnonzero(self._op < LEAF).tolist()}
         self._fitting: dict[tuple[Form, bool, bool], Mask] = {}
-        self._roots: dict[int, Ints] = {}
+        self._roots: dict[int, Nodes] = {}
 
     def _nodes(self, rows: Ints) -> Nodes:
         return Nodes(self._op[rows], self._space.kids[rows], rows.astype(ID))
 
     def focus(self, roots: Ints) -> None:
         """Match at these nodes from now on."""
-        self._roots = {op: roots[self._op[roots] == op] for op in range(len(self._space.operators))}
+        self._roots = {op: self._nodes(roots[self._op[roots] == op]) for op in range(len(self._space.operators))}
 
     def unmatched(self, identities: Sequence[Identity], rows: Ints) -> Ints:
         """The rows that are no instance of an identity's left side."""
@@ -71,8 +71,8 @@ class ShapedExplanation(Explanation):
         directed = list(_directions(identities))
         if not directed:
             return
-        roots = np.concatenate([self._roots[op] for op in {each.left.op for each in directed}])
-        direction, root, result = self.rewrites(self._matcher(directed), self._nodes(roots))
+        roots = joined(*(self._roots[op] for op in {each.left.op for each in directed}))
+        direction, root, result = self.rewrites(self._matcher(directed), roots)
         # Zeros or ones that are a whole side have the root's shape, so they can only be the leaf that heads its class.
         uniform = np.array([each.right.op < LEAF for each in directed])[direction]
         heads = self._head[root[uniform]]

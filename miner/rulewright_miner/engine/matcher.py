@@ -32,24 +32,6 @@ class Matches(NamedTuple):
         return Matches(self.direction[rows], self.registers[rows])
 
 
-class _Ranges:
-    """The classes that each register may hold under each rule. A layout is the rule's registers and their count."""
-
-    def __init__(self, ranges: Sequence[Sequence[Mask]], layouts: Sequence[tuple[dict[Tree, int], int]]) -> None:
-        distinct = {id(mask): mask for masks in ranges for mask in masks}
-        numbers = {key: number for number, key in enumerate(distinct, 1)}
-        self._masks = np.stack([np.ones_like(ranges[0][0]), *distinct.values()])
-        self._mask_of = np.zeros((len(ranges), max(used for _, used in layouts)), np.intp)
-        for direction, (masks, (columns, _)) in enumerate(zip(ranges, layouts, strict=True)):
-            for variable, mask in enumerate(masks):
-                self._mask_of[direction, columns[variable]] = numbers[id(mask)]
-
-    def within(self, matches: Matches) -> Matches:
-        operands = slice(OPERANDS, matches.registers.shape[1])
-        fits = self._masks[self._mask_of[matches.direction, operands], matches.registers[:, operands]]
-        return matches.take(np.asarray(fits.all(axis=1)))
-
-
 def _spans(owners: Sequence[int], count: int) -> tuple[Ints, Ints]:
     """Where each owner's items start in a sorted list, and how many it has."""
     counts = np.bincount(np.array(owners, dtype=np.intp), minlength=count)
@@ -69,19 +51,24 @@ class Matcher:
         self._sorts, self._width, self._ops = sorts, width, len(sorts)
         self._trie: dict[tuple[int, ...], int] = {}
         accepted: list[tuple[int, int]] = []
-        programs, layouts = [], []
+        # Range 0 has every class.
+        distinct = {id(mask): mask for masks in ranges for mask in masks}
+        numbers = {key: number for number, key in enumerate(distinct, 1)}
+        self._ranges = np.stack([np.ones_like(ranges[0][0]), *distinct.values()]) if ranges else None
+        programs = []
         for number, (left, right) in enumerate(directions):
-            states, columns, used = self._add_left(left, right)
+            range_of = {hole: numbers[id(mask)] for hole, mask in enumerate(ranges[number])} if ranges else {}
+            states, columns, used = self._add_left(left, right, range_of)
             accepted += [(state, number) for state in states]
-            layouts.append((columns, used))
             steps: list[list[int]] = []
             programs.append((self._add_right(right, columns, used, steps), steps))
-        self._ranges = _Ranges(ranges, layouts) if ranges else None
         states_count = self._ops + len(self._trie)
         edges = sorted(self._trie)
-        table = np.array([(*edge, self._trie[edge]) for edge in edges], dtype=np.intp).reshape(-1, self._width + 4)
+        table = np.array([(*edge, self._trie[edge]) for edge in edges], dtype=np.intp).reshape(-1, 2 * width + 4)
         self._edges = _spans([edge[0] for edge in edges], states_count)
-        self._read, self._op, self._same, self._next = table[:, 1], table[:, 2], table[:, 3:-1], table[:, -1]
+        # An edge reads a node with `op` from a register. Each operand must equal a register, and lie in a range.
+        self._read, self._op, self._next = table[:, 1], table[:, 2], table[:, -1]
+        self._same, self._range = table[:, 3 : 3 + width], table[:, 3 + width : -1]
         accepted.sort()
         self._accepts = _spans([state for state, _ in accepted], states_count)
         self._accepted = np.array([number for _, number in accepted], dtype=np.intp)
@@ -92,23 +79,25 @@ class Matcher:
             if steps:
                 self._steps[number, : len(steps)] = steps
 
-    def _add_left(self, left: Tree, right: Tree) -> tuple[list[int], dict[Tree, int], int]:
+    def _add_left(self, left: Tree, right: Tree, range_of: dict[int, int]) -> tuple[list[int], dict[Tree, int], int]:
         """The states that accept `left`, the register of each of its parts, and how many registers there are."""
         columns: dict[Tree, int] = {left: ROOT}
         used = OPERANDS
         if isinstance(left, int):
-            free = range(used, used + self._width)
+            free = [*range(used, used + self._width), *[0] * self._width]
             sort = None if isinstance(right, int) else self._sorts[right[0]]
             roots = [op for op in range(self._ops) if self._sorts[op] is sort]
             return [self._follow((op, ROOT, op, *free)) for op in roots], columns, used + self._width
         state, queue = left[0], [left]
         for part in queue:
-            same = list(range(used, used + self._width))
+            same, within = list(range(used, used + self._width)), [0] * self._width
             for at, operand in enumerate(part[1:]):
-                if operand not in columns and not isinstance(operand, int):
+                if isinstance(operand, int):
+                    within[at] = range_of.get(operand, 0)
+                elif operand not in columns:
                     queue.append(operand)
                 same[at] = columns.setdefault(operand, used + at)
-            state = self._follow((state, columns[part], part[0], *same))
+            state = self._follow((state, columns[part], part[0], *same, *within))
             used += self._width
         return [state], columns, used
 
@@ -134,7 +123,7 @@ class Matcher:
             op = roots.op[block]
             row, edge = spread(self._edges[0][op], self._edges[1][op])
             registers = np.stack([anchors[block], roots.owner[block]], axis=1)
-            stack = [self._advance(registers[row], edge, roots.kids[block][row])]
+            stack = [self._advance(registers, row, edge, roots.kids[block].take(row, axis=0))]
             yield from self._accept(*stack[0])
             while stack:
                 state, registers = stack.pop()
@@ -164,13 +153,18 @@ class Matcher:
                 some = count.nonzero()[0]
                 which, node = spread(index.start[slot[some]], count[some])
                 which = some[which]
-                return [self._advance(registers[row[which]], edge[which], index.kids[node])]
+                return [self._advance(registers, row[which], edge[which], index.kids.take(node, axis=0))]
         half = len(state) // 2
         stack += [(state[half:], registers[half:]), (state[:half], registers[:half])]
         return []
 
-    def _advance(self, registers: Ints, edge: Ints, kids: Ints) -> tuple[Ints, Ints]:
-        registers = np.concatenate([registers, kids], axis=1)
+    def _advance(self, registers: Ints, row: Ints, edge: Ints, kids: Ints) -> tuple[Ints, Ints]:
+        """The next states and the longer registers, where a `row` can follow its `edge` to a node with these `kids`."""
+        if self._ranges is not None:
+            for column in range(self._width):
+                fit = self._ranges[self._range[:, column].take(edge), kids[:, column]].nonzero()[0]
+                row, edge, kids = row.take(fit), edge.take(fit), kids.take(fit, axis=0)
+        registers = np.concatenate([registers.take(row, axis=0), kids], axis=1)
         flat, base = registers.ravel(), np.arange(0, registers.size, registers.shape[1])
         agrees = flat[base + self._same[edge, 0]] == kids[:, 0]
         for column in range(1, self._width):
@@ -181,8 +175,7 @@ class Matcher:
     def _accept(self, state: Ints, registers: Ints) -> Iterator[Matches]:
         row, at = spread(self._accepts[0][state], self._accepts[1][state])
         if len(row):
-            matches = Matches(self._accepted[at], registers.take(row, axis=0))
-            yield self._ranges.within(matches) if self._ranges else matches
+            yield Matches(self._accepted[at], registers.take(row, axis=0))
 
     def build(self, matches: Matches, resolve: Resolve) -> Ints:
         """The class of the right side of each match."""

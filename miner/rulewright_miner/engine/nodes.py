@@ -88,4 +88,4 @@ def merge(parent: Ints, first: Ints, second: Ints) -> bool:
         parent[moved] = np.minimum(first, second)
         while ((above := parent[parent[moved]]) != parent[moved]).any():
             parent[moved] = above
-        parent[:] = parent[parent]
+        parent[:] = parent.take(parent)

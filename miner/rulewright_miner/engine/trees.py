@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 # A variable's number, or an operator's number followed by its operands.
@@ -21,23 +21,18 @@ class Equation(NamedTuple):
         return [(self.left, self.right), (self.right, self.left)][: 1 + self.both]
 
 
-def parts(tree: Tree) -> Iterator[Tree]:
-    """A tree and all that is in it, outermost first."""
-    stack = [tree]
-    while stack:
-        part = stack.pop()
-        yield part
-        if not isinstance(part, int):
-            stack += part[:0:-1]
-
-
-def holes(tree: Tree) -> set[int]:
-    return {part for part in parts(tree) if isinstance(part, int)}
+def holes(tree: Tree) -> list[int]:
+    """The variables of a tree, from left to right and with repeats."""
+    if isinstance(tree, int):
+        return [tree]
+    return [hole for operand in tree[1:] for hole in holes(operand)]
 
 
 def size(tree: Tree) -> int:
     """How many operators a tree has."""
-    return sum(not isinstance(part, int) and len(part) > 1 for part in parts(tree))
+    if isinstance(tree, int) or len(tree) == 1:
+        return 0
+    return 1 + sum(map(size, tree[1:]))
 
 
 def renamed(tree: Tree, names: Mapping[int, Tree]) -> Tree:

@@ -38,8 +38,7 @@ def recheck(rule: Rule) -> None:
 
 def _agreement(rule: Rule) -> list[bool]:
     """Whether the sides agree, at each input where the rule claims that they do and the evaluator can tell."""
-    inputs = _inputs(tuple(rule.variables), tuple(literals(rule)))
-    subterms: dict[Term, Array] = {}
+    inputs, subterms = _inputs(tuple(rule.variables), tuple(literals(rule)))
     pairs = np.broadcast(evaluate(rule.left, inputs, known=subterms), evaluate(rule.right, inputs, known=subterms))
     verdicts = []
     for left, right in pairs:
@@ -53,8 +52,11 @@ def _agreement(rule: Rule) -> list[bool]:
 
 
 @lru_cache(maxsize=256)
-def _inputs(leaves: tuple[Term, ...], mentioned: tuple[Number, ...]) -> dict[str, Array]:
-    """A vector for each variable: seeded draws in every style, the ends of a word's range, and the rule's numbers."""
+def _inputs(leaves: tuple[Term, ...], mentioned: tuple[Number, ...]) -> tuple[dict[str, Array], dict[Term, Array]]:
+    """A vector for each variable: seeded draws in every style, the ends of a word's range, and the rule's numbers.
+
+    With them comes a place for the values of subterms, which many rules share.
+    """
     values = Values(Random(0), mentioned)
     rows = [tuple(values.source(style, leaf.dtype)() for leaf in leaves) for style in STYLES * _DRAWS]
     ends = [end for leaf in leaves if leaf.dtype.is_word for end in (leaf.dtype.lowest, leaf.dtype.highest)]
@@ -62,4 +64,4 @@ def _inputs(leaves: tuple[Term, ...], mentioned: tuple[Number, ...]) -> dict[str
     # By their text, since 0.0 == -0.0.
     distinct = {repr(row): row for row in rows}.values()
     columns = zip(*distinct, strict=True)
-    return {leaf.name: array_of(column, [len(column)]) for leaf, column in zip(leaves, columns, strict=True)}
+    return {leaf.name: array_of(column, [len(column)]) for leaf, column in zip(leaves, columns, strict=True)}, {}

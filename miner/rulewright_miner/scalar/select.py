@@ -8,7 +8,7 @@ import numpy as np
 
 from rulewright_miner.engine.explanation import Explanation
 from rulewright_miner.engine.nodes import ID, Index, joined
-from rulewright_miner.engine.trees import Directed, Equation, Tree, holes, parts, renamed, size
+from rulewright_miner.engine.trees import Directed, Equation, Tree, holes, renamed, size
 from rulewright_miner.jobs import Job
 from rulewright_miner.scalar.layer import Layer
 
@@ -104,14 +104,13 @@ class _Selection:
 
 def _equation(left: Tree, right: Tree, twins: bool, may_grow: bool, sorts: Sequence[object]) -> Equation | None:
     """The rule between two terms, with its variables in order of use. None if neither side binds the other's."""
-    first, second, sizes = holes(left), holes(right), (size(left), size(right))
+    first, second, sizes = set(holes(left)), set(holes(right)), (size(left), size(right))
     if twins and (first < second or (first == second and sizes[0] < sizes[1])):
         left, right, first, second = right, left, second, first
     if not second <= first:
         return None
     names: dict[int, Tree] = {}
-    for part in parts(left):
-        if isinstance(part, int) and part not in names:
-            names[part] = next(n for n, sort in enumerate(sorts) if sort is sorts[part] and n not in names.values())
+    for hole in dict.fromkeys(holes(left)):
+        names[hole] = next(n for n, sort in enumerate(sorts) if sort is sorts[hole] and n not in names.values())
     reversible = twins and first == second and min(sizes) > 0 and (may_grow or sizes[0] == sizes[1])
     return Equation(renamed(left, names), renamed(right, names), bool(reversible))
