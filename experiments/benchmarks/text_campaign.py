@@ -9,13 +9,15 @@ from itertools import count
 
 from experiments.harness import Bench
 from experiments.text.campaign import Outcome, examine_all
+from experiments.text.generate import draft
 from rulewright_verify.workers import Lost, Pool, cores
 
 HEAVY = True
 WANTED = 20_000
 # Seeds for one task. Fewer would spend more on messages, and more would lose more to a solver that hangs.
-_BATCH = 20
-_HARD_STOP = 30.0
+_BATCH = 10
+# Seconds for one task, which as a rule takes a fifth of one.
+_HARD_STOP = 6.0
 _REPORT_EVERY = 2_000
 
 
@@ -25,6 +27,7 @@ def run(bench: Bench) -> None:
     false: dict[str, Outcome] = {}
     false_proofs: list[Outcome] = []
     counts = Counter[tuple[str, str]]()
+    crashes = 0
 
     def batches() -> Iterator[range]:
         for first in count(0, _BATCH):
@@ -33,10 +36,11 @@ def run(bench: Bench) -> None:
             yield range(first, first + _BATCH)
 
     with Pool(cores()) as pool:
-        for at, outcomes in pool.completed(examine_all, batches(), timeout=_HARD_STOP):
-            if isinstance(outcomes, Lost):
-                bench.record("lost", first_seed=at * _BATCH, seeds=_BATCH, why=outcomes.detail)
-                continue
+        for at, result in pool.completed(examine_all, batches(), timeout=_HARD_STOP):
+            outcomes = (result.interim or []) if isinstance(result, Lost) else result
+            if isinstance(result, Lost):
+                crashes += result.cause != "timeout"
+                bench.record("lost", rule=str(draft(at * _BATCH + len(outcomes))), why=result.detail)
             for outcome in outcomes:
                 counts[outcome.truth, outcome.proof] += 1
                 if outcome.false_proof:
@@ -56,4 +60,5 @@ def run(bench: Bench) -> None:
     bench.target("false rules that differ in value alone", 100 * in_value / len(false), at_least=50, unit="%")
     bench.target("unrefuted rules that the same effort proves", proved, at_least=75, unit="%")
     bench.target("false proofs", len(false_proofs), equals=0)
+    bench.target("rules that crashed the judge, the parser or a prover", crashes, equals=0)
     bench.target("time", (time.monotonic() - started) / 60, at_most=8, unit="min")

@@ -9,6 +9,7 @@ from experiments.text.judge import Finding, judge
 from experiments.text.reading import read_claim
 from rulewright import RulewrightError, parse_rule
 from rulewright_verify.prove import Budget, prove
+from rulewright_verify.workers import publish
 
 # Counted in work and not by the clock, so that a busy machine does not make the provers try less hard. It is enough to
 # prove most of the campaign's true rules, and the benchmark measures how many.
@@ -53,7 +54,12 @@ def examine(seed: int) -> Outcome:
 
 
 def examine_all(seeds: range) -> list[Outcome]:
-    return [examine(seed) for seed in seeds]
+    """If the solver hangs on one rule, the outcomes before it are kept."""
+    outcomes: list[Outcome] = []
+    for seed in seeds:
+        outcomes.append(examine(seed))
+        publish(outcomes)
+    return outcomes
 
 
 def _echo(rule: Draft) -> Draft:

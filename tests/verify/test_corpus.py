@@ -24,8 +24,8 @@ def test_every_false_rule_is_refuted_by_an_example_small_enough_to_read(name):
 def test_no_rule_that_is_easily_misread_is_proved():
     statuses = {verdict.rule.name: verdict.status for verdict in verify_all(corpus("open-fail"), REQUEST)}
     unrefuted = {name: status for name, status in statuses.items() if status != "refuted"}
-    # The evaluator has one way to compute a power, so it cannot show that NumPy's ways differ.
-    assert unrefuted == {"power-half-array": "tested", "power-two-array": "tested"}
+    # The evaluator squares by multiplying, so it cannot show that `pow` differs in the last bit.
+    assert unrefuted == {"power-two-array": "tested"}
 
 
 def test_true_rules_that_were_misread_or_taken_for_vacuous_are_proved():

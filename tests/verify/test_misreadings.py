@@ -9,6 +9,7 @@ import rulewright as rw
 from rulewright.cli.main import main
 from rulewright_verify.decide import decide
 from rulewright_verify.prove import Budget, prove
+from rulewright_verify.refute.refuter import QUICK, Refuter
 from tests.support import ROOT
 
 BUDGET = Budget(20, by_clock=False)
@@ -89,6 +90,11 @@ def test_a_reading_that_loses_nothing_keeps_the_domain_and_so_its_id(text, in_th
 def test_powers_that_numpy_computes_in_different_ways_are_not_equated(text):
     assert prove(rw.parse_rule(text, "float32"), BUDGET).status == "open"
     assert prove(rw.parse_rule(text, "real"), BUDGET).status == "proved"
+
+
+@pytest.mark.parametrize("text", ["x ** 0.5 => sqrt(x)", "x ** -1 => 1 / x"])
+def test_nor_is_a_rule_refuted_by_a_way_that_numpy_does_not_take(text):
+    assert Refuter(rw.parse_rule(f"{text} for x[n] in float32")).run(4 * QUICK) is None
 
 
 def test_numpy_does_compute_them_in_different_ways():

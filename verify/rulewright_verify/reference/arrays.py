@@ -92,6 +92,10 @@ def _node(node: Term, args: list[Array], inputs: Mapping[str, Array], sizes: Siz
         return array_of([node.value if node.op == "literal" else None])
     if node.op == "cast":
         return _each(lambda x: convert(x, node.args[0].dtype, node.dtype), *args)
+    if node.op == "pow" and node.dtype.is_float and args[0].ndim and not args[1].ndim and args[1].item() in (0.5, -1):
+        # NumPy does not take `pow` for an array to these scalar powers.
+        table = operations(node.dtype)
+        return _each(table["sqrt"] if args[1].item() == 0.5 else lambda x: table["div"](1.0, x), args[0])
     if family == "elementwise":
         return _each(operations(node.args[-1].dtype)[node.op], *args)
     if family in ("reduction", "scan"):
