@@ -187,6 +187,37 @@ def test_an_id_tells_formulas_and_conditions_apart_but_not_their_names():
     assert id_of("b, a: A[b, a]") == ids[0]
 
 
+HELPERS = """
+def positive(a) = a > 0
+def masked(v, i) = where(positive(i), v, 0)
+def squared(a) = a * a
+def wrapped(i, n) = i % n
+def narrow(i) = i > 0 for i: uint2
+def scaled(a, b) = a * b for b[1]
+"""
+
+
+@pytest.mark.parametrize(
+    ("element", "meaning"),
+    [
+        ("masked(x[i], i)", "where(i > 0, x[i], 0)"),
+        ("where(squared(i) > 0, x[i], 0)", "where(i * i > 0, x[i], 0)"),
+        ("x[wrapped(i - 1, n)]", "x[(i - 1) % n]"),
+        ("where(narrow(i), x[i], 0)", "where(cast(i, uint2) > 0, x[i], 0)"),
+    ],
+)
+@pytest.mark.parametrize("domain", ["real", "uint2", "float16"])
+def test_a_bound_name_is_a_size_inside_a_definition_too(element, meaning, domain):
+    sides = (f"fromfunction(lambda i: {text}, (n,))" for text in (element, meaning))
+    parsed = rw.parse_rule(f"{HELPERS}{' => '.join(sides)} for x[n]", domain)
+    assert parsed.left is parsed.right
+
+
+def test_a_call_on_elements_does_not_drop_a_declared_shape():
+    with pytest.raises(RulewrightError, match="`scaled` cannot depend on the position"):
+        rw.parse_rule(f"{HELPERS}x * y => fromfunction(lambda i: scaled(x[i], y), (n,)) for x[n], y[*s]")
+
+
 def test_cost_and_elements_read_follow_from_a_formula():
     product = "fromfunction(lambda i, j: sum(A[i, k] * B[k, j] for k in range(r)), (m, n))"
     plain = rule(f"sum({product}) => sum(A, axis=0) @ sum(B, axis=1) for A[m, r], B[r, n]")

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from rulewright import limits
 from rulewright.errors import Place, RulewrightError
@@ -146,6 +145,15 @@ class Definitions:
             self._typed[key] = self._elaborate(self[name], domain, given)
         return self._typed[key]
 
+    def on_elements(self, domain: DType, name: str, given: Mapping[str, Term]) -> Term:
+        """The body with these terms for its parameters. A weak one stays weak, unless its type is declared."""
+        definition = self[name]
+        names = read_declarations(definition.declarations, definition.params)
+        declared = {param: array.dtype for param, array in names.arrays.items() if array.dtype}
+        elaborator = Elaborator(names, domain, self)
+        elaborator.passed = {**given, **{param: settle(given[param], dtype) for param, dtype in declared.items()}}
+        return elaborator.expression(definition.body)
+
     def _elaborate(self, definition: Definition, domain: DType, given: tuple[DType, ...]) -> Function:
         name, params = definition.name, definition.params
         trees = [definition.body, *filter(None, [definition.condition])]
@@ -158,7 +166,7 @@ class Definitions:
                 names.arrays[param] = replace(declared, dtype=declared.dtype or (domain if dtype is WEAK else dtype))
                 arrays.append(names.variable(param, domain))
         leaves = (*arrays, *(names.sizes[param] for param in params if param in names.sizes))
-        elaborator = Elaborator(names, domain, partial(self.function, domain))
+        elaborator = Elaborator(names, domain, self)
         body = settle(elaborator.expression(definition.body), domain, domain.counting)
         condition = _on_sizes(elaborator, definition.condition) if definition.condition else None
         bound = {*leaves, *size_names(*leaves)}

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 from itertools import pairwise
+from typing import Protocol
 
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import BOOL, WEAK, DType
@@ -14,7 +15,8 @@ from rulewright.ir.term import Attrs, Function, Term, literal
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, call, cast, make
 from rulewright.syntax.clauses import Names
-from rulewright.syntax.formulas import as_position, bound_levels, lazily, scalar_part, tabulated, written_out
+from rulewright.syntax.conversions import is_float_text
+from rulewright.syntax.formulas import as_position, bound_levels, check_on_elements, lazily, scalar_part, tabulated
 from rulewright.syntax.functions import called
 from rulewright.syntax.operands import Operands, ShapeOf, check_unbounded
 from rulewright.syntax.subscripts import subscripted
@@ -28,14 +30,21 @@ from rulewright.syntax.weak import (
 )
 
 
-class Elaborator(Operands):
-    """Types the expressions of one statement. `function` types a user's `def` for arguments of given types."""
+class Defined(Protocol):
+    """The user's `def`s."""
 
-    def __init__(
-        self, names: Names, domain: DType, function: Callable[[str, tuple[DType, ...]], Function], draft: bool = False
-    ) -> None:
+    def function(self, domain: DType, name: str, given: tuple[DType, ...]) -> Function: ...
+
+    def on_elements(self, domain: DType, name: str, given: Mapping[str, Term]) -> Term: ...
+
+
+class Elaborator(Operands):
+    """Types the expressions of one statement. `passed` has the arguments of a `def` whose body takes a call's place."""
+
+    def __init__(self, names: Names, domain: DType, defined: Defined, draft: bool = False) -> None:
         super().__init__(domain, draft)
-        self.names, self.function = names, function
+        self.names, self.defined = names, defined
+        self.passed: Mapping[str, Term] = {}
 
     def expression(self, root: Node) -> Term:
         """The term of an expression. It is still weak if it is made of literals and sizes alone."""
@@ -109,10 +118,20 @@ class Elaborator(Operands):
 
     def _defined(self, node: Node) -> Term:
         written = [self.term(child) for child in node.children]
-        function = self.function(node.text, tuple(arg.dtype for arg in written))
+        function = self.defined.function(self.domain, node.text, tuple(arg.dtype for arg in written))
         given = dict(zip(function.written or [param.name for param in function.params], written, strict=True))
         term = call(function, [_passed(given[param.name], param) for param in function.params])
-        return written_out(term) if node.depth and bound_levels(term) else term
+        if not ((node.depth or self.passed) and bound_levels(term)):
+            return term
+        # Only a body can be read at each position. A bound name is a size there too, so conditions on it do not wrap.
+        check_on_elements(term)
+        typed = {param.name: arg for param, arg in zip(function.params, term.args, strict=True)}
+        whole = {
+            name: arg
+            for (name, arg), child in zip(given.items(), node.children, strict=True)
+            if arg.dtype is WEAK and not any(map(is_float_text, child.walk()))
+        }
+        return self.defined.on_elements(self.domain, node.text, typed | whole)
 
     def _lazy(self, node: Node) -> Term:
         if node.kind == "chain":
@@ -157,6 +176,8 @@ class Elaborator(Operands):
             return weak_number(float(name))
         if name in RESERVED or "." in name:
             raise RulewrightError(f"`{name}` is not a value", "write a number, or a variable with another name")
+        if name in self.passed:
+            return self.passed[name]
         if name in self.names.sizes:
             return cast(self.names.sizes[name], WEAK)
         return self.names.variable(name, self.domain)

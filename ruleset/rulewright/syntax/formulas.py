@@ -13,7 +13,7 @@ from rulewright.ir.shapes import SIZE_LEAVES
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Attrs, Term, tree_size, variables, walk
 from rulewright.ops import OPS
-from rulewright.ops.build import apply, inline, make, var
+from rulewright.ops.build import apply, make, var
 from rulewright.syntax.weak import multiplied_out, settle
 
 
@@ -46,13 +46,13 @@ def scalar_part(part: Term, depth: int) -> Term:
     return tabulated(part, depth, ())
 
 
-def written_out(call: Term) -> Term:
-    """A call on single elements. Its body takes its place, since only a body can be read at each position."""
-    body = inline(call)
-    is_free = call.function.condition is None and all(param.op == "var" for param in call.function.params)
-    if call.flaw or not is_free or not set(call.args) <= set(walk(body)) or not _is_on_elements(call.function.body):
-        raise _not_scalar(call.function.name)
-    return body
+def check_on_elements(call: Term) -> None:
+    """Refuse a call on single elements that asks more of its arguments than its body does."""
+    function = call.function
+    takes_scalars = all(param.op == "var" and all(map(sizes.is_run, param.shape)) for param in function.params)
+    uses_all = set(function.params) <= set(walk(function.body))
+    if call.flaw or function.condition or not (takes_scalars and uses_all and _is_on_elements(function.body)):
+        raise _not_scalar(function.name)
 
 
 def _is_on_elements(body: Term) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from rulewright import limits
 from rulewright.errors import Place, RulewrightError
@@ -48,9 +47,9 @@ def read_statement(
         raise error.at(trees[0].place) from None
     classify(names, every, domain)
     if any(name not in names.sizes and names.arrays.get(name, Declaration()).shape is None for name in used):
-        draft = _terms(Elaborator(names, domain, partial(definitions.function, domain), draft=True), trees, guard)
+        draft = _terms(Elaborator(names, domain, definitions, draft=True), trees, guard)
         _assume_ranks(names, usual_ranks(draft[0], draft[1:]), used, trees[0].place)
-    terms = _terms(Elaborator(names, domain, partial(definitions.function, domain)), trees, guard)
+    terms = _terms(Elaborator(names, domain, definitions), trees, guard)
     return Statement(tuple(terms[: len(trees)]), terms[-1] if guard else None, domain, tuple(sorted(names.assumed)))
 
 
