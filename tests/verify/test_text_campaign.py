@@ -15,6 +15,7 @@ from experiments.text.reading import read_claim
 from rulewright.ir.dtypes import WEAK
 from rulewright.syntax import elaborate, statement, weak
 from rulewright.syntax.signatures import SIGNATURES, SPELLINGS
+from rulewright_verify.prove import ladder
 from tests.support import ROOT
 
 
@@ -67,15 +68,21 @@ def _convert_through_the_domain(monkeypatch):
     monkeypatch.setattr(elaborate, "before_conversion", in_domain)
 
 
+def _confuse_powers(monkeypatch):
+    monkeypatch.setattr(ladder, "keep_apart", lambda rule: rule)
+    monkeypatch.setattr(campaign, "_STATUSES", {})
+
+
 @pytest.mark.parametrize(
     ("fault", "sign"),
     [
         (_declare_everything, r"\[(n, )?k\].*k: index|k: index.*\[(n, )?k\]"),
         (_square_through_two, r"square.*u?int[12]\b"),
+        (_confuse_powers, r"\*\*.*(full|ones_like).*float(32|64)"),
         (_convert_through_the_domain, r"cast.* in u?int[1248]\b"),
     ],
 )
-def test_the_campaign_finds_a_fault_that_is_put_into_the_parser(monkeypatch, fault, sign):
+def test_the_campaign_finds_a_fault_that_is_put_in(monkeypatch, fault, sign):
     fault(monkeypatch)
     # Only the rules that could show it are examined, to save time.
     seeds = (seed for seed in range(4000) if re.search(sign, str(generate.draft(seed))))
