@@ -49,6 +49,18 @@ def targets() -> Table:
 
 
 @shown
+def first_release() -> Table:
+    ratios = {"mean": ("ratio", times), "least": ("least", times), "most": ("most", times)}
+    return table(read("first_release.groups"), {"Work": ("group", str), **_counts("tasks"), **ratios})
+
+
+@shown
+def text_campaign() -> Table:
+    frame = wide(read("text_campaign.counts"), "judge", "prover", "texts").fillna(0).reset_index()
+    return table(frame, {"NumPy finds": ("judge", str), **_counts(*frame.columns.drop("judge"))})
+
+
+@shown
 def verdicts() -> Table:
     frame = read("verification.files")
     frame["other"] = frame.rules - frame.proved - frame.refuted

@@ -173,9 +173,8 @@ class _Printer:
         if OPS[node.op].family == "structure" and node.op != "set_slice":
             return _call(node.op, *_in_written_order(node, words, axis))
         name = node.function.name if node.op == "call" else node.name or node.op
-        return _call(
-            "var" if node.op == "variance" else name, *words, *axis, *(["keepdims=True"] if attrs.keepdims else [])
-        )
+        keywords = [*axis, "keepdims=True"] if attrs.keepdims else axis
+        return _call("var" if node.op == "variance" else name, *words, *keywords)
 
     def _formula(self, node: Term) -> _Forms:
         formula = formula_in(node)

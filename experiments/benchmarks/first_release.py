@@ -1,0 +1,69 @@
+"""This checkout beside the first release: the same tasks, timed in turns by a process of each."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections import defaultdict
+from contextlib import ExitStack
+from io import BytesIO
+from pathlib import Path
+from statistics import median
+
+from experiments.harness import ROOT, Bench, geometric_mean
+
+HEAVY = True
+RELEASE = "9f3b760"
+PACKAGES = ("ruleset", "verify", "miner")
+# A task is timed for this many rounds, or for the fewest once it has taken these seconds.
+_ROUNDS, _FEWEST_ROUNDS, _SECONDS = 15, 3, 2.0
+_MOST, _MOST_FOR_ALGORITHMS = 1.10, 1.05
+
+
+def run(bench: Bench) -> None:
+    archive = subprocess.run(["git", "archive", RELEASE, *PACKAGES], cwd=ROOT, capture_output=True, check=False)
+    if archive.returncode:
+        bench.skip("the first release", "its commit is not in this clone")
+        return
+    ratios = defaultdict(list)
+    with tempfile.TemporaryDirectory() as release, ExitStack() as stack:
+        stack.enter_context(tarfile.open(fileobj=BytesIO(archive.stdout))).extractall(release, filter="data")
+        workers = [stack.enter_context(_worker(tree)) for tree in (Path(release), ROOT)]
+        tasks, _ = (json.loads(_answer(worker)) for worker in workers)
+        for at, (group, name) in list(enumerate(tasks))[bench.pick(slice(None), quick=slice(0, 90, 12))]:
+            before, after, ratio = _in_turns(workers, at)
+            bench.record("times", group=group, task=name, release_s=before, now_s=after, ratio=ratio)
+            ratios[group].append(ratio)
+    for group, found in ratios.items():
+        mean = geometric_mean(found)
+        bench.record("groups", group=group, tasks=len(found), ratio=mean, least=min(found), most=max(found))
+        most = _MOST_FOR_ALGORITHMS if group.startswith("running the algorithms") else _MOST
+        bench.target(f"{group}: time over the release's", mean, at_most=most, unit="x")
+
+
+def _worker(tree: Path) -> subprocess.Popen[str]:
+    path = os.pathsep.join([*(str(tree / package) for package in PACKAGES), str(ROOT)])
+    command, pipe = [sys.executable, "-m", "experiments.workloads.public"], subprocess.PIPE
+    return subprocess.Popen(command, env=os.environ | {"PYTHONPATH": path}, stdin=pipe, stdout=pipe, text=True)
+
+
+def _answer(worker: subprocess.Popen[str], task: int | None = None) -> str:
+    assert worker.stdin and worker.stdout
+    if task is not None:
+        print(task, file=worker.stdin, flush=True)
+    line: str = worker.stdout.readline()
+    return line
+
+
+def _in_turns(workers: list[subprocess.Popen[str]], task: int) -> tuple[float, float, float]:
+    """The median seconds of the release and of this checkout, and the median of their ratio within a round."""
+    rounds: list[list[float]] = []
+    while len(rounds) < _FEWEST_ROUNDS or (len(rounds) < _ROUNDS and sum(map(sum, rounds)) < _SECONDS):
+        order = -1 if len(rounds) % 2 else 1
+        rounds.append([float(_answer(worker, task)) for worker in workers[::order]][::order])
+    before, after = zip(*rounds, strict=True)
+    return median(before), median(after), median(now / release for release, now in rounds)
