@@ -129,8 +129,9 @@ Floats go to the IEEE theory. A float sum is an unknown function of its whole op
 evaluation does not trust it: the reference evaluator shares no code with the encodings, takes its shapes from NumPy, and
 computes with fractions and rigorous balls. Only the evaluator can refute, and a proof that meets a counterexample is an
 internal error. A rule that no input satisfies is `vacuous`, not proved. The solver's queries can be written out, and our
-tests have cvc5 @cvc5 check them again. That checks z3, but not the steps before it, which are tested by evaluating
-formulas before and after each and by the campaign of @verification.
+tests have cvc5 @cvc5 check them again. That checks z3, but not the steps before it. So a rule is also written out at
+small sizes with no normal form, and the steps are tested by evaluating formulas before and after each and by the campaigns
+of @verification.
 
 = The miner <mining>
 
@@ -184,6 +185,7 @@ change where an expression is defined, which those tools do not set out to prese
 To look for false proofs we mutated true rules by swapping operands, axes and constants, dropping guards and loosening
 shapes, and ran the provers with the refuter off. Of #n("mutants") mutants that evaluation shows to be false, #n("value_mutants")
 differ in value alone, and #n("false_proofs") were proved. Another #n("lost_mutants") mutants outlasted the time limit and were not examined.
+That campaign shares the parser with the provers. In a second one, the judge is NumPy running the text of generated rules.
 
 == Mining
 
@@ -269,7 +271,7 @@ NaN or an overflow does. The verifier refutes all of them.
 TensorRight @tensorright verifies XLA's rewrites at any rank and size, by showing that a bounded rank suffices. It proves 115 of
 the 175 rules of XLA's simplifier over bools, integers and reals. Our argument about ranks is in the same spirit, for implicit
 broadcasting, and we add machine numbers, partial functions, and sums without hints. We prove #n("xla_proved") identities restated
-from its list, but our language has no convolution, so the two counts do not compare. Alive2 @alive2 checks refinement between
+from its list, but our language has no built-in convolution, so the two counts do not compare. Alive2 @alive2 checks refinement between
 programs in LLVM's IR; we take the idea of a rule as a refinement from it.
 
 Ruler @ruler infers small rulesets with equality saturation, and gave us our scalar tasks. TASO @taso generates and verifies

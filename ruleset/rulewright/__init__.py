@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from rulewright.rules.parse import parse_expression, parse_rule
     from rulewright.rules.store import load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Phase",
     "PythonRule",
