@@ -218,6 +218,19 @@ def test_a_call_on_elements_does_not_drop_a_declared_shape():
         rw.parse_rule(f"{HELPERS}x * y => fromfunction(lambda i: scaled(x[i], y), (n,)) for x[n], y[*s]")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sum(n for n in range(n))",
+        "sum(i for i in range(n) for i in range(i))",
+        "sum(i + j for i in range(n) if any(j > 1 for j in range(i)) for j in range(n))",
+    ],
+)
+def test_a_name_that_is_bound_again_means_what_it_does_in_python(text):
+    term = rw.parse_expression(f"{text} for n: size in integer").term
+    assert evaluate(term, {}, {"n": 5}).item() == eval(text, {"n": 5})
+
+
 def test_cost_and_elements_read_follow_from_a_formula():
     product = "fromfunction(lambda i, j: sum(A[i, k] * B[k, j] for k in range(r)), (m, n))"
     plain = rule(f"sum({product}) => sum(A, axis=0) @ sum(B, axis=1) for A[m, r], B[r, n]")
@@ -267,6 +280,8 @@ def test_the_new_words_are_still_free_as_names(text):
     ("text", "problem"),
     [
         ("fromfunction(lambda i: sum(x[i:i + 2]), (n,))", "cannot depend on the position"),
+        ("sum(x[j] for j in range(2) for n in range(n))", "a later `for` binds `n`"),
+        ("sum(x[i] for i in range(n) for j in range(2) if i > 0 for i in range(1))", "a later `for` binds `i`"),
         ("fromfunction(lambda i: len(x[:i]), (n,))", "cannot depend on the position"),
         ("fromfunction(lambda i: rotate(i, x)[0], (n,))", "cannot depend on the position"),
         ("fromfunction(lambda i: A[i], (m,))", "rank 2 has 1 subscripts"),

@@ -19,6 +19,8 @@ class Scopes:
 
     token_of: Callable[[ast.expr | ast.arg], Token]
     around: dict[ast.expr, tuple[str, ...]] = field(default_factory=dict)
+    # For a name that a later `for` of its generator binds, the level of the loop in which it is read.
+    _early: dict[ast.AST, int] = field(default_factory=dict)
 
     def enter(self, expr: ast.expr, operands: Sequence[ast.expr]) -> None:
         """Note the scopes of the operands of `expr`."""
@@ -26,18 +28,25 @@ class Scopes:
         if isinstance(expr, ast.Lambda):
             self.around[expr.body] = (*scope, *self._parameters(expr))
         elif isinstance(expr, GENERATORS):
-            for clause in expr.generators:
-                self.around.update(dict.fromkeys(self.range_of(clause), scope))
-                scope = (*scope, self._name(clause.target))
-                self.around.update(dict.fromkeys(clause.ifs, scope))
-            self.around[expr.elt] = scope
+            self.around.update(dict.fromkeys(self.range_of(expr.generators[0]), scope))
+            for at, clause in enumerate(expr.generators):
+                scope, later = (*scope, self._name(clause.target)), expr.generators[at + 1 :]
+                parts = [*clause.ifs, *(self.range_of(later[0]) if later else [expr.elt])]
+                self.around.update(dict.fromkeys(parts, scope))
+                rebound = {self._name(other.target) for other in later}
+                names = (node for part in parts for node in ast.walk(part) if isinstance(node, ast.Name))
+                self._early.update({name: len(scope) - 1 for name in names if self.token_of(name).text in rebound})
         elif expr in self.around:
             self.around.update(dict.fromkeys(operands, scope))
 
     def level(self, name: ast.Name) -> int | None:
         """The level of the innermost binding of a name, if it is bound."""
-        text = self.token_of(name).text
-        return max((at for at, bound in enumerate(self.around.get(name, ())) if bound == text), default=None)
+        token = self.token_of(name)
+        level = max((at for at, bound in enumerate(self.around.get(name, ())) if bound == token.text), default=None)
+        # In Python all the loops of a generator share their names, so this one is unset or left from an earlier turn.
+        if name in self._early and (level is None or level < self._early[name]):
+            raise RulewrightError(f"a later `for` binds `{token.text}`", "give that one another name", token.place)
+        return level
 
     def range_of(self, clause: ast.comprehension) -> list[ast.expr]:
         """The one to three arguments of the `range` of a `for`."""
