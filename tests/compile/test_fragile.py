@@ -70,6 +70,9 @@ OUT_OF_RANGE = {
     "one row": (lambda M, v: (1e-20 * M) @ v, one_row(1e30), scaled(POSITIVE[0], 1e9)),
     "one small row": (lambda M, v: (1e20 * M) @ v, one_row(1e-35), scaled(POSITIVE[0], 1e-15)),
     "lost in a sum": (lambda M, v: (1e38 * M) @ v + 1e-9, scaled(POSITIVE, 1e-27), scaled(POSITIVE[0], 1e-21)),
+    "weights of rows": (lambda A, w: np.sum(A * w[:, None], 1), scaled(POSITIVE, 1e37), scaled(POSITIVE[0], 1e-6)),
+    "weights of columns": (lambda A, w: np.sum(A * w, 0), scaled(POSITIVE, 1e37).T, scaled(POSITIVE[0], 1e-6)),
+    "stored terms": (lambda A, v: np.sum(A * 1e25 * v), scaled(POSITIVE, 1e-30), scaled(POSITIVE[0], 1e-20)),
     "twice": (lambda A, s: A * s * s, scaled(POSITIVE, 1e-30), f32(1e20)),
     "twice, small": (lambda A, s: A * s * s, scaled(POSITIVE, 1e30), f32(1e-25)),
     "twice, subnormal": (lambda A, s: A * s * s, scaled(POSITIVE, 1e30), f32(1.2345e-22)),
@@ -174,6 +177,11 @@ def test_a_long_sum_does_not_drift(name):
     assert_as_numpy(*LONG_SUMS[name])
 
 
+@pytest.mark.parametrize("function", [lambda x: np.sum(x * x), lambda x: np.sum(x[::2] * x[1::2])])
+def test_a_long_inner_product_in_float64_does_not_drift(function):
+    assert_as_numpy(function, np.full(8_000_000, 0.1), rtol=5e-12)
+
+
 @pytest.mark.parametrize("name", JUMPS)
 def test_a_last_bit_that_decides_is_kept(name):
     assert_as_numpy(lambda x: JUMPS[name](x / 49 * 7), SEVENS, rtol=0)
@@ -201,6 +209,13 @@ def test_gradients_stay_in_range():
     A, B, w = POSITIVE * 1e-200, POSITIVE * 1e200, POSITIVE[0] * 1e200
     np.testing.assert_allclose(rw.grad(lambda v, A, B, w: v @ (A @ B @ w))(X[0], A, B, w), A @ B @ w)
     np.testing.assert_allclose(rw.grad(lambda v, S, w: v @ ((1e-200 * S) @ w))(X[0], S * 1e200, w), S @ w)
+
+
+@pytest.mark.parametrize("rewrite", [True, False])
+def test_a_gradient_with_weighted_rows_stays_in_range(rewrite):
+    gradient = rw.grad(lambda v, A, w: np.sum(v * np.sum(A * w[:, None], 1)), rewrite=rewrite)
+    A, w = POSITIVE * 1e307, POSITIVE[0] * 1e-10
+    np.testing.assert_allclose(gradient(X[0], A, w), np.sum(A * w[:, None], 1))
 
 
 def test_a_gradient_splits_a_residual_only_while_that_loses_nothing():

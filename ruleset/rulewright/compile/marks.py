@@ -28,8 +28,11 @@ class Mark(Flag):
     BRINK = auto()
 
 
-def marks_of(before: Sequence[Term], result: Result, unwritten: Sequence[Term]) -> dict[Term, Mark]:
-    """The marks on what rewriting made of `before`, whose `unwritten` nodes are the tracer's own choice."""
+def marks_of(before: Sequence[Term], result: Result, unwritten: Sequence[Term], *, flags: bool) -> dict[Term, Mark]:
+    """The marks on what rewriting made of `before`, whose `unwritten` nodes are the tracer's own choice.
+
+    With `flags`, the code will stop at a floating-point flag from any step, marked or not.
+    """
     nodes, written = walk(*result.roots), set(walk(*before)).difference(unwritten)
     changed = [node for node in nodes if node not in written and node.dtype.is_float and arrays(node)]
     values = _equalities(result.steps, [*before, *changed]) if changed else EGraph()
@@ -37,7 +40,7 @@ def marks_of(before: Sequence[Term], result: Result, unwritten: Sequence[Term]) 
     # A value with another sign is as much in range, wherever a step has put that sign.
     negated = [step.before for step in result.steps if step.before.op == "neg" and step.before in values]
     held |= {values.find(node) for node in negated if values.find(node.args[0]) in held}
-    marks = _intermediates(changed, values, held)
+    marks = _intermediates(changed, values, held, flags)
     calls = [node for node in marks if node.op == "call"]
     for call in calls:
         inside = [x for x in walk(inline(call), stop=call.args.__contains__) if x not in call.args and x.dtype.is_float]
@@ -56,13 +59,13 @@ def marks_of(before: Sequence[Term], result: Result, unwritten: Sequence[Term]) 
     return marks
 
 
-def _intermediates(changed: list[Term], values: EGraph, held: set[Term]) -> dict[Term, Mark]:
+def _intermediates(changed: list[Term], values: EGraph, held: set[Term], flags: bool) -> dict[Term, Mark]:
     """`held` are the classes of `values` that the program as written had."""
     for node in reversed(changed):
         if node.op in ("neg", "transpose", "reshape", "broadcast_to") and values.find(node) in held:
             held.add(values.find(node.args[0]))
-    # The terms of an inner product are checked with their sum, and need never be stored.
-    summed = {node.args[0] for node in changed if node.op == "sum" and node.args[0].op == "mul"}
+    # The terms of an inner product are checked with their sum. If they are stored after all, they raise a flag.
+    summed = {node.args[0] for node in changed if flags and node.op == "sum" and node.args[0].op == "mul"}
     marks: dict[Term, Mark] = {}
     unheld: set[Term] = set()
     for node in changed:

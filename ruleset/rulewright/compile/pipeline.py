@@ -144,6 +144,8 @@ class _Rewriting:
         self.world, self.trace, self.roots = recording.world, recording.trace, roots
         self.caution = caution
         self.safeguards = Safeguards(as_written=frozenset() if self.trace.was_transformed else laid_as_written(roots))
+        if caution is Caution.FALLBACK:
+            self.safeguards = replace(self.safeguards, unfused=self._unfused(roots))
         self.result: Result | None = None
         self.checks: list[str] = []
         self.notes: list[str] = []
@@ -157,8 +159,10 @@ class _Rewriting:
 
     def _guarded(self, start: Sequence[Term], result: Result) -> list[Term]:
         """The finished roots, with `safeguards` set for them."""
-        checked = self.caution in (Caution.FLAGS, Caution.VALUES)
-        marks = marks_of(start, result, self._folded(self.trace.unwritten, keep_patterns=True)) if checked else {}
+        marks = {}
+        if self.caution in (Caution.FLAGS, Caution.VALUES):
+            unwritten = self._folded(self.trace.unwritten, keep_patterns=True)
+            marks = marks_of(start, result, unwritten, flags=self.caution is Caution.FLAGS)
         finished = self._finished([*result.roots, *marks], "raise" if marks else "ignore")
         roots, marked = finished[: len(result.roots)], map(unspread, finished[len(result.roots) :])
         self.safeguards = replace(

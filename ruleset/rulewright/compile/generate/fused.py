@@ -12,7 +12,7 @@ from rulewright.compile.generate.dense import matmul, reduced_count
 from rulewright.compile.generate.identities import restated
 from rulewright.compile.generate.plan import Namespace, Plan
 from rulewright.compile.generate.simplify import delay_broadcast, scaled_identity, spread
-from rulewright.compile.kernels import dense
+from rulewright.compile.kernels import dense, ranges
 from rulewright.compile.kernels.registry import built_in
 from rulewright.ir.dtypes import FLOAT16, FLOAT64
 from rulewright.ir.term import Term
@@ -42,7 +42,7 @@ def sum_of_products(node: Term, uses: Mapping[Term, int], names: Namespace) -> P
     if not (a.shape and b.shape and count_of(x)) or node.dtype is FLOAT16 or len(x.shape) > len(ascii_letters):
         return None
     if not node.shape and a.shape == b.shape:
-        if len(a.shape) == 1:
+        if len(a.shape) == 1 and count_of(a) <= dense.LONGEST_DOT:
             return matmul(apply("matmul", a, b), names)
         if a is b:
             return Plan(f"{names.helper(built_in('sumsq', np.ndarray))}({{0}})", (a,), scalar=True, silent=True)
@@ -54,7 +54,15 @@ def sum_of_products(node: Term, uses: Mapping[Term, int], names: Namespace) -> P
     kept = [axis for axis in axes if axis not in (axes if node.attrs.axis is None else node.attrs.axis)]
     subscripts = einsum_subscripts([axes[-len(a.shape) :], axes[-len(b.shape) :]], kept)
     text = f"np.einsum('{subscripts}', {{0}}, {{1}})"
+    if node.dtype.is_float and any(_is_spread_along_sum(factor, x, kept) for factor in (a, b)):
+        # einsum applies such a factor once, to the sum of the other, which may overflow.
+        text = f"{names.helper(ranges.in_domain)}({text}, {{0}}, {{1}})"
     return Plan(f"{text}.reshape({node.shape})" if node.attrs.keepdims else text, (a, b), silent=True)
+
+
+def _is_spread_along_sum(factor: Term, product: Term, kept: list[int]) -> bool:
+    sizes = (1,) * (len(product.shape) - len(factor.shape)) + factor.shape
+    return any(sizes[axis] != size for axis, size in enumerate(product.shape) if axis not in kept)
 
 
 def matrix_sums(node: Term, names: Namespace) -> Plan | None:

@@ -13,6 +13,8 @@ from rulewright.rewrite.accuracy import is_long
 
 # Elements in a block that stays in the cache, and in a run that float32 can sum without visible drift.
 BLOCK = 1 << 14
+# Elements of a float64 dot product that BLAS, with its several partial sums, adds without visible drift.
+LONGEST_DOT = 1 << 20
 # Terms that a long sum adds one after another, before it starts a new partial sum.
 _RUN = 64
 
@@ -27,9 +29,10 @@ def inner(a: Any, b: Any) -> Any:
             return np.einsum(f"{axes},{axes}->{axes[0]}", a, b).sum(dtype=a.dtype)
         a, b = a.T, b.T
     a, b = a.ravel(), b.ravel()
-    if a.dtype != np.float32 or a.size <= BLOCK:
+    block = BLOCK if a.dtype == np.float32 else LONGEST_DOT
+    if a.size <= block or a.dtype.kind != "f":
         return a.dot(b)
-    return np.sum([a[at : at + BLOCK].dot(b[at : at + BLOCK]) for at in range(0, a.size, BLOCK)])
+    return np.sum([a[at : at + block].dot(b[at : at + block]) for at in range(0, a.size, block)])
 
 
 def sumsq(x: Any) -> Any:
