@@ -13,15 +13,19 @@ from rulewright.cli.main import main
 
 # Enough to see a step of 2**-100 twice in `1 + exp(-1000)`.
 BITS, STEP = 4000, Fraction(1, 2**100)
-FUNCTIONS = ("exp", "expm1", "log", "log1p", "sqrt", "cosh", "tanh")
+FUNCTIONS = ("exp", "expm1", "log", "log1p", "sqrt", "sinh", "cosh", "tanh")
 Y = np.array([[1, 0, 1], [0, 1, 0]], np.float32)
 W = np.array([0.25, 0.5, 2], np.float32)
 FLOATS = {name: getattr(np, name) for name in (*FUNCTIONS, "log2", "sum", "mean", "where", "concatenate")}
-FLOATS |= {"expit": scipy.special.expit, "softmax": scipy.special.softmax, "W": W, "Y": Y}
+FLOATS |= {name: getattr(scipy.special, name) for name in ("expit", "softmax", "xlogy", "xlog1py", "entr")}
+FLOATS |= {"W": W, "Y": Y}
 BALLS = FLOATS | {name: np.vectorize(getattr(arb, name), [object]) for name in FUNCTIONS}
 BALLS |= {
     "expit": lambda x: 1 / (1 + BALLS["exp"](-x)),
     "softmax": lambda x, axis: BALLS["exp"](x) / BALLS["exp"](x).sum(axis, keepdims=True),
+    "xlogy": lambda x, y: x * BALLS["log"](y),
+    "xlog1py": lambda x, y: x * BALLS["log1p"](y),
+    "entr": lambda x: -x * BALLS["log"](x),
     "log2": lambda x: BALLS["log"](x) / arb(2).log(),
     "W": W.astype(object),
     "Y": Y.astype(object),
@@ -64,6 +68,18 @@ SPELLINGS = [
     "log(expm1(x * x / 999 + 1))",
     "log(expit(x) ** Y * (1 - expit(x)) ** (1 - Y))",
     "log(expit(x).prod())",
+    "log(expit(x).prod(axis=1))",
+    "log((1 + exp(x)).prod(axis=0))",
+    "xlogy(Y, expit(x)) + xlog1py(1 - Y, -expit(x))",
+    "xlogy(Y, softmax(x, axis=1))",
+    "entr(softmax(x, axis=0))",
+    "log(expit(x + 1) - expit(x))",
+    "log(1 - 0.5 * (1 + tanh(x / 2)))",
+    "(1 + exp(-x)) ** (-10 * W)",
+    "exp(x) * (1 / sum(exp(x), axis=0))",
+    "exp(x) * sum(exp(x)) ** -1",
+    "log(abs(1 + exp(x)))",
+    "sinh(x) / cosh(x)",
     "log(cosh(x))",
     "log(1 - tanh(x) ** 2)",
     "log(exp(x[0]) + exp(x[1]))",
@@ -198,6 +214,17 @@ def test_a_large_term_with_no_weight_does_not_drown_the_others(f):
 def test_a_product_whose_square_is_out_of_range_has_second_derivatives(x):
     hessian = rw.hessian(lambda x: np.log(np.exp(x) @ W[:2]))(np.full(2, x, np.float32))
     np.testing.assert_allclose(hessian, np.array([[2, -2], [-2, 2]]) / 9, rtol=1e-5)
+
+
+@pytest.mark.parametrize("first, last", [(-2600, -2000), (-400, 400), (1600, 2400)])
+def test_the_logarithm_of_a_running_sum(first, last):
+    slope = rw.grad(lambda x: np.sum(np.log(np.cumsum(np.exp(x)))))(np.array([first, first, last], float))
+    np.testing.assert_allclose(slope, [1.5, 0.5, 1])
+
+
+def test_xlogy_of_a_masked_softmax():
+    gradient = rw.grad(lambda x: np.sum(scipy.special.xlogy(Y[0], scipy.special.softmax(x))))
+    np.testing.assert_allclose(gradient(np.array([0, -np.inf, -800])), [-1, 0, 1])
 
 
 def test_a_function_that_is_stable_already_gets_no_second_shift():

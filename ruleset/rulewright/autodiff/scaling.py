@@ -137,6 +137,14 @@ def summed(node: Term, terms: Scaled) -> Scaled:
     return Scaled(total, _ALGEBRA.reshape(shift, node.shape), terms.weighted)
 
 
+def running(node: Term, terms: Scaled) -> Scaled:
+    """A running sum, with one shift for each lane. Its first totals lack the largest term, so that is a least shift."""
+    shape, zero = node.shape, literal(0, node.dtype)
+    top = apply("max", broadcast(_claim(terms), shape), axis=node.attrs.axis, keepdims=True)
+    shift = _whole(apply("sub", top, apply("clip", top, zero, _reach(node.dtype))))
+    return Scaled(rebuild(node, [broadcast(shifted(terms, shift).mantissa, shape)]), shift, weighted=True)
+
+
 def product(node: Term, a: Scaled, b: Scaled) -> Scaled:
     """A matrix product, with one shift for each row of `a` and each column of `b`."""
     left, right = node.args

@@ -19,7 +19,7 @@ from rulewright.autodiff.forward import written_out
 from rulewright.autodiff.scaling import Scaled, by_rule, plain_by_rule, unscaled
 from rulewright.ir.term import Term, literal, walk
 from rulewright.ops import OPS
-from rulewright.ops.build import rebuild
+from rulewright.ops.build import cast, rebuild
 from rulewright.ops.labelled import broadcast
 from rulewright.rewrite import Rewriter
 from rulewright.rewrite.run import FOLDING
@@ -28,12 +28,19 @@ _GATHERS = frozenset({"getitem", "take", "take_along_axis", "diagonal"})
 # A higher power of a mantissa could itself overflow.
 _HIGHEST_POWER = 8
 # Calls that hide an exponential or a logarithm.
-_WRITTEN_OUT = {
+_EXPONENTIALS = {
     "cosh": "(exp(x) + exp(-x)) / 2",
+    "sinh": "(expm1(x) - expm1(-x)) / 2",
     "exp2": "2 ** x",
+}
+_LOGARITHMS = {
     "log2": "log(x) / log(2)",
     "log10": "log(x) / log(10)",
+    "special.entr": "where(x == 0, 0, -x * log(x))",
+    "special.xlogy": "where((x == 0) & (y == 0), 0, x * log(y))",
+    "special.xlog1py": "where((x == 0) & (y == -1), 0, x * log1p(y))",
 }
+_WRITTEN_OUT = _EXPONENTIALS | _LOGARITHMS
 
 
 class Risk(Flag):
@@ -93,7 +100,7 @@ class _Program:
         self.plain[node] = rebuild(node, [self.plain[arg] for arg in node.args])
         if not node.dtype.is_float or any(self._is_stored_sparse(x) or 0 in x.shape for x in (node, *node.args)):
             return
-        if node.op == "opaque" and node.name in _WRITTEN_OUT and [x.dtype for x in node.args] == [node.dtype]:
+        if node.op == "opaque" and node.name in _WRITTEN_OUT and all(x.dtype.kind != "real" for x in node.args):
             self._read_written_out(node)
             return
         self._risks[node] = _risk(node, [self.risk(arg) for arg in node.args])
@@ -101,11 +108,12 @@ class _Program:
             self.plain[node] = broadcast(stable, node.shape)
 
     def _read_written_out(self, node: Term) -> None:
-        written = Algebra().formula(_WRITTEN_OUT[node.name], {"x": node.args[0]}, node.dtype)
+        operands = {name: cast(arg, node.dtype) for name, arg in zip("xy", node.args, strict=False)}
+        (written,) = with_stable_names([Algebra().formula(_WRITTEN_OUT[node.name], operands, node.dtype)])
         for part in walk(written, stop=self.plain.__contains__):
             self.read(part)
         self._written[node], self._risks[node] = written, self.risk(written)
-        if node.name.startswith("log") and self.risk(node.args[0]):
+        if node.name in _LOGARITHMS and self.risk(node.args[-1]):
             self.plain[node] = self.plain[written]
 
     def risk(self, node: Term) -> Risk:
@@ -126,7 +134,7 @@ class _Program:
             return plain_by_rule("less-log", self.scaled(last.args[0]), b=self.plain[first])
         divides = node.op == "div" and self.risk(last)
         shrinks = node.op in ("pow", "sqrt") and self.risk(first) and self.risk(node) and _power(node) < 1
-        offsets = node.op == "mul" and {self.risk(first), self.risk(last)} in _OPPOSED
+        offsets = node.op == "mul" and _may_offset(node, {self.risk(first), self.risk(last)})
         return scaling.multiplied_out(self.scaled(node)) if divides or shrinks or offsets else None
 
     def scaled(self, root: Term) -> Scaled:
@@ -149,6 +157,8 @@ class _Program:
             return scaling.added(node, *operands)
         if node.op in ("sum", "mean"):
             return scaling.summed(node, *operands)
+        if node.op == "cumsum":
+            return scaling.running(node, *operands)
         if node.op == "matmul":
             return scaling.product(node, *operands)
         if node.op == "pow":
@@ -160,8 +170,11 @@ class _Program:
         return by_rule(node.op, node.dtype, *operands)
 
 
-# In a product, one factor may overflow just where the other vanishes.
-_OPPOSED = ({Risk.BOTH, Risk.VANISHES}, {Risk.OVERFLOWS, Risk.VANISHES})
+def _may_offset(product: Term, risks: set[Risk]) -> bool:
+    """Whether one factor is likely to overflow just where the other vanishes."""
+    if any(factor.op == "div" or (factor.op == "pow" and _power(factor) < 0) for factor in product.args):
+        return Risk.NONE not in risks
+    return risks in ({Risk.BOTH, Risk.VANISHES}, {Risk.OVERFLOWS, Risk.VANISHES})
 
 
 def _is_source(node: Term) -> bool:
@@ -204,7 +217,7 @@ def _risk(node: Term, operands: Sequence[Risk]) -> Risk:
         return Risk.NONE
     if node.op in ("add", "sub"):
         return ((operands[0] | operands[1]) & Risk.OVERFLOWS) | (operands[0] & operands[1])
-    if node.op in ("mul", "matmul", "where", "neg") or _is_move(node):
+    if node.op in ("mul", "matmul", "where", "neg", "abs", "cumsum") or _is_move(node):
         return reduce(operator.or_, operands)
     if node.op == "div":
         return operands[0] | _inverted(operands[1])
