@@ -8,15 +8,13 @@ from dataclasses import replace
 from importlib.resources import files
 from typing import Any
 
-import msgspec
-
-from rulewright.export.result import Export, claims_of, name_of
+from rulewright.export.result import Export, claims_of, fields_of, name_of
 from rulewright.ir.formula import Formula, first_level
 from rulewright.ir.numbers import exact_text
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Function, Term, walk
 from rulewright.ops import OPS
-from rulewright.rules.lock import Direction, Entry
+from rulewright.rules.lock import Entry
 from rulewright.rules.rule import Rule
 from rulewright.rules.store import LockedRuleset
 
@@ -52,17 +50,13 @@ def _rule(rule: Rule, entry: Entry | None) -> dict[str, Any]:
         "domain": rule.domain.name,
         "both": rule.both,
         "status": entry.status if entry else "unverified",
-        "directions": list(map(_evidence, entry.directions if entry else ())),
+        "directions": list(map(fields_of, entry.directions if entry else ())),
         "definitions": [_definition(function, functions) for function in functions],
         "nodes": nodes,
         "left": left,
         "right": right,
         "guard": guard[0] if guard else None,
     }
-
-
-def _evidence(direction: Direction) -> dict[str, Any]:
-    return msgspec.structs.asdict(direction) | {"floats": direction.floats and msgspec.structs.asdict(direction.floats)}
 
 
 def _definition(function: Function, functions: dict[Function, int]) -> dict[str, Any]:

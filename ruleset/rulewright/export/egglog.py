@@ -10,19 +10,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rulewright.export.egglog_terms import MOST_PARTS, Query, constructor, signature, takes_any_number
-from rulewright.export.result import (
-    Claim,
-    Export,
-    InexpressibleError,
-    LeftOut,
-    banner,
-    check_evidence,
-    claims_of,
-    comment,
-)
-from rulewright.export.terms import array_nodes, array_operands, check_extent, inlined, is_about_sizes
+from rulewright.export.result import Claim, Export, InexpressibleError, banner, check_evidence, comment
+from rulewright.export.terms import array_nodes, array_operands, check_extent, inlined
 from rulewright.ir import sizes
 from rulewright.ir.dtypes import FLOATS
+from rulewright.ir.formula import is_size
 from rulewright.ir.term import Attrs, Shape, Term, variables
 from rulewright.ops import NAMED, OPS, Op
 from rulewright.ops.build import NONE, make, rebuild, requirements, var
@@ -84,19 +76,12 @@ _PRELUDE = """
 
 def egglog_program(locked: LockedRuleset, policy: Policy) -> Export:
     export, rules, forms = Export(), dict[str, str](), dict[tuple[Term, Attrs], None]()
-    for claim in claims_of(locked):
-        try:
-            check_evidence(claim, policy)
-            texts = _rewrites(claim)
-        except InexpressibleError as reason:
-            export.left_out.append(LeftOut(claim, str(reason)))
-            continue
+    for claim, texts in export.each(locked, lambda claim: _rewrites(claim, policy)):
         about = comment(";", f"{claim.label}, id {claim.whole.id}", str(replace(claim.rule, name="")))
         # egglog refuses the same rule twice.
         rules[texts[0]] = rules.get(texts[0], "") + about
         rules |= {text: "" for text in texts[1:] if text not in rules}
         forms |= dict.fromkeys(form for node in array_nodes(*inlined(claim.rule).terms[:2]) for form in _forms(node))
-        export.exported.append(claim)
     counts = [(r, n) for r in NAMED for n in (range(1, MOST_PARTS + 1) if takes_any_number(r) else [r.arity])]
     analysis = [rule for record in NAMED if record.family == "elementwise" for rule in _elementwise(record)]
     analysis += [rule for form in forms for rule in _shape_rule(*form)]
@@ -117,7 +102,8 @@ def _rule(facts: list[str], actions: str, ruleset: str = "analysis") -> str:
     return f"(rule ({gap.join(dict.fromkeys(facts))})\n  ({actions}) :ruleset {ruleset})"
 
 
-def _rewrites(claim: Claim) -> list[str]:
+def _rewrites(claim: Claim, policy: Policy) -> list[str]:
+    check_evidence(claim, policy)
     rule = inlined(claim.rule)
     check_extent(*rule.terms)
     if not rule.left.args:
@@ -185,7 +171,7 @@ def _shapes(node: Term) -> set[Shape]:
 def _on_sizes(guard: Term) -> bool:
     if guard.op in ("and", "or", "not", "all"):
         return all(map(_on_sizes, guard.args))
-    return is_about_sizes(guard)
+    return is_size(guard)
 
 
 def _condition(query: Query, atom: Term) -> None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
 
 from rulewright import __version__
 from rulewright.files import readable
@@ -13,6 +15,8 @@ from rulewright.rules.lock import Direction
 from rulewright.rules.policy import Policy
 from rulewright.rules.rule import Rule
 from rulewright.rules.store import LockedRuleset
+
+Written = TypeVar("Written")
 
 
 class InexpressibleError(Exception):
@@ -47,6 +51,17 @@ class Export:
     exported: list[Claim] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
 
+    def each(self, locked: LockedRuleset, write: Callable[[Claim], Written]) -> Iterator[tuple[Claim, Written]]:
+        """Each claim that `write` can express, and what it gives. Every claim is entered in the account."""
+        for claim in claims_of(locked):
+            try:
+                written = write(claim)
+            except InexpressibleError as reason:
+                self.left_out.append(LeftOut(claim, str(reason)))
+            else:
+                self.exported.append(claim)
+                yield claim, written
+
 
 def claims_of(locked: LockedRuleset) -> Iterator[Claim]:
     directed = locked.directed()
@@ -64,6 +79,11 @@ def check_evidence(claim: Claim, policy: Policy) -> None:
         raise InexpressibleError(f"it has no proof ({claim.status})")
     if claim.evidence is None and policy.exact and any(node.dtype.is_float for node in walk(*claim.rule.terms)):
         raise InexpressibleError("it has no proof of bit-identical results")
+
+
+def fields_of(evidence: Direction) -> dict[str, Any]:
+    """A lock's evidence as plain data, with the fields that have their defaults too."""
+    return msgspec.structs.asdict(evidence) | {"floats": evidence.floats and msgspec.structs.asdict(evidence.floats)}
 
 
 def name_of(locked: LockedRuleset) -> str:

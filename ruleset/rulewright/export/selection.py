@@ -11,7 +11,7 @@ from rulewright.engines.engine import Engine
 from rulewright.engines.rules import Spec
 from rulewright.engines.writer import counted
 from rulewright.errors import RulewrightError
-from rulewright.export.result import Claim, Export, InexpressibleError, LeftOut, check_evidence, claims_of
+from rulewright.export.result import Claim, Export, InexpressibleError, check_evidence, fields_of
 from rulewright.export.terms import array_nodes, check_extent, inlined
 from rulewright.ir.dtypes import BOOL, FLOAT32, REAL, DType, dtype_named
 from rulewright.ir.term import Term, tree_size, walk
@@ -35,13 +35,8 @@ _ACCURATE = {"log1p", "expm1"}
 
 def select(locked: LockedRuleset, engine: Engine, policy: Policy) -> tuple[list[Spec], Export]:
     """The rules that the engine gets, and the account of what was exported."""
-    specs, account = [], Export()
-    for claim in claims_of(locked):
-        try:
-            specs.append(_spec(claim, locked.ruleset.name, engine, policy))
-            account.exported.append(claim)
-        except InexpressibleError as reason:
-            account.left_out.append(LeftOut(claim, str(reason)))
+    account = Export()
+    specs = [spec for _, spec in account.each(locked, lambda claim: _spec(claim, locked.ruleset.name, engine, policy))]
     return specs, account
 
 
@@ -172,7 +167,4 @@ def _lack(rule: Rule, engine: Engine) -> str:
 def _fields(evidence: Direction | None, types: tuple[str, ...]) -> dict[str, Any] | None:
     if evidence is None:
         return None
-    fields = msgspec.structs.asdict(evidence)
-    fields["also_in"] = tuple(name for name in evidence.also_in if name in types)
-    fields["floats"] = evidence.floats and msgspec.structs.asdict(evidence.floats)
-    return fields
+    return fields_of(evidence) | {"also_in": tuple(name for name in evidence.also_in if name in types)}

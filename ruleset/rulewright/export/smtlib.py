@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rulewright.export.result import Export, InexpressibleError, LeftOut, banner, claims_of, comment
+from rulewright.export.result import Export, InexpressibleError, banner, comment
 from rulewright.export.smt_arrays import Script, all_of, symbol
 from rulewright.export.terms import inlined
 from rulewright.ir import shapes
@@ -20,15 +20,9 @@ _CONNECTIVES = ("and", "or", "not")
 
 def smtlib_script(locked: LockedRuleset) -> Export:
     export, queries = Export(), []
-    for claim in claims_of(locked):
-        try:
-            lines = _query(claim.rule)
-        except InexpressibleError as reason:
-            export.left_out.append(LeftOut(claim, str(reason)))
-            continue
+    for claim, lines in export.each(locked, lambda claim: _query(claim.rule)):
         about = comment(";", f"{claim.label}, id {claim.whole.id}, {claim.status}", str(replace(claim.rule, name="")))
         queries.append(about + "\n".join(["(set-logic ALL)", *lines, "(check-sat)", ""]))
-        export.exported.append(claim)
     head = comment(
         ";", banner(locked), "Each query asks for a counterexample to one rule, so `unsat` says that it holds."
     )

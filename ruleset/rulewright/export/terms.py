@@ -5,38 +5,30 @@ from __future__ import annotations
 from dataclasses import replace
 
 from rulewright.export.result import InexpressibleError
-from rulewright.ir.dtypes import BOOL, INTEGER
-from rulewright.ir.shapes import SIZE_LEAVES, SIZE_OPS
+from rulewright.ir.dtypes import INTEGER
+from rulewright.ir.formula import is_size
 from rulewright.ir.sizes import is_run
-from rulewright.ir.term import Term, size_names, tree_size, variables, walk
+from rulewright.ir.term import Term, tree_size, variables, walk
 from rulewright.ops.build import apply, requirements
 from rulewright.ops.expand import expand
-from rulewright.rewrite.graph import arrays
+from rulewright.rewrite.graph import arrays, count_uses
+from rulewright.rules.parse import unbound
 from rulewright.rules.rule import Rule, conjunction
 
 # Patterns are written out as nested tuples, and matched by recursion.
 _MOST_OPERATORS, _DEEPEST = 2_000, 60
 
 
-def is_about_sizes(term: Term) -> bool:
-    """Whether a term is arithmetic or logic on sizes alone."""
-    nodes = walk(term, stop=lambda node: node.op in SIZE_LEAVES)
-    return all(node.op in SIZE_OPS and node.dtype in (INTEGER, BOOL) for node in nodes)
-
-
 def array_operands(node: Term) -> tuple[Term, ...]:
     """The operands that are not sizes."""
-    if node.op == "cast" and node.args[0].dtype is INTEGER and is_about_sizes(node.args[0]):
+    if node.op == "cast" and node.args[0].dtype is INTEGER and is_size(node.args[0]):
         return ()
     return arrays(node)
 
 
 def array_nodes(*roots: Term) -> list[Term]:
     """The nodes that stand for arrays, operands first."""
-    order, found = walk(*roots), set(roots)
-    for node in reversed(order):
-        found.update(array_operands(node) if node in found else ())
-    return [node for node in order if node in found]
+    return list(count_uses(roots, array_operands))
 
 
 def check_extent(*terms: Term) -> None:
@@ -58,11 +50,10 @@ def inlined(rule: Rule) -> Rule:
             raise InexpressibleError("a definition declares the shape of an operand whose rank is open")
         implied = set(requirements(written)) if demands else set()
         guard += [apply("all", need) for need in requirements(term) if need not in implied] if demands else []
-    whole = conjunction(guard)
-    needed = [*variables(right, *guard), *size_names(right, *guard)]
-    if missing := next((leaf for leaf in needed if leaf not in {*variables(left), *size_names(left)}), None):
-        raise InexpressibleError(f"with its definitions written out, the left side does not fix `{missing.name}`")
-    return replace(rule, left=left, right=right, guard=whole)
+    result = replace(rule, left=left, right=right, guard=conjunction(guard))
+    if missing := unbound(result):
+        raise InexpressibleError(f"with its definitions written out, the left side does not fix `{missing[0].name}`")
+    return result
 
 
 def _demands_shapes(call: Term) -> bool:
