@@ -35,6 +35,9 @@ TRUE = [
     "maximum(x, nan) => x + nan in float32",
     "concat([x[:2], x[2:]], axis=0) => x for x[n]",
     "trace(A @ B) => trace(B @ A) for A[2, 3], B[3, 2]",
+    "abs(x) => x for x[n] if x > 1 or x == 0",
+    "ones_like(x) => x / x for x[n] if 1 / x > 0 or x == 0",
+    "all(x > 0) & all(x >= 0) => all(x > 0) for x[n]",
 ]
 FALSE = [
     "x + zeros_like(y) => x",
@@ -43,6 +46,8 @@ FALSE = [
     "x + 0 => x in float32",
     "x[:7] => x for x[n]",
     "A.T => A for A[n, n]",
+    "abs(x) => x for x[n] if not x < 0",
+    "all(x >= 0) => all(x > 0) for x[2]",
 ]
 
 

@@ -11,13 +11,14 @@ from typing import NamedTuple
 from rulewright.export import smt_scalars as scalars
 from rulewright.export.result import InexpressibleError
 from rulewright.ir import shapes, sizes
-from rulewright.ir.dtypes import REAL
+from rulewright.ir.dtypes import BOOL, REAL
 from rulewright.ir.formula import counter, first_level, is_counter, is_size, level_of
 from rulewright.ir.term import Dim, Shape, Term, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import substitute
 from rulewright.ops.expand import definition
 from rulewright.ops.formulas import has_formula, index_formula, parts
+from rulewright.rules.rule import tested
 
 # SMT-LIB has no loops, so each point of one is written out.
 _MOST_POINTS = 512
@@ -127,6 +128,10 @@ class Script:
         if record.family == "query":
             compare = shapes.fits if node.op == "fits" else shapes.same
             return Element(self.size(compare(node.args[0].shape, node.args[1].shape)))
+        if (test := tested(node)) is not node and test.dtype is BOOL:
+            # A quantifier serves at any size, where a loop would have to be written out.
+            holds = self.everywhere(test, lambda spot: self.at(test, spot).value)
+            return Element(holds, self.everywhere(test, lambda spot: self.at(test, spot).defined))
         if has_formula(node):
             return self._formula(node, index)
         raise InexpressibleError(f"SMT-LIB has no `{node.op}`")

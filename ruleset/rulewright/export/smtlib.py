@@ -15,8 +15,6 @@ from rulewright.ops.build import requirements
 from rulewright.rules.rule import Rule, conjuncts, tested
 from rulewright.rules.store import LockedRuleset
 
-_CONNECTIVES = ("and", "or", "not")
-
 
 def smtlib_script(locked: LockedRuleset) -> Export:
     export, queries = Export(), []
@@ -53,33 +51,16 @@ def counterexample(script: Script, rule: Rule) -> str:
     left, right = rule.left, rule.right
     assumed = [script.size(need) for need in requirements(left)]
     if rule.guard is not None:
-        assumed += _guard(script, rule.guard)
+        if rule.guard.flaw:
+            return "false"
+        # A guard has to be well-formed, defined in every part, and true.
+        assumed += [*map(script.size, requirements(rule.guard)), *script.at(rule.guard, [])]
     same_shape = shapes.same(left.shape, right.shape) if not right.flaw and left.dtype is right.dtype else False
     if same_shape is False:
         return all_of(assumed)
     well_formed = [script.size(need) for need in (*requirements(right), same_shape)]
     claim = all_of([*well_formed, script.everywhere(left, lambda index: _agreement(script, rule, index))])
     return all_of([*assumed, f"(not {claim})"])
-
-
-def _guard(script: Script, guard: Term) -> list[str]:
-    """That a guard is well-formed, defined in every part, and true."""
-    if guard.flaw:
-        return ["false"]
-    parts, truth = [script.size(need) for need in requirements(guard)], dict[Term, str]()
-    for node in walk(guard, stop=lambda node: node.op not in _CONNECTIVES):
-        if node.op in _CONNECTIVES:
-            truth[node] = f"({node.op} {' '.join(truth[arg] for arg in node.args)})"
-        else:
-            truth[node], defined = _at_every_element(script, tested(node))
-            parts.append(defined)
-    return [*parts, truth[guard]]
-
-
-def _at_every_element(script: Script, test: Term) -> tuple[str, str]:
-    """That a test holds everywhere, and that it is defined everywhere."""
-    holds = script.everywhere(test, lambda index: script.at(test, index).value)
-    return holds, script.everywhere(test, lambda index: script.at(test, index).defined)
 
 
 def _at_every_rank(rule: Rule) -> list[str]:
