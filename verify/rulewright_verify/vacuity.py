@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from rulewright.ir.dtypes import BOOL
-from rulewright.ir.term import Term, walk
-from rulewright.ops import OPS
+from rulewright.ir.term import Term
 from rulewright.ops.build import full
+from rulewright.ops.traits import values_read
 from rulewright.rules.rule import Rule, conjunction, conjuncts
 from rulewright_verify.prove import Budget, admit
 from rulewright_verify.sample import flexible
@@ -16,7 +16,7 @@ from rulewright_verify.sample import flexible
 def fillable(rule: Rule, budget: Budget) -> list[Term]:
     """As many variables as may have elements together, where a guard on sizes alone counts as a declaration."""
     leaves = flexible(rule.variables)
-    on_sizes = [part for part in conjuncts(rule.guard) if _is_about_sizes(part)]
+    on_sizes = [part for part in conjuncts(rule.guard) if not values_read(part)]
     if not on_sizes:
         return leaves
     # With an empty left side, an input is admitted only if all the chosen variables have elements. The right side
@@ -31,8 +31,3 @@ def fillable(rule: Rule, budget: Budget) -> list[Term]:
         if admit(probe, share, [*chosen, leaf]).status != "none":
             chosen.append(leaf)
     return chosen
-
-
-def _is_about_sizes(condition: Term) -> bool:
-    nodes = walk(condition, stop=lambda node: OPS[node.op].family == "query")
-    return not any(node.op == "var" for node in nodes)

@@ -123,11 +123,8 @@ class Script:
             return self._root(node, index)
         if record.family == "elementwise":
             return self.elementwise(node, self._operands(node, index))
-        if node.op in ("dim", "ndim"):
-            return Element(self.size(shapes.read_size(node)))
         if record.family == "query":
-            compare = shapes.fits if node.op == "fits" else shapes.same
-            return Element(self.size(compare(node.args[0].shape, node.args[1].shape)))
+            return Element(self.size(shapes.read_query(node)))
         if (test := tested(node)) is not node and test.dtype is BOOL:
             # A quantifier serves at any size, where a loop would have to be written out.
             holds = self.everywhere(test, lambda spot: self.at(test, spot).value)

@@ -66,7 +66,7 @@ def counterexample(script: Script, rule: Rule) -> str:
 def _at_every_rank(rule: Rule) -> list[str]:
     """Broadcasting treats each axis alone, and elementwise operators each element: one of each stands for all."""
     tests = [tested(atom) for atom in conjuncts(rule.guard)]
-    on_shapes = [test for test in tests if test.op in ("fits", "same_shape")]
+    on_shapes = [test for test in tests if test.op in shapes.TESTS]
     on_values = [test for test in tests if test not in on_shapes]
     arrays = [rule.left, rule.right, *on_values, *(arg for test in on_shapes for arg in test.args)]
     for node in walk(*arrays):

@@ -204,6 +204,15 @@ def same(a: Shape, b: Shape) -> Condition:
     return both(*(x == y if is_run(x) or is_run(y) else eq(x, y) for x, y in zip(a, b, strict=True)))
 
 
+# The condition behind each operator that compares the shapes of two arrays.
+TESTS: dict[str, Callable[[Shape, Shape], Condition]] = {"same_shape": same, "fits": fits}
+
+
+def read_query(node: Term) -> Dim | Condition:
+    """The answer to a `dim`, an `ndim` or one of the `TESTS`, in terms of sizes."""
+    return TESTS[node.op](node.args[0].shape, node.args[1].shape) if node.op in TESTS else read_size(node)
+
+
 def elementwise(args: Args, attrs: Attrs, need: Need) -> Shape:
     shape = args[0].shape
     for arg in args[1:]:

@@ -11,6 +11,11 @@ def is_elementwise(term: Term) -> bool:
     return all(OPS[node.op].family in ("leaf", "elementwise") for node in walk(term))
 
 
+def values_read(*terms: Term) -> set[str]:
+    """The names of the variables whose elements these terms read, and not only their shapes."""
+    return {node.name for node in walk(*terms, stop=lambda n: OPS[n.op].family == "query") if node.op == "var"}
+
+
 def may_be_undefined(node: Term, as_reals: bool = False) -> bool:
     """Whether an operator can have no value on operands that have one.
 

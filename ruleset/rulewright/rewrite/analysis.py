@@ -149,7 +149,7 @@ def _shape_query(analysis: Analysis, node: Term, parts: list[Range]) -> Range:
             return of_number(size)
         return Range(0, INF, certain=True) if size.op in ("dim", "ndim") else analysis.of(size)
     a, b = node.args
-    holds = (shapes.same if node.op == "same_shape" else shapes.fits)(a.shape, b.shape)
+    holds = shapes.TESTS[node.op](a.shape, b.shape)
     if node.op == "fits" and (a.shape, b.shape) in analysis.fitting:
         return _TRUE
     if isinstance(holds, Term):

@@ -19,6 +19,7 @@ from rulewright.ir.term import Dim, Shape, Term, literal, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import NONE, make, substitute, var
 from rulewright.ops.expand import expand
+from rulewright.ops.traits import values_read
 from rulewright.rewrite.graph import arrays
 from rulewright.rewrite.match import aligned
 from rulewright.rules.rule import Rule, conjuncts
@@ -72,8 +73,8 @@ def cases(rule: Rule, dtype: DType | None = None, seed: int = 0) -> Iterator[Cas
     if any(stand_in(node.dtype, rule.domain, dtype) not in MACHINE_TYPES for node in walk(rule.left)):
         return
     chance = random.Random(f"{rule.id} {seed}")
-    constant = frozenset(v.name for v in rule.variables if v.attrs.const) | guarded(rule.guard)
-    on_shapes = [part for part in conjuncts(rule.guard) if not guarded(part)]
+    constant = frozenset(v.name for v in rule.variables if v.attrs.const) | values_read(*conjuncts(rule.guard))
+    on_shapes = [part for part in conjuncts(rule.guard) if not values_read(part)]
     dead_ends = 0
     for attempt in range(_SHAPE_TRIES):
         sizes, shapes = _draw_shapes(rule, chance, attempt)
@@ -100,12 +101,6 @@ def program_of(rule: Rule, case: Case, variation: str = "instance") -> Program |
     inputs = {name: value for name, value in case.values.items() if name not in case.constant}
     right = _in_machine_types(rule.right, rule, case) if _matches(rule, case) else None
     return Program((left,), inputs, constants, variation, right)
-
-
-def guarded(guard: Term | None) -> frozenset[str]:
-    """The variables whose values a guard reads."""
-    nodes = walk(guard, stop=lambda node: OPS[node.op].family == "query") if guard else []
-    return frozenset(node.name for node in nodes if node.op == "var")
 
 
 def stand_in(original: DType, domain: DType, dtype: DType) -> DType:
@@ -221,7 +216,7 @@ def _find_values(
         failing = next((part for part in conjuncts(rule.guard) if not _holds(part, values, sizes)), None)
         if failing is None and _is_defined(rule.left, values, sizes):
             return values
-        names = sorted(guarded(failing or rule.left))
+        names = sorted(values_read(failing or rule.left))
         if not names:
             return None
         sign = chance.choice((1, 1, 1, -1, 0))

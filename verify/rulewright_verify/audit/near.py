@@ -16,9 +16,10 @@ from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Term, literal, variables
 from rulewright.ops import OPS
 from rulewright.ops.build import make, rebuild, substitute, var
+from rulewright.ops.traits import values_read
 from rulewright.rewrite.graph import arrays
-from rulewright.rules.rule import Rule
-from rulewright_verify.audit.instances import Case, cases, declared_sizes, draw, filled, guarded, program_of
+from rulewright.rules.rule import Rule, conjuncts
+from rulewright_verify.audit.instances import Case, cases, declared_sizes, draw, filled, program_of
 from rulewright_verify.audit.program import INT64, Program, array_nodes, shape_of
 
 _INT32 = dtype_named("int32")
@@ -189,7 +190,7 @@ def _shared(rule: Rule, case: Case, base: Program) -> Iterator[Program | None]:
 def _broken_guards(rule: Rule, case: Case, base: Program) -> Iterator[Program | None]:
     """Values that fail the guard, as a constant and as an input, and `const` variables as inputs."""
     chance = random.Random(rule.id)
-    for name in sorted(guarded(rule.guard)):
+    for name in sorted(values_read(*conjuncts(rule.guard))):
         value, dtype = case.values[name], _type_of(case.values[name])
         options = [filled(value.shape, x, dtype) for x in _nearby(value.flat[0].item() if value.size else 0, dtype)[:2]]
         options += [draw(value.shape, dtype, chance, sign) for sign in (0, -1, 1)] + [filled(value.shape, 0, dtype)]

@@ -90,7 +90,7 @@ class Lowering:
         if op in ("zeros_like", "ones_like"):
             return Element(literal(op == "ones_like", term.dtype))
         if family == "query":
-            return Element(self._query(term))
+            return Element(self.size(shapes.read_query(term)))
         if self._is_unspecified(term):
             return self._opaque(term, index)
         if (body := definition(term)) is not None:
@@ -129,12 +129,6 @@ class Lowering:
         if part.op == "provided":
             return Element(others[0].value, and_(first.defined, first.value, others[0].defined))
         return combine(part.op, part.dtype, [first, *others])
-
-    def _query(self, term: Term) -> Term:
-        if term.op in ("ndim", "dim"):
-            return self.size(shapes.read_size(term))
-        test = shapes.same if term.op == "same_shape" else shapes.fits
-        return self.size(test(term.args[0].shape, term.args[1].shape))
 
     def fold(self, kind: str, extents: Sequence[Term], body: Callable[[Index], Element]) -> Element:
         """A sum, product, minimum or maximum over a box."""

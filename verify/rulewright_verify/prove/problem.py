@@ -142,9 +142,8 @@ def size_condition(guard: Term) -> Condition:
     if guard.op in ("and", "or"):
         return (sizes.both if guard.op == "and" else sizes.either)(*map(size_condition, guard.args))
     atom = tested(guard)
-    if guard.flaw or atom.op in ("same_shape", "fits"):
-        test = shapes.same if atom.op == "same_shape" else shapes.fits
-        return not guard.flaw and test(atom.args[0].shape, atom.args[1].shape)
+    if guard.flaw or atom.op in shapes.TESTS:
+        return not guard.flaw and shapes.TESTS[atom.op](atom.args[0].shape, atom.args[1].shape)
     if not is_about_sizes(atom):
         return True
     known = shapes.read_size(atom)

@@ -18,7 +18,7 @@ from rulewright.ir.term import Shape, Term, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, inline, substitute, transform, var
 from rulewright.ops.expand import expand
-from rulewright.ops.traits import is_elementwise
+from rulewright.ops.traits import is_elementwise, values_read
 from rulewright.rules.rule import tested
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.batches import Batch, Batches, NeedsAxisError, RankTooHighError, runs_of
@@ -27,7 +27,6 @@ from rulewright_verify.prove.logic import FALSE, ONE, TRUE, ZERO, TooHardError, 
 from rulewright_verify.prove.lowering import Lowering
 from rulewright_verify.prove.problem import Problem, is_about_sizes
 
-_SHAPE_TESTS = ("same_shape", "fits")
 _MAX_RUNS, _MAX_CASES = 5, 1_000
 _LEADING = "the shapes agree on any leading axis"
 
@@ -80,7 +79,7 @@ def one_element(problem: Problem) -> tuple[Problem, bool]:
         inner = tested(condition)
         if is_elementwise(inner) and (sign or inner.rank == 0):
             return condition
-        lost.append(any(node.op == "var" for node in walk(inner, stop=lambda n: OPS[n.op].family == "query")))
+        lost.append(values_read(inner))
         return None
 
     scalars = {v: var(v.name, v.dtype, ()) for v in problem.variables}
@@ -176,10 +175,10 @@ class RankCase:
                 return None
             if not self._asks_of_runs(test):
                 return substitute(condition, binding)
-            if test.op not in _SHAPE_TESTS or not sign or any(map(self._asks_of_runs, test.args)):
+            if test.op not in shapes.TESTS or not sign or any(map(self._asks_of_runs, test.args)):
                 return None
             ends = [substitute(arg, binding).shape[len(named) * bool(self.batches.of[arg].rank) :] for arg in test.args]
-            return apply("all", as_term((shapes.same if test.op == "same_shape" else shapes.fits)(*ends)))
+            return apply("all", as_term(shapes.TESTS[test.op](*ends)))
 
         left, right = (self._padded(side, len(named), binding) for side in (self.problem.left, self.problem.right))
         return replace(fixed, left=left, right=right, guard=weakened(self.problem.guard, atom))
@@ -199,11 +198,11 @@ def _with_ones(term: Term, count: int) -> Term:
 def _is_about_trailing_axes(test: Term) -> bool:
     """Whether a condition needs no value, and takes its sizes only from elementwise terms."""
     is_plain = all(OPS[node.op].family in ("leaf", "elementwise", "query") for node in walk(test))
-    return is_plain and (test.op in _SHAPE_TESTS or is_about_sizes(test))
+    return is_plain and (test.op in shapes.TESTS or is_about_sizes(test))
 
 
 def _is_rank_query(node: Term, batches: Batches) -> bool:
-    return node.op in (*_SHAPE_TESTS, "ndim") and any(batches.of[arg].rank for arg in node.args)
+    return node.op in (*shapes.TESTS, "ndim") and any(batches.of[arg].rank for arg in node.args)
 
 
 def _dim(run: Term) -> Term:

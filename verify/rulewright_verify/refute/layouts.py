@@ -56,9 +56,8 @@ def _size_conditions(rule: Rule) -> list[_Condition]:
     found = []
     for part in conjuncts(rule.guard):
         atom = tested(part)
-        if atom.op in ("same_shape", "fits") and all(arg.rank is not None for arg in atom.args):
-            test = shapes.same if atom.op == "same_shape" else shapes.fits
-            part = as_term(test(atom.args[0].shape, atom.args[1].shape))
+        if atom.op in shapes.TESTS and all(arg.rank is not None for arg in atom.args):
+            part = as_term(shapes.read_query(atom))
         found.append(part)
     fixed: dict[Term, bool] = {}
     for node in walk(rule.left):
