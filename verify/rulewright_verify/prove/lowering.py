@@ -208,7 +208,7 @@ class Lowering:
             lanes.append([logic.fold("lane", spot, box, part) for part in (value, defined)])
         name = f"{operator_text(term)} {[len(x.shape) for x in term.args]}"
         where_from = [*index, *(extent for x in term.args for extent in self.extents(x))]
-        values, masks = zip(*lanes, strict=True)
+        values, masks = [lane[0] for lane in lanes], [lane[1] for lane in lanes]
         value = logic.node("opaque_at", (*values, *where_from), term.dtype, Attrs(name, term.dtype))
         if may_be_undefined(term):
             masks += values
