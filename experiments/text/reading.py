@@ -39,6 +39,8 @@ class Names:
 
     arrays: dict[str, Array] = field(default_factory=dict)
     numbers: dict[str, str] = field(default_factory=dict)
+    # The names in the shapes of arrays that are declared and not used.
+    idle: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,9 @@ def _declared(clauses: Sequence[str], used: Sequence[str]) -> Names:
     for name, dims, kind in (found.groups() for clause in clauses for found in _DECLARATION.finditer(clause)):
         if kind in ("size", "index"):
             names.numbers[name] = kind
-        elif name in used:
+        elif name not in used:
+            names.idle.update(re.findall(r"\w+", dims or ""))
+        else:
             earlier = names.arrays.get(name, Array(None, None))
             shape = earlier.dims if dims is None else tuple(re.findall(r"\*?\w+", dims))
             names.arrays[name] = Array(shape, type_named(kind) if kind else earlier.type)
@@ -116,7 +120,7 @@ def _declared(clauses: Sequence[str], used: Sequence[str]) -> Names:
 
 
 def _add_undeclared(names: Names, trees: Sequence[ast.AST]) -> None:
-    """A name in a subscript is an index, one that is only in shapes is a size, and any other is an array."""
+    """A name in a subscript is an index, one only in shapes or declarations is a size, and any other is an array."""
     uses: dict[str, set[str]] = {}
     for tree in trees:
         for kind, part in _number_places(tree):
@@ -125,8 +129,8 @@ def _add_undeclared(names: Names, trees: Sequence[ast.AST]) -> None:
     for name in _used(trees):
         if name not in names.arrays and name not in names.numbers:
             kind = next((kind for kind in ("index", "size", "shape") if kind in uses.get(name, ())), "")
-            if kind:
-                names.numbers[name] = kind
+            if kind or name in names.idle:
+                names.numbers[name] = kind or "size"
             else:
                 names.arrays[name] = Array(None, None)
 

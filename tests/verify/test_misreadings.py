@@ -26,6 +26,7 @@ def status(text):
         ("abs(k) * x", "k * x", "maximum(k, -k) * x", "for k: index, y[k]"),
         ("abs(k) * cast(x, half)", "k * cast(x, half)", "cast(x, half) * abs(k)", "for k: index, half[k]"),
         ("abs(k) * x[k]", "k * x[k]", "x[k] * abs(k)", "for x[n], y[k, 2]"),
+        ("n + 256 > 255", "n > 255", "True", "for y[n] in uint8"),
         ("square(x)", "ones_like(x)", "x * x", "in uint1"),
         ("square(x)", "ones_like(x)", "x * x", "in int1"),
         ("square(x)", "x", "x * x", "in int2"),
@@ -128,3 +129,12 @@ def test_an_old_lock_opens_but_its_false_proofs_are_not_used(tmp_path, capsys):
         shutil.copy(path, tmp_path)
     assert main(["lock", str(tmp_path / MISREAD.name), "--check"]) == 1
     assert capsys.readouterr().out.count("its evidence is withdrawn") == 2
+
+
+def test_an_unused_declaration_of_a_definition_leaves_its_parameter_an_index():
+    assert status("def f(x, k) = x * abs(k) for k: index, y[k]\nf(x, k) => x * k") == "refuted"
+
+
+def test_a_float_formula_with_no_operands_gets_a_verdict():
+    assert status("sum(0.1 for i in range(3)) => 0.1 in float16") == "refuted"
+    assert status("x + sum(0.1 for i in range(3)) => sum(0.1 for j in range(3)) + x in float16") == "proved"

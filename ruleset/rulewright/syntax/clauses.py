@@ -35,6 +35,8 @@ class Names:
     arrays: dict[str, Declaration] = field(default_factory=dict)
     sizes: dict[str, Term] = field(default_factory=dict)
     assumed: dict[str, None] = field(default_factory=dict)
+    # The sizes in the declared shapes, also of arrays that are not used.
+    in_shapes: list[Term] = field(default_factory=list)
 
     def variable(self, name: str, domain: DType) -> Term:
         declared = self.arrays.get(name, Declaration())
@@ -90,6 +92,7 @@ def read_declarations(tokens: Sequence[Token], used: Collection[str] | None = No
             shape = _read_shape(head[1:]) if head[1:] else None
             names.arrays[name] = Declaration(shape, read_dtype(typed[0]) if typed else None, const)
     _check_dims(names, places)
+    names.in_shapes = [dim for dim in names.dims() if not sizes.is_run(dim)]
     if used is not None:
         _check_runs(names, used)
         names.arrays = {name: declared for name, declared in names.arrays.items() if name in used}
@@ -190,6 +193,9 @@ def classify(names: Names, trees: Sequence[Node], domain: DType, parameters: Ite
                     names.assumed[name] = None
                 known.add(name)
                 names.sizes[name] = leaf(name)
+    # The shape of an unused array never narrows an index, but its names are no arrays.
+    names.sizes.update({dim.name: dim for dim in names.in_shapes if dim.name not in known})
+    known.update(names.sizes)
     while conditions:
         node = conditions.pop()
         if node.kind == "call" and node.text in ("and", "or", "xor", "not") and not domain.is_integral:

@@ -92,7 +92,8 @@ class Definitions:
         condition = self.parse(clauses["if"], place, inside=name) if "if" in clauses else None
         text = " ".join(" ".join(line.text for line in lines).split())
         declarations = clauses.get("for", ())
-        callee = _callee(head[3 : equals[0] - 1], read_declarations(declarations))
+        parameters = head[3 : equals[0] - 1]
+        callee = _callee(parameters, read_declarations(declarations, {token.text for token in parameters}))
         definition = Definition(name, callee, body, condition, declarations, text, *self._extent(name, body))
         self._check(definition, place)
         self._by_name[name], self._callees[name] = definition, callee
