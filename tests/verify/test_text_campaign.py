@@ -13,7 +13,7 @@ from experiments.text.functions import function_named
 from experiments.text.judge import judge
 from experiments.text.reading import read_claim
 from rulewright.ir.dtypes import WEAK
-from rulewright.syntax import elaborate, statement, weak
+from rulewright.syntax import functions, operands, statement, weak
 from rulewright.syntax.signatures import SIGNATURES, SPELLINGS
 from rulewright_verify.prove import ladder
 from tests.support import ROOT
@@ -57,7 +57,7 @@ def _declare_everything(monkeypatch):
 
 
 def _square_through_two(monkeypatch):
-    for module in (elaborate, weak):
+    for module in (functions, weak):
         monkeypatch.setattr(module, "holds_two", lambda dtype: True)
 
 
@@ -65,7 +65,8 @@ def _convert_through_the_domain(monkeypatch):
     def in_domain(term, written, target, domain, values):
         return weak.settle(term, domain, domain.counting) if term.dtype is WEAK else term
 
-    monkeypatch.setattr(elaborate, "before_conversion", in_domain)
+    for module in (functions, operands):
+        monkeypatch.setattr(module, "before_conversion", in_domain)
 
 
 def _confuse_powers(monkeypatch):
