@@ -119,3 +119,35 @@ def test_a_constant_with_an_infinity_is_not_taken_for_finite(module_of):
     for last, stays in (("3", False), ("-inf", True)):
         given = parsed("float[2] v", f"A = Constant<value = float[2, 2] {{0, 1, 2, {last}}}>() y = Mul(A, v)")
         assert (module.rewrite(given) == given) == stays
+
+
+@pytest.mark.parametrize(
+    ("dtype", "body", "left"),
+    [
+        ("double", "n = Neg(x) y = Cos(n)", ["Cos"]),
+        ("bfloat16", "n = Neg(x) y = Add(z, n)", ["Sub"]),
+    ],
+)
+def test_a_kernel_that_the_model_needs_anyway_may_be_used(module_of, dtype, body, left):
+    module = module_of("cos(-x) => cos(x)\nx + -y => x - y", "onnxscript")
+    result = module.rewrite(parsed(f"{dtype}[3] x, {dtype}[3] z", body, f"{dtype}[3] y"))
+    assert [node.op_type for node in result.graph.node] == left
+
+
+def test_in_the_oldest_format_initializers_are_inputs_and_constants(algebra):
+    text = "g (float[3] x, float a = {2}, float b = {4}) => (float[3] y) { t = Mul(x, a) y = Mul(t, b) }"
+    result = algebra.module.rewrite(onnx.parser.parse_model(f'<ir_version: 3, opset_import: ["": 7]> {text}'))
+    onnx.checker.check_model(result, full_check=True)
+    assert [node.op_type for node in result.graph.node] == ["Constant", "Mul"]
+    assert run(result, x=np.ones(3, np.float32))[0].tolist() == [8, 8, 8]
+
+
+def test_an_ir_model_still_finds_its_external_data(algebra, tmp_path):
+    from onnxscript import ir
+
+    given = parsed("float[2] x", "n = Neg(x) m = Neg(n) y = Add(m, c)")
+    constant = onnx.numpy_helper.from_array(np.array([1, 2], np.float32), "c")
+    given.graph.node.insert(0, onnx.helper.make_node("Constant", [], ["c"], value=constant))
+    onnx.save(given, tmp_path / "a.onnx", save_as_external_data=True, size_threshold=0, convert_attribute=True)
+    first, last = algebra.module.rewrite(ir.load(tmp_path / "a.onnx")).graph
+    assert (first.attributes["value"].value.numpy().tolist(), last.op_type) == ([1, 2], "Add")

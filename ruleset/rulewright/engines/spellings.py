@@ -47,6 +47,7 @@ READINGS = (
     "broadcast_to(A, (b, m, k)) @ broadcast_to(B, (b, k, n)) => A @ B for A[b, m, k], B[b, k, n]",
     "broadcast_to(A, (a, b, m, k)) @ broadcast_to(B, (a, b, k, n)) => A @ B for A[m, k], B[a, b, k, n]",
     "broadcast_to(A, (a, b, m, k)) @ broadcast_to(B, (a, b, k, n)) => A @ B for A[a, b, m, k], B[a, b, k, n]",
+    "~(x == y) => x != y",
     "where(eye(n) != 0, v, 0) => diag(v) for v[n]",
     "where(cast(eye(n), bool), v, 0) => diag(v) for v[n]",
 )
@@ -57,7 +58,6 @@ SYNONYMS = (
     "clip(x, low, high) <=> minimum(maximum(x, low), high)",
     "x > y <=> y < x",
     "x >= y <=> y <= x",
-    "x != y <=> ~(x == y)",
     "trace(A) <=> sum(diag(A)) for A[m, n]",
     "sumsq(x) <=> sum(x * x)",
     "sumsq(A, axis=0) <=> sum(A * A, axis=0) for A[m, n]",
