@@ -85,9 +85,9 @@ def _equalities(steps: Sequence[Step], terms: Sequence[Term]) -> EGraph:
     graph = EGraph()
     for step in steps:
         graph.merge(graph.add(step.before), graph.add(step.after), None)
+    graph.rebuild()
     for term in terms:
         graph.add(term)
-    graph.rebuild()
     return graph
 
 

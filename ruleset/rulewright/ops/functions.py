@@ -21,7 +21,7 @@ from rulewright.ops.record import FRACTIONAL, Interval, Op
 # Nanoseconds an element. NumPy has quicker, vectorised loops for exponentials and logarithms.
 _SLOW, _QUICK = 11.0, 5.0
 # From this many elements on, NumPy's vectorised `exp` makes up for its three extra calls.
-_LONG_SIGMOID = 1500
+_LONG_SIGMOID = 600
 TWO_OVER_ROOT_PI = "1.128379167095512573896158903121545171688"
 
 
@@ -58,11 +58,18 @@ def erf(x: Any) -> Any:
     return function(x).astype(x.dtype, copy=False)
 
 
+@np.errstate(over="ignore", under="ignore")
+def _long_sigmoid(x: Any) -> Any:
+    """SciPy's own formula, which gives 0 where the exponential overflows. In float16 that comes too early."""
+    result = np.negative(x)
+    np.exp(result, result)
+    result += 1.0
+    return np.reciprocal(result, result)
+
+
 def sigmoid(x: Any) -> Any:
     if x.size >= _LONG_SIGMOID and x.dtype.itemsize > 2:
-        # This is SciPy's own formula, which gives 0 where the exponential overflows. In float16 that comes too early.
-        with np.errstate(over="ignore", under="ignore"):
-            return 1 / (1 + np.exp(-x))
+        return _long_sigmoid(x)
     function = _from_scipy("expit") or (lambda x: np.exp(-np.logaddexp(0, -x)))
     return function(x).astype(x.dtype, copy=False)
 

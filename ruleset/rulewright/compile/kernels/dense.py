@@ -23,6 +23,9 @@ def inner(a: Any, b: Any) -> Any:
     """`sum(a * b)` for arrays of one shape, without the array of products."""
     if not (a.flags.c_contiguous and b.flags.c_contiguous):
         if not (a.flags.f_contiguous and b.flags.f_contiguous):
+            if a.size <= BLOCK:
+                # In the cache, a copy into one layout takes less time than einsum.
+                return np.vdot(a, b)
             axes = ascii_letters[: a.ndim]
             if is_long(math.prod(a.shape[1:]), term_type(a.dtype)):
                 return long_sum(a * b, None, False)
