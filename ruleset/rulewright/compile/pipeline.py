@@ -16,7 +16,7 @@ from rulewright.compile.generate.dense import unspread
 from rulewright.compile.generate.layout import laid_as_written, library_operands, same_layouts
 from rulewright.compile.generate.program import Output, Writer
 from rulewright.compile.generate.safeguards import Safeguards
-from rulewright.compile.generate.simplify import delay_broadcast, foldable, rebuilt, recognise, substituted
+from rulewright.compile.generate.simplify import delay_broadcast, foldable, recognise
 from rulewright.compile.generate.sparsity import Sparsity
 from rulewright.compile.kernels.checks import is_identity, is_uniform
 from rulewright.compile.kernels.registry import REGISTRY
@@ -25,6 +25,7 @@ from rulewright.compile.recording import Recording
 from rulewright.compile.trace.state import Errors
 from rulewright.ir.term import Term, walk
 from rulewright.ops import build
+from rulewright.ops.build import rebuilt, replace_nodes
 from rulewright.rewrite import Facts, Known, Result, Rewriter
 from rulewright.rewrite.accuracy import Safeguard
 from rulewright.rewrite.sparse import Storage
@@ -212,7 +213,7 @@ class _Rewriting:
         checking = sum(_CHECK_CALL + _CHECK_ELEMENT * count_of(leaf) for leaf in found)
         if not found or general.cost_after < 4 * checking:
             return None
-        start, special = self._rewrite(rewriter, substituted(self.roots, found))
+        start, special = self._rewrite(rewriter, replace_nodes(self.roots, found))
         if special.cost_after + 2 * checking > 0.75 * general.cost_after:
             return None
         name = self.world.guards.constant
@@ -269,7 +270,7 @@ class _Rewriting:
             }
             if not bodies:
                 break
-            roots = substituted(roots, bodies)
+            roots = replace_nodes(roots, bodies)
         return self._folded(roots, errors=errors)
 
 

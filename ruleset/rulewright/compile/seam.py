@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from rulewright.compile.forms import Form, form_of
-from rulewright.compile.generate.simplify import substituted
 from rulewright.compile.replay import Replay
 from rulewright.compile.staged import Options, Staged
 from rulewright.compile.trace.state import current
@@ -21,6 +20,7 @@ from rulewright.compile.trace.tracer import Tracer, as_tracer, traced, wrap
 from rulewright.compile.trees import Tree, flatten
 from rulewright.errors import RulewrightError
 from rulewright.ir.term import Term
+from rulewright.ops.build import replace_nodes
 
 __all__ = ["Graph", "Options", "Replay", "Staged", "flatten", "subtrace", "term_of", "wrap"]
 
@@ -38,7 +38,7 @@ class Graph:
     def results(self, terms: Sequence[Term]) -> list[Any]:
         """Traced values for terms over `inputs`."""
         binding = {variable: argument.term for variable, argument in zip(self.inputs, self.arguments, strict=True)}
-        return [wrap(term) for term in substituted(terms, binding)]
+        return [wrap(term) for term in replace_nodes(terms, binding)]
 
 
 def _traced(value: Any) -> Tracer:

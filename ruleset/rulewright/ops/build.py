@@ -224,11 +224,21 @@ def rebuild(term: Term, args: Sequence[Term]) -> Term:
 
 
 def transform(term: Term, change: Callable[[Term], Term]) -> Term:
-    """Rebuild `term` from the leaves up, passing each rebuilt node through `change`."""
-    done: dict[Term, Term] = {}
-    for node in walk(term):
-        done[node] = change(rebuild(node, [done[arg] for arg in node.args]))
-    return done[term]
+    return rebuilt([term], change)[0]
+
+
+def rebuilt(roots: Sequence[Term], change: Callable[[Term], Term], given: dict[Term, Term] | None = None) -> list[Term]:
+    """The roots, built again from the leaves up through `change`, with the replacements in `given`."""
+    done = dict(given or {})
+    for node in walk(*roots, stop=done.__contains__):
+        if node not in done:
+            done[node] = change(rebuild(node, [done[arg] for arg in node.args]))
+    return [done[root] for root in roots]
+
+
+def replace_nodes(roots: Sequence[Term], given: dict[Term, Term]) -> list[Term]:
+    """The roots with these replacements. Unlike `substitute`, it leaves the shapes of variables alone."""
+    return rebuilt(roots, lambda node: node, given) if given else list(roots)
 
 
 def substitute(term: Term, binding: Mapping[Term, Term]) -> Term:

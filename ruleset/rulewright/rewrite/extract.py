@@ -11,6 +11,7 @@ from rulewright.ir.term import Term
 from rulewright.ops.build import make
 from rulewright.rewrite.cost import CostModel
 from rulewright.rewrite.egraph import EGraph
+from rulewright.rewrite.graph import count_uses
 
 # Passes of local changes to a choice. Later ones hardly ever improve it.
 _MOST_PASSES = 4
@@ -135,15 +136,11 @@ class Extraction:
     def terms(self, choice: Choice) -> dict[Term, Term]:
         """The term that a choice gives for each class that the roots need."""
         built: dict[Term, Term] = {}
-        stack = list(self.roots)
-        while stack:
-            option = choice[stack[-1]]
-            if waiting := [c for c in option.inputs if c not in built]:
-                stack += waiting
-                continue
+        for leader in count_uses(self.roots, lambda leader: choice[leader].inputs):
+            option = choice[leader]
             operands = [built[c] for c in option.inputs]
             if option.node is None:
-                built[stack.pop()] = operands[0]
+                built[leader] = operands[0]
             else:
-                built[stack.pop()] = self.cost.rebuild(option.node, operands) if operands else option.node
+                built[leader] = self.cost.rebuild(option.node, operands) if operands else option.node
         return built

@@ -8,6 +8,7 @@ from functools import partial
 
 from rulewright.errors import RulewrightError, nearest
 from rulewright.ir.term import Term
+from rulewright.ops.build import replace_nodes
 from rulewright.rewrite.accuracy import Safeguard
 from rulewright.rewrite.driver import Driver, Phase, as_names, collector_paused
 from rulewright.rewrite.facts import Facts
@@ -16,7 +17,7 @@ from rulewright.rewrite.library import Source, offers
 from rulewright.rewrite.offers import DEFAULTS, Offer, PythonRule
 from rulewright.rewrite.result import Result
 from rulewright.rewrite.run import FOLDING
-from rulewright.rewrite.sizing import Unified, replace_leaves, unify
+from rulewright.rewrite.sizing import Unified, unify
 from rulewright.rules.parse import parse_expression
 from rulewright.rules.policy import Policy
 from rulewright.rules.rule import Expression
@@ -85,7 +86,7 @@ class Rewriter:
         natural_end = "fixed point" if self._ends_stable else "every phase has run"
         stopped = "; ".join(dict.fromkeys(run.limits_met)) or natural_end
         costs = partial(run.cost.total, start), partial(run.cost.total, current)
-        return Result(replace_leaves(current, originals), run.steps, declined, stopped, costs)
+        return Result(replace_nodes(current, originals), run.steps, declined, stopped, costs)
 
 
 def simplify(

@@ -11,7 +11,7 @@ from rulewright.ir import shapes
 from rulewright.ir.sizes import Condition, as_term, eq, is_run
 from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import OPS
-from rulewright.ops.build import rebuild, requirements, substitute, var
+from rulewright.ops.build import replace_nodes, requirements, substitute, var
 from rulewright.rewrite.facts import Facts
 from rulewright.rules.rule import conjuncts
 
@@ -50,13 +50,6 @@ def _names(size: Term) -> list[Term]:
     return [node for node in nodes if node.op in (*shapes.SIZE_LEAVES, "axes")]
 
 
-def replace_leaves(roots: Sequence[Term], leaves: dict[Term, Term]) -> list[Term]:
-    done: dict[Term, Term] = {}
-    for node in walk(*roots) if leaves else ():
-        done[node] = leaves.get(node) or rebuild(node, [done[arg] for arg in node.args])
-    return [done.get(root, root) for root in roots]
-
-
 def unify(roots: Sequence[Term], facts: Facts, others: Sequence[Term] = ()) -> Unified:
     """Merge the sizes that the facts state to be equal, or that the program needs to be equal to be well-formed.
 
@@ -72,7 +65,7 @@ def unify(roots: Sequence[Term], facts: Facts, others: Sequence[Term] = ()) -> U
         dims = [shapes.read_size(leaves[dim]) if isinstance(dim, Term) and dim in merged else dim for dim in leaf.shape]
         if tuple(dims) != leaf.shape:
             leaves[leaf] = var(leaf.name, leaf.dtype, dims, leaf.attrs.const)
-    changed = replace_leaves([*roots, *guard], leaves)
+    changed = replace_nodes([*roots, *guard], leaves)
     if any(term.flaw for term in changed):
         return Unified(list(roots), facts, {})
     known = {leaves.get(leaf, leaf): about for leaf, about in facts.leaves.items()}

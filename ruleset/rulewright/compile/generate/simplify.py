@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -30,19 +30,6 @@ def recognise(value: Any, *, keep_layout: bool = False) -> Term | None:
     if is_uniform(value, first):
         return build.full(value.shape, first.item(), dtype)
     return build.apply("eye", *value.shape, dtype=dtype) if first == 1 and is_identity(value) else None
-
-
-def rebuilt(roots: Sequence[Term], change: Callable[[Term], Term], given: dict[Term, Term] | None = None) -> list[Term]:
-    """The roots, built again from the leaves up through `change`, with the replacements in `given`."""
-    done = dict(given or {})
-    for node in walk(*roots, stop=done.__contains__):
-        if node not in done:
-            done[node] = change(build.rebuild(node, [done[arg] for arg in node.args]))
-    return [done[root] for root in roots]
-
-
-def substituted(roots: Sequence[Term], given: dict[Term, Term]) -> list[Term]:
-    return rebuilt(roots, lambda node: node, given)
 
 
 def is_uniform_term(term: Term) -> bool:

@@ -19,10 +19,11 @@ from rulewright.compile.forms import Form, form_of, plain
 from rulewright.compile.generate.layout import Layouts, has_long_axis
 from rulewright.compile.generate.plan import RESERVED
 from rulewright.compile.generate.program import evaluate
-from rulewright.compile.generate.simplify import recognise, substituted
+from rulewright.compile.generate.simplify import recognise
 from rulewright.errors import Place, RulewrightError
 from rulewright.ir.term import Term, walk
 from rulewright.ops import build
+from rulewright.ops.build import replace_nodes
 
 # A loop is unrolled as it is traced. Past this many calls, compiling costs more than it can win back.
 MOST_CALLS = 20_000
@@ -122,7 +123,7 @@ class Trace:
     def unbound(self, terms: Sequence[Term]) -> Sequence[Term]:
         """These terms over the inputs alone."""
         for variable, term in reversed(self.bound.items()):
-            terms = substituted(terms, {variable: term})
+            terms = replace_nodes(terms, {variable: term})
         return terms
 
     def values(self, terms: Sequence[Term], forms: Sequence[Form], errors: Errors = "ignore") -> list[Any]:
