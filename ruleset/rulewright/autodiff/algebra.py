@@ -367,7 +367,7 @@ def _collapsed(node: Term) -> Term:
     inner = node.args[0]
     if node.op == inner.op == "transpose":
         order = tuple(permutation(inner)[axis] for axis in permutation(node))
-        return inner.args[0] if order == tuple(sorted(order)) else apply("transpose", inner.args[0], axis=order)
+        return build.permuted(inner.args[0], order)
     if node.op == inner.op == "reshape":
-        return inner.args[0] if inner.args[0].shape == node.shape else apply("reshape", inner.args[0], *node.shape)
+        return build.reshaped(inner.args[0], node.shape)
     return inner if node.op == "transpose" and _is_identity(inner) else node

@@ -18,7 +18,7 @@ from rulewright.compile.trace.opaque import Call
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import BOOL
 from rulewright.ir.term import Term, literal
-from rulewright.ops.build import apply, cast
+from rulewright.ops.build import apply, cast, joined
 from rulewright.ops.labelled import broadcast
 
 _FLAT = frozenset({"trunc", "fix", "round", "around", "rint", "floor", "ceil", "floordiv", "heaviside"})
@@ -165,7 +165,7 @@ def _moved(algebra: Algebra, site: Site) -> Term:
 
     args = [mapped(numbers if at in moved else traced, arg) for at, arg in enumerate(site.args)]
     places = _flat(algebra, _made_again(site, args))
-    source = sources[0] if len(sources) == 1 else apply("concat", *sources, axis=0)
+    source = joined(sources)
     if any(operand.dtype is BOOL for operand in site.call.args):
         source = _chosen(algebra, source, places)
     return algebra.reshape(gather(algebra, source, places), site.node.shape)

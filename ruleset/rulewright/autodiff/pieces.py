@@ -20,7 +20,7 @@ from rulewright.compile.contraction import contract_all, elements
 from rulewright.ir import sizes
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Dim, Shape, Term, literal
-from rulewright.ops.build import apply
+from rulewright.ops.build import joined
 from rulewright.ops.labelled import Extents, Indexed, Label, combine, indexed, spread
 
 # Past this many pieces, one dense array is quicker.
@@ -123,7 +123,7 @@ class Pieces:
                 value = self.product(self._untied(piece, node.dtype).factors, node.dtype)
                 terms.append(spread(self.algebra, value, labels, shape))
         if scattered:
-            values, places = (_joined(parts) for parts in zip(*scattered, strict=True))
+            values, places = (joined(parts) for parts in zip(*scattered, strict=True))
             terms.append(self.algebra.reshape(scatter(self.algebra, values, places, sizes.product(shape)), shape))
         return self.algebra.total(terms or [uniform(0, node.dtype, shape)])
 
@@ -165,7 +165,3 @@ def _without(factors: Iterable[Indexed], removed: Iterable[Indexed]) -> tuple[In
     for each in removed:
         rest.remove(each)
     return tuple(rest)
-
-
-def _joined(vectors: Sequence[Term]) -> Term:
-    return vectors[0] if len(vectors) == 1 else apply("concat", *vectors, axis=0)

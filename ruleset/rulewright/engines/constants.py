@@ -13,7 +13,7 @@ from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import BFLOAT16, FLOAT64, INTEGER, DType
 from rulewright.ir.term import Dim, Shape, Term, literal
 from rulewright.ops import OPS
-from rulewright.ops.build import apply, cast, full, var
+from rulewright.ops.build import apply, cast, stretched, var
 from rulewright.ops.tabulate import in_numpy, tabulate
 from rulewright.rewrite.facts import Known
 from rulewright.rewrite.graph import ELEMENTWISE, arrays, count_uses
@@ -56,8 +56,7 @@ class Constants:
         """The term for a constant: a literal, a uniform array, an identity matrix, or else a leaf with its bounds."""
         array = np.asarray(given, storage(dtype))
         if array.size and _is_uniform(array):
-            value = array.flat[0].item()
-            return full(array.shape, value, dtype) if array.ndim else literal(value, dtype)
+            return stretched(literal(array.flat[0].item(), dtype), array.shape)
         low, high = (array.min().item(), array.max().item()) if array.size else (0, 0)
         if not np.isfinite([float(low), float(high)]).all():
             raise DeclinedError("an infinity or a NaN stands for no real number")

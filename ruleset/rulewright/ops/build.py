@@ -46,6 +46,23 @@ def cast(term: Term, dtype: DType) -> Term:
     return term if term.dtype is dtype else apply("cast", term, dtype=dtype)
 
 
+def stretched(term: Term, shape: Sequence[Dim]) -> Term:
+    """`term` broadcast to `shape`. Like the three below, it adds no node that would change nothing."""
+    return term if term.shape == tuple(shape) else apply("broadcast_to", term, *shape)
+
+
+def reshaped(term: Term, shape: Sequence[Dim]) -> Term:
+    return term if term.shape == tuple(shape) else apply("reshape", term, *shape)
+
+
+def permuted(term: Term, order: Sequence[int]) -> Term:
+    return term if list(order) == sorted(order) else apply("transpose", term, axis=order)
+
+
+def joined(parts: Sequence[Term], axis: int = 0) -> Term:
+    return parts[0] if len(parts) == 1 else apply("concat", *parts, axis=axis)
+
+
 def full(shape: Shape, value: Number, dtype: DType) -> Term:
     """A uniform array of fixed rank."""
     return apply("broadcast_to", literal(value, dtype), *shape)

@@ -8,7 +8,7 @@ from itertools import islice
 
 from rulewright.ir import shapes
 from rulewright.ir.term import Term, literal, walk
-from rulewright.ops.build import apply
+from rulewright.ops.build import apply, stretched
 from rulewright.rewrite.egraph import EGraph
 from rulewright.rewrite.facts import Facts
 from rulewright.rewrite.graph import ELEMENTWISE, uniform
@@ -154,7 +154,7 @@ class _Proof:
 
 def _filled(like: Term, value: Term) -> Term:
     if like.rank is not None:
-        return apply("broadcast_to", value, *like.shape) if like.shape else value
+        return stretched(value, like.shape)
     if like.op != "var" or value.value not in (0, 1):
         return like
     return apply("ones_like" if value.value else "zeros_like", like)

@@ -13,7 +13,7 @@ from rulewright.ir.numbers import Number, coerce, wrap
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Term, literal, variables
 from rulewright.ops import COMPARISONS, OPS, Op
-from rulewright.ops.build import apply
+from rulewright.ops.build import apply, stretched
 from rulewright.rewrite.graph import ELEMENTWISE, arrays, uniform
 
 UNIFORM_OPS = frozenset({"literal", "broadcast_to", "zeros_like", "ones_like"})
@@ -48,9 +48,7 @@ def is_out_of_range(term: Term) -> bool:
 
 
 def _filled(term: Term, value: Term) -> Term:
-    if term.rank is None:
-        return term
-    return apply("broadcast_to", value, *term.shape) if term.shape else value
+    return term if term.rank is None else stretched(value, term.shape)
 
 
 def _without_operand(term: Term) -> Term:

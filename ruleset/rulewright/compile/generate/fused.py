@@ -11,12 +11,12 @@ from rulewright.compile.forms import count_of
 from rulewright.compile.generate.dense import matmul, reduced_count
 from rulewright.compile.generate.identities import restated
 from rulewright.compile.generate.plan import Namespace, Plan
-from rulewright.compile.generate.simplify import delay_broadcast, scaled_identity, spread
+from rulewright.compile.generate.simplify import delay_broadcast, scaled_identity
 from rulewright.compile.kernels import dense, ranges
 from rulewright.compile.kernels.registry import built_in
 from rulewright.ir.dtypes import FLOAT16, FLOAT64
 from rulewright.ir.term import Term
-from rulewright.ops.build import apply, make, rebuild
+from rulewright.ops.build import apply, make, rebuild, stretched
 from rulewright.ops.expand import definition
 from rulewright.ops.labelled import einsum_subscripts
 from rulewright.rewrite.accuracy import is_long
@@ -102,7 +102,7 @@ def shifted_diagonal(node: Term, names: Namespace) -> Plan | None:
     """`A + s * eye` without the identity matrix."""
     if not any(scaled_identity(x) and x.shape == node.shape for x in node.args):
         return None
-    call = restated(rebuild(node, [spread(x, node.shape) for x in node.args]), _SHIFTS)
+    call = restated(rebuild(node, [stretched(x, node.shape) for x in node.args]), _SHIFTS)
     if call is None:
         return None
     matrix, amount = call.args

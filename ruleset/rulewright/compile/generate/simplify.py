@@ -10,8 +10,10 @@ import numpy as np
 from rulewright.compile.forms import count_of, sizes_of, term_type
 from rulewright.compile.kernels.checks import is_identity, is_uniform
 from rulewright.ir.dtypes import INTEGER, REAL
-from rulewright.ir.term import Dim, Term, literal, walk
+from rulewright.ir.term import Term, literal, walk
 from rulewright.ops import build
+from rulewright.ops.build import stretched
+from rulewright.ops.labelled import unspread
 from rulewright.rewrite.graph import ELEMENTWISE, VIEWS, arrays
 
 # A folded constant lives as long as the compiled function, so larger ones are computed in each call.
@@ -36,24 +38,19 @@ def is_uniform_term(term: Term) -> bool:
     return term.op == "broadcast_to" and not term.args[0].shape
 
 
-def spread(x: Term, shape: Sequence[Dim]) -> Term:
-    return x if x.shape == tuple(shape) else build.apply("broadcast_to", x, *shape)
-
-
 def delay_broadcast(node: Term) -> Term:
     """`node`, computed before its operands are broadcast instead of after.
 
     These are the `*spread*` rules of the ruleset `kernels`, at every rank and for every operator.
     """
     if node.op in ("zeros_like", "ones_like"):
-        return spread(literal(int(node.op == "ones_like"), node.dtype), node.shape)
+        return stretched(literal(int(node.op == "ones_like"), node.dtype), node.shape)
     if node.op in VIEWS and is_uniform_term(node.args[0]):
-        return spread(node.args[0].args[0], node.shape)
+        return stretched(node.args[0].args[0], node.shape)
     if node.op == "broadcast_to":
-        inner = node.args[0]
-        return spread(inner.args[0] if inner.op == "broadcast_to" else inner, node.shape)
+        return stretched(unspread(node.args[0]), node.shape)
     if node.op in ELEMENTWISE and any(arg.op == "broadcast_to" for arg in node.args):
-        return spread(build.rebuild(node, [x.args[0] if x.op == "broadcast_to" else x for x in node.args]), node.shape)
+        return stretched(build.rebuild(node, [unspread(x) for x in node.args]), node.shape)
     return node
 
 

@@ -17,16 +17,8 @@ from rulewright.compile.trace.state import current
 from rulewright.compile.trace.tracer import Tracer
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term
-from rulewright.ops.build import apply
+from rulewright.ops.build import apply, reshaped
 from rulewright.ops.labelled import Builder, Label, einsum_labels, indexed, spread
-
-
-def reshaped(x: Term, shape: Sequence[int]) -> Term:
-    return x if tuple(shape) == x.shape else apply("reshape", x, *shape)
-
-
-def permuted(x: Term, order: Sequence[int]) -> Term:
-    return x if list(order) == sorted(order) else apply("transpose", x, axis=order)
 
 
 def contract(terms: Sequence[Term], labels: Sequence[Sequence[Label]], output: Sequence[Label]) -> Term:

@@ -13,12 +13,11 @@ from rulewright.compile.replay import Attribute, Method
 from rulewright.compile.trace.elementwise import OPERATORS, truth, typed, ufunc_term
 from rulewright.compile.trace.memory import Buffer
 from rulewright.compile.trace.opaque import Call, with_form
-from rulewright.compile.trace.products import reshaped
 from rulewright.compile.trace.reductions import reduced
 from rulewright.compile.trace.tracer import SparseTracer, Tracer, as_tracer, traced
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.term import Term, literal
-from rulewright.ops.build import apply
+from rulewright.ops.build import apply, reshaped
 
 CHANGING = {"eliminate_zeros", "sort_indices", "sum_duplicates", "setdiag", "resize", "prune", "check_format"}
 _CONVERSIONS = {Method(name) for name in ("tocsr", "tocsc", "tocoo")}

@@ -10,15 +10,13 @@ from typing import Any
 import numpy as np
 
 from rulewright.compile.forms import Form, form_of, sizes_of, term_type
-from rulewright.compile.generate.simplify import spread
 from rulewright.compile.trace.elementwise import converted, typed
 from rulewright.compile.trace.opaque import Call
-from rulewright.compile.trace.products import reshaped
 from rulewright.compile.trace.tracer import ArrayTracer, Tracer, as_tracer, traced
 from rulewright.ir.dtypes import REAL, DType
 from rulewright.ir.term import Term
 from rulewright.ops import Op
-from rulewright.ops.build import NONE, apply
+from rulewright.ops.build import NONE, apply, joined, reshaped, stretched
 
 
 def as_sizes(shape: Any) -> list[int]:
@@ -34,7 +32,7 @@ def new_array(term: Term, dtype: Any) -> Tracer:
 
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tracer:
     dtype = np.dtype(as_tracer(fill_value).form.dtype if dtype is None else dtype)
-    return copy(new_array(spread(typed(fill_value, term_type(dtype)), as_sizes(shape)), dtype))
+    return copy(new_array(stretched(typed(fill_value, term_type(dtype)), as_sizes(shape)), dtype))
 
 
 def filled(value: int) -> Callable[..., Tracer]:
@@ -106,16 +104,12 @@ def asarray(a: Any, dtype: Any = None) -> Tracer:
     return array(a, dtype, copy=None)
 
 
-def _joined(parts: Sequence[Term], axis: int) -> Term:
-    return parts[0] if len(parts) == 1 else apply("concat", *parts, axis=axis)
-
-
 def _stacked(parts: Sequence[Term], axis: int) -> Term:
     shape = sizes_of(parts[0])
     if any(part.shape != shape for part in parts):
         raise NotImplementedError
     at = axis % (len(shape) + 1)
-    return _joined([reshaped(part, (*shape[:at], 1, *shape[at:])) for part in parts], at)
+    return joined([reshaped(part, (*shape[:at], 1, *shape[at:])) for part in parts], at)
 
 
 def _parts(result: DType, arrays: Any, widen: Callable[..., Any] = np.asarray) -> list[Term]:
@@ -127,7 +121,7 @@ def _parts(result: DType, arrays: Any, widen: Callable[..., Any] = np.asarray) -
 
 
 def concatenate(result: DType, arrays: Any, /, axis: int = 0, *, dtype: Any = None) -> Term:
-    return _joined(_parts(result, arrays), operator.index(axis))
+    return joined(_parts(result, arrays), operator.index(axis))
 
 
 def stack(result: DType, arrays: Any, axis: int = 0, *, dtype: Any = None) -> Term:
@@ -136,15 +130,15 @@ def stack(result: DType, arrays: Any, axis: int = 0, *, dtype: Any = None) -> Te
 
 def hstack(result: DType, tup: Any) -> Term:
     parts = _parts(result, tup, np.atleast_1d)
-    return _joined(parts, 0 if len(parts[0].shape) == 1 else 1)
+    return joined(parts, 0 if len(parts[0].shape) == 1 else 1)
 
 
 def vstack(result: DType, tup: Any) -> Term:
-    return _joined(_parts(result, tup, np.atleast_2d), 0)
+    return joined(_parts(result, tup, np.atleast_2d), 0)
 
 
 def column_stack(result: DType, tup: Any) -> Term:
-    return _joined(_parts(result, tup, lambda x: x if np.ndim(x) > 1 else np.atleast_2d(x).T), 1)
+    return joined(_parts(result, tup, lambda x: x if np.ndim(x) > 1 else np.atleast_2d(x).T), 1)
 
 
 def diff(result: DType, a: Tracer, *, axis: int = -1) -> Term:
@@ -196,7 +190,7 @@ def tile(A: ArrayTracer, reps: Any) -> Tracer:
     pairs = list(zip((1,) * (rank - A.ndim) + A.shape, [1] * (rank - len(counts)) + counts, strict=True))
     if any(size != 1 and count != 1 for size, count in pairs):
         raise NotImplementedError
-    return new_array(spread(A.term, [size * count for size, count in pairs]), A.form.dtype)
+    return new_array(stretched(A.term, [size * count for size, count in pairs]), A.form.dtype)
 
 
 JOINING: dict[Any, Callable[..., Term]] = {

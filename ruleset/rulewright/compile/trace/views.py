@@ -10,17 +10,15 @@ from typing import Any
 import numpy as np
 
 from rulewright.compile.forms import Form, count_of, form_of, sizes_of
-from rulewright.compile.generate.simplify import spread
 from rulewright.compile.replay import Method
 from rulewright.compile.trace.elementwise import typed
 from rulewright.compile.trace.memory import View
 from rulewright.compile.trace.opaque import Call, overwrite, with_form
-from rulewright.compile.trace.products import permuted, reshaped
 from rulewright.compile.trace.state import current
 from rulewright.compile.trace.structure import as_sizes, new_array
 from rulewright.compile.trace.tracer import ArrayTracer, Tracer, known, traced, wrap
 from rulewright.ir.term import Term
-from rulewright.ops.build import NONE, apply
+from rulewright.ops.build import NONE, apply, permuted, reshaped, stretched
 
 
 def _viewed(x: Tracer, view: View) -> Tracer:
@@ -86,7 +84,7 @@ def flip(m: Tracer, axis: Any = None) -> Tracer:
 
 
 def broadcast_to(array: Tracer, shape: Any) -> Tracer:
-    return _overlapping(array, spread(array.term, as_sizes(shape)), read_only=True)
+    return _overlapping(array, stretched(array.term, as_sizes(shape)), read_only=True)
 
 
 def diag(v: Tracer) -> Tracer:
@@ -205,7 +203,7 @@ def assign(target: Tracer, value: Any) -> None:
     trace = current()
     shape, term = target.form.shape, typed(value, target.term.dtype)
     extra = len(term.shape) - len(shape)
-    term = spread(reshaped(term, sizes_of(term)[extra:]) if extra > 0 else term, shape)
+    term = stretched(reshaped(term, sizes_of(term)[extra:]) if extra > 0 else term, shape)
     if term.flaw:
         raise NotImplementedError
     replaces_all = count_of(term) == count_of(target.buffer.term)

@@ -19,7 +19,7 @@ from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import BOOL, FLOAT64, FOREIGN, DType
 from rulewright.ir.term import Dim, Shape, Term, literal
 from rulewright.ops import OPS
-from rulewright.ops.build import NONE, apply, cast, make, rebuild
+from rulewright.ops.build import NONE, apply, cast, make, rebuild, reshaped
 from rulewright.rewrite.facts import Foreign
 from rulewright.rewrite.graph import ELEMENTWISE, arrays, uniform
 from rulewright.rewrite.ranges import compare
@@ -133,7 +133,7 @@ class _Node:
         whole = self._as_mean(*args) if op == "div" else _as_min(found)
         if whole is None or sizes.product(whole.shape) != sizes.product(found.shape):
             return found
-        return whole if whole.shape == found.shape else apply("reshape", whole, *found.shape)
+        return reshaped(whole, found.shape)
 
     def _as_mean(self, total: Term, count: Term) -> Term | None:
         """`mean` is written as a sum over the product of its axes' sizes."""
