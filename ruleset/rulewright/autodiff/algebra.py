@@ -8,7 +8,6 @@ set to zero stays zero whatever it is multiplied by. identities.rules states eac
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
@@ -22,9 +21,10 @@ from rulewright.ops.build import apply
 from rulewright.ops.formulas import realised
 from rulewright.ops.labelled import Builder, broadcast
 from rulewright.ops.notation import Operand
+from rulewright.rewrite import graph
 from rulewright.rules.parse import parse_expression
 
-_FOLDED = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "eq": operator.eq, "ne": operator.ne}
+_FOLDED = frozenset({"add", "sub", "mul", "eq", "ne"})
 _EXACT_VALUES = {("exp", 0): 1, ("log", 1): 0}
 
 
@@ -37,13 +37,10 @@ class _Parts(NamedTuple):
 
 def constant(term: Term) -> Any:
     """The finite number that fills `term`, or None."""
-    while term.op == "broadcast_to":
-        term = term.args[0]
-    if term.op in ("zeros_like", "ones_like"):
-        return int(term.op == "ones_like")
-    if term.op != "literal" or (isinstance(term.value, float) and not math.isfinite(term.value)):
+    fill = graph.uniform(term)
+    if fill is None or (isinstance(fill.value, float) and not math.isfinite(fill.value)):
         return None
-    return term.value
+    return fill.value
 
 
 @cache
@@ -222,8 +219,8 @@ class Algebra(Builder):
 
     def elementwise(self, op: str, *args: Term) -> Term:
         numbers = [constant(arg) if arg.op == "literal" else None for arg in args]
-        if op in _FOLDED and None not in numbers:
-            return literal(_FOLDED[op](*numbers), BOOL if OPS[op].result == "bool" else args[0].dtype)
+        if op in _FOLDED and None not in numbers and (on_numbers := OPS[op].on_numbers):
+            return literal(on_numbers(*numbers), BOOL if OPS[op].result == "bool" else args[0].dtype)
         if op == "zeros_like":
             return zeros_like(args[0])
         if numbers[0] is not None and (op, numbers[0]) in _EXACT_VALUES:
