@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from rulewright.ir.term import Term
-from rulewright.rewrite.graph import arrays, uniform
+from rulewright.rewrite.graph import arrays, count_uses, uniform
 from rulewright.rewrite.index import Candidate
 from rulewright.rewrite.match import Binding, Registers
 
@@ -77,16 +77,11 @@ class EGraph:
 
     def absent(self, term: Term) -> list[Term]:
         """The nodes of a term that are not here yet, operands first."""
-        found: dict[Term, None] = {}
-        stack = [term]
-        while stack:
-            node = stack[-1]
-            below = () if node in self.sealed or node in self._parent else arrays(node)
-            waiting = [arg for arg in below if arg not in self._parent and arg not in found]
-            stack += waiting
-            if not waiting and stack.pop() not in self._parent:
-                found[node] = None
-        return list(found)
+
+        def below(node: Term) -> tuple[Term, ...]:
+            return () if node in self.sealed or node in self._parent else arrays(node)[::-1]
+
+        return [node for node in count_uses([term], below) if node not in self._parent]
 
     def add(self, term: Term) -> Term:
         for node in self.absent(term):
