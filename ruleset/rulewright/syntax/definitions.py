@@ -93,7 +93,10 @@ class Definitions:
         text = " ".join(" ".join(line.text for line in lines).split())
         declarations = clauses.get("for", ())
         parameters = head[3 : equals[0] - 1]
-        callee = _callee(parameters, read_declarations(declarations, {token.text for token in parameters}))
+        try:
+            callee = _callee(parameters, read_declarations(declarations, {token.text for token in parameters}))
+        except RulewrightError as error:
+            raise error.at(place) from None
         definition = Definition(name, callee, body, condition, declarations, text, *self._extent(name, body))
         self._check(definition, place)
         self._by_name[name], self._callees[name] = definition, callee
