@@ -213,9 +213,22 @@ def test_folding_leaves_what_is_undefined():
 
 @pytest.mark.parametrize(
     ("lane", "is_filled"),
-    [("x", True), ("(x + y)", True), ("concat([x, y])", True), ("x[1:]", False), ("ones(n - 1)", False)],
+    [
+        ("x", True),
+        ("(x + y)", True),
+        ("concat([x, y])", True),
+        ("full((n,), 2)", True),
+        ("x[1:]", False),
+        ("ones(n - 1)", False),
+    ],
 )
 def test_an_undefined_factor_stays_inside_a_sum_that_may_be_empty(lane, is_filled):
     rest = "+ sum(x) + sum(y) for c[], x[n], y[m]"
     rules = proved(f"sum(c * {lane}) + sum(x) + sum(y) => c * sum({lane}) {rest}")
     assert unchanged(f"sum(log(c) * {lane}) {rest} if n > 0 and m > 0", rules) != is_filled
+
+
+@pytest.mark.parametrize(("known", "is_filled"), [(" if k > 0", True), ("", False)])
+def test_an_undefined_term_is_multiplied_only_by_a_count_that_is_not_0(known, is_filled):
+    rules = proved("sum(full((n,), c)) => c * n for c[]")
+    assert unchanged(f"sum(full((k,), log(c))) for c[]{known}", rules) != is_filled

@@ -5,7 +5,7 @@ that the same element of the left side certainly reads, the rule holds whatever 
 numbers, apply the proof, and note that neither side looked at the filling.
 
 An element is named by a label for each axis: a position of the result (from 0 up), an index that is summed over (below
-0), or None on an axis of size 1. The comparison supposes that no variable has an empty axis.
+0), or None on an axis of size 1. The comparison supposes that no variable is empty and no size is 0.
 """
 
 from __future__ import annotations
@@ -135,12 +135,12 @@ class _FormulaReader:
             yield from self.reads(operand, counters)
 
     def _is_filled(self, extent: Dim) -> bool:
-        """Whether a loop has a point when the variables do. One along `x[1:]` may have none."""
+        """Whether a loop has a point when variables and sizes do. One along `x[1:]` may have none."""
         if isinstance(extent, int):
             return extent > 0
         if extent.op in ("add", "mul", "where") and extent not in self.axes and is_size(extent):
             return all(self._is_filled(read_size(part)) for part in extent.args[-2:])
-        return extent in self.axes
+        return extent in self.axes or extent.op == "size"
 
     def _read(self, array: Term, index: Sequence[Term], counters: Counters) -> Iterator[tuple[Term, Labels]]:
         levels = [self._along(i, dim, counters) for i, dim in zip(index, array.shape, strict=True)]

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from rulewright.ir.dtypes import DType
-from rulewright.ir.term import Term, variables, walk
+from rulewright.ir.term import Term, size_names, variables, walk
 from rulewright.ops.build import substitute, var
 from rulewright.ops.expand import expand
 from rulewright.ops.formulas import walk_inside
@@ -175,11 +175,12 @@ class Use:
         return _flow_of(*self._sides, tuple(shaped.items()))
 
     def _filled(self, binding: Binding, analysis: Analysis) -> bool:
-        """Whether no variable of the rule can be empty, as the comparison of what is read supposes."""
+        """Whether no variable can be empty and no size 0, as the comparison of what is read supposes."""
         if self._elementwise:
             return True
         dims = [dim for leaf, term in binding.items() for dim in (term.shape if leaf.op == "var" else (term,))]
-        return all(map(analysis.is_positive, dims))
+        names = size_names(*(dim for dim in dims if isinstance(dim, Term)))
+        return all(map(analysis.is_positive, [*dims, *names]))
 
     def _keeps_layout(self, binding: Binding, subject: Term, level: int) -> bool:
         """An elementwise result of one array is laid out as that array is."""
