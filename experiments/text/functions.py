@@ -48,6 +48,8 @@ _SMOOTH = {"add", "subtract", "multiply", "negative", "absolute", "square", "min
 _EXACT = {*_ON_BOOLS, *_DIVISIONS, *_SMOOTH, "sign", "floor", "ceil", "rint", "left_shift", "right_shift", "power"}
 # Powers and shifts of unbounded numbers are computed up to this.
 _LARGEST_EXPONENT = 300
+# Arrays of objects are slow, so none has more elements than this.
+MOST_ELEMENTS = 600
 # A formula is run for no more elements than this, since Python calls it for each.
 _MOST_CALLS = 20
 # A rough real this near to 0 may be on the wrong side of a pole.
@@ -85,6 +87,9 @@ def _exactly(ufunc: Any, type_: Type | None, arrays: list[Any]) -> Any:
     name, last = ufunc.__name__, list(arrays[-1].flat)
     is_unbounded = arrays[0].dtype == object
     is_counted = name == "power" or (name.endswith("shift") and is_unbounded)
+    if name == "invert" and type_ is None and DOMAIN.get() is BOOL:
+        # There the language reads `~1` as `~True`.
+        raise AbstainError
     if name in _DIVISIONS and 0 in last:
         raise AbstainError
     if is_counted and is_unbounded and any(abs(y) > _LARGEST_EXPONENT for y in last):
@@ -193,6 +198,8 @@ def _scan(name: str, function: Function, default: int | None = None) -> Function
 
 
 def _count(array: Any, dtype: Type | None = None) -> Value:
+    if np.size(array) > MOST_ELEMENTS:
+        raise AbstainError
     return converted(Value(stored(array, INTEGER), INTEGER), dtype or DOMAIN.get().counting)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from experiments.text.functions import MOST_ELEMENTS
 from experiments.text.reading import Array, Claim, run
 from experiments.text.values import BOOL, DOMAIN, REAL, AbstainError, Type, Value, number, stored, typed
 
@@ -24,8 +25,6 @@ _INDICES = (-4, -2, -1, -1, 0, 1, 1, 2, 3)
 # Where counts wrap in 4 and 8 bits. One size in a few inputs is among them.
 _LARGE_SIZES = (16, 17, 128, 256, 257)
 _LARGE_SHARE = 0.08
-# Arrays of objects are slow, so an input has no more elements than this.
-_MOST_ELEMENTS = 600
 # Rough reals count as different beyond this.
 _TOLERANCE = 1e-6
 
@@ -121,7 +120,7 @@ def _shape(declared: Array, numbers: dict[str, int], common: list[int], rng: Ran
 
 def _filled(shape: list[int], type_: Type, rng: Random) -> Value:
     count = int(np.prod(shape))
-    if count > _MOST_ELEMENTS:
+    if count > MOST_ELEMENTS:
         raise AbstainError
     pool = rng.choice(_pools(type_))
     # With all elements alike, counts are at their largest and guards are most often met.

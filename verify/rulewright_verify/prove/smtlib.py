@@ -29,7 +29,8 @@ _OWN = {
 }
 COSTLY_FLOAT = frozenset({"mul", "div", "sqrt"})
 # z3 writes out every factor of a power with a known exponent, and no limit stops it while it does.
-_LONGEST_POWER = 128
+# So the factors may have only this many bits in all.
+_POWER_BITS = 2048
 
 
 def _word_power(base: str, exponent: str, dtype: DType) -> str:
@@ -86,7 +87,7 @@ class _Writer:
             return _OWN[term.op].format(" ".join(operands))
         if term.op == "pow" and source.is_word:
             exponent = term.args[1]
-            is_long = exponent.op == "literal" and not 0 <= exponent.value <= _LONGEST_POWER
+            is_long = exponent.op == "literal" and not 0 <= exponent.value * source.bits <= _POWER_BITS
             return None if is_long else _word_power(operands[0], operands[1], source)
         dtype = self.dtype(term.args[-1])
         return operation(term.op, dtype, *operands) if template(term.op, dtype) else None
