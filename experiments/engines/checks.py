@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 from typing import Any
 
@@ -51,9 +51,14 @@ class Exported:
 
     def rewrite(self, claim: Claim, graph: Any) -> Any:
         """What the module's `rewrite` would give if this were its only rule."""
-        # An equation runs only where it saves work, so each direction is tried as if it had been written alone.
-        specs = [replace(self.module._RULES.specs[at], fires="always") for at in self.positions(claim)]
-        return self.module._engine.rewrite(graph, self.module.Rules(specs, self.module._RULES.policy), False)
+        return self.module._engine.rewrite(graph, _alone(self.module, *self.positions(claim)), False)
+
+
+@lru_cache(maxsize=1)
+def _alone(module: Any, *positions: int) -> Any:
+    """An equation runs only where it saves work, so each direction is tried as if it had been written alone."""
+    specs = [replace(module._RULES.specs[at], fires="always") for at in positions]
+    return module.Rules(specs, module._RULES.policy)
 
 
 @cache

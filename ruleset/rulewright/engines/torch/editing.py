@@ -44,6 +44,7 @@ class Editor(TorchWriter):
         self.assumed: list[str] = []
         # The copies that may prove needless, each with the views that the old value was.
         self.copies: dict[Any, list[Any]] = {}
+        # The old value that each added node was written for.
         self.olds: dict[Any, Any] = {}
 
     def provide(self, term: Term, value: Any) -> None:
