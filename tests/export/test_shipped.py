@@ -12,6 +12,8 @@ from rulewright.rules.store import shipped_names
 # The engine's own functions build these left sides as something else, so that no graph holds them.
 NEVER_BUILT = {
     "onnxscript": {"zeros-spread", "ones-spread"},
+    # A graph may hold these, but at a known shape they are read as their right sides.
+    "fx": {"zeros-spread", "ones-spread"},
     "pytensor": {"cast-same", "transpose-vector", "matvec-transpose", "xla/transpose-identity"},
 }
 
