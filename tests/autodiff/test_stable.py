@@ -18,7 +18,7 @@ Y = np.array([[1, 0, 1], [0, 1, 0]], np.float32)
 W = np.array([0.25, 0.5, 2], np.float32)
 FLOATS = {name: getattr(np, name) for name in (*FUNCTIONS, "log2", "sum", "mean", "where", "concatenate")}
 FLOATS |= {name: getattr(scipy.special, name) for name in ("expit", "softmax", "xlogy", "xlog1py", "entr")}
-FLOATS |= {"W": W, "Y": Y}
+FLOATS |= {"diag": np.diag, "outer": np.outer, "tile": np.tile, "W": W, "Y": Y}
 BALLS = FLOATS | {name: np.vectorize(getattr(arb, name), [object]) for name in FUNCTIONS}
 BALLS |= {
     "expit": lambda x: 1 / (1 + BALLS["exp"](-x)),
@@ -78,6 +78,10 @@ SPELLINGS = [
     "(1 + exp(-x)) ** (-10 * W)",
     "exp(x) * (1 / sum(exp(x), axis=0))",
     "exp(x) * sum(exp(x)) ** -1",
+    "W * (1 / sum(exp(x), axis=1))[:, None] * exp(x)",
+    "log(diag(exp(x[:, :2])) / sum(exp(x), axis=1))",
+    "log(sum(outer(exp(x[0]), exp(x[1]))))",
+    "log(sum(tile(exp(x), 2), axis=1) + sum(exp(x).repeat(2, 1), axis=1))",
     "log(abs(1 + exp(x)))",
     "sinh(x) / cosh(x)",
     "log(cosh(x))",

@@ -19,12 +19,12 @@ from rulewright.autodiff.forward import written_out
 from rulewright.autodiff.scaling import Scaled, by_rule, plain_by_rule, unscaled
 from rulewright.ir.term import Term, literal, walk
 from rulewright.ops import OPS
-from rulewright.ops.build import cast, rebuild
+from rulewright.ops.build import apply, cast, rebuild
 from rulewright.ops.labelled import broadcast
 from rulewright.rewrite import Rewriter
 from rulewright.rewrite.run import FOLDING
 
-_GATHERS = frozenset({"getitem", "take", "take_along_axis", "diagonal"})
+_GATHERS = frozenset({"getitem", "take", "take_along_axis", "diagonal", "tile", "repeat"})
 # A higher power of a mantissa could itself overflow.
 _HIGHEST_POWER = 8
 # Calls that hide an exponential or a logarithm.
@@ -103,6 +103,10 @@ class _Program:
         if node.op == "opaque" and node.name in _WRITTEN_OUT and all(x.dtype.kind != "real" for x in node.args):
             self._read_written_out(node)
             return
+        if node.op == "outer" and any(map(self.risk, node.args)):
+            column, row = node.args
+            self._read_as(node, apply("mul", Algebra().reshape(column, (*column.shape, 1)), row))
+            return
         self._risks[node] = _risk(node, [self.risk(arg) for arg in node.args])
         if (stable := self._stable(node)) is not None:
             self.plain[node] = broadcast(stable, node.shape)
@@ -110,11 +114,14 @@ class _Program:
     def _read_written_out(self, node: Term) -> None:
         operands = {name: cast(arg, node.dtype) for name, arg in zip("xy", node.args, strict=False)}
         (written,) = with_stable_names([Algebra().formula(_WRITTEN_OUT[node.name], operands, node.dtype)])
+        self._read_as(node, written)
+        if node.name in _LOGARITHMS and self.risk(node.args[-1]):
+            self.plain[node] = self.plain[written]
+
+    def _read_as(self, node: Term, written: Term) -> None:
         for part in walk(written, stop=self.plain.__contains__):
             self.read(part)
         self._written[node], self._risks[node] = written, self.risk(written)
-        if node.name in _LOGARITHMS and self.risk(node.args[-1]):
-            self.plain[node] = self.plain[written]
 
     def risk(self, node: Term) -> Risk:
         return self._risks.get(node, Risk.NONE)
@@ -134,8 +141,22 @@ class _Program:
             return plain_by_rule("less-log", self.scaled(last.args[0]), b=self.plain[first])
         divides = node.op == "div" and self.risk(last)
         shrinks = node.op in ("pow", "sqrt") and self.risk(first) and self.risk(node) and _power(node) < 1
-        offsets = node.op == "mul" and _may_offset(node, {self.risk(first), self.risk(last)})
+        offsets = node.op == "mul" and self._may_offset(first, last)
         return scaling.multiplied_out(self.scaled(node)) if divides or shrinks or offsets else None
+
+    def _may_offset(self, a: Term, b: Term) -> bool:
+        """Whether one factor is likely to overflow just where the other vanishes."""
+        if self.risk(a) and self.risk(b) and (self._is_reciprocal(a) or self._is_reciprocal(b)):
+            return True
+        return {self.risk(a), self.risk(b)} in ({Risk.BOTH, Risk.VANISHES}, {Risk.OVERFLOWS, Risk.VANISHES})
+
+    def _is_reciprocal(self, node: Term) -> bool:
+        """Whether all the risk in a value is in its denominator, as in `w * (1 / sum(exp(x)))`."""
+        while len(risky := [arg for arg in node.args if self.risk(arg)]) == 1:
+            if (node.op == "div" and risky[0] is node.args[1]) or (node.op == "pow" and _power(node) < 0):
+                return True
+            node = risky[0]
+        return False
 
     def scaled(self, root: Term) -> Scaled:
         def is_end(node: Term) -> bool:
@@ -170,13 +191,6 @@ class _Program:
         return by_rule(node.op, node.dtype, *operands)
 
 
-def _may_offset(product: Term, risks: set[Risk]) -> bool:
-    """Whether one factor is likely to overflow just where the other vanishes."""
-    if any(factor.op == "div" or (factor.op == "pow" and _power(factor) < 0) for factor in product.args):
-        return Risk.NONE not in risks
-    return risks in ({Risk.BOTH, Risk.VANISHES}, {Risk.OVERFLOWS, Risk.VANISHES})
-
-
 def _is_source(node: Term) -> bool:
     return node.op in ("exp", "expm1", "sigmoid") or (node.op == "pow" and (constant(node.args[0]) or 0) > 0)
 
@@ -194,6 +208,8 @@ def _source(node: Term, operands: Sequence[Term]) -> Scaled:
 def _is_move(node: Term) -> bool:
     if node.op == "cast":
         return node.args[0].dtype.is_float and node.args[0].dtype.bits < node.dtype.bits
+    if node.op == "diag":
+        return node.rank == 1
     if node.op == "opaque":
         return node.name in _GATHERS
     return OPS[node.op].moves and OPS[node.op].linear
