@@ -157,7 +157,8 @@ def _concat(args: Args, attrs: Attrs, need: Need) -> Indexed:
 
 def _concat_transpose(node: Term, at: int, ct: Expr) -> Operand:
     lengths = [block.shape[node.axis] for block in node.args]
-    return block_of(ct, reduce(sizes.add, lengths[:at], 0), lengths[at], node.shape[node.axis], node.axis)
+    start: Dim = reduce(sizes.add, lengths[:at]) if at else 0
+    return block_of(ct, start, lengths[at], node.shape[node.axis], node.axis)
 
 
 def _pad(args: Args, attrs: Attrs, need: Need) -> Indexed:
