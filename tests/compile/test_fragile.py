@@ -199,6 +199,12 @@ def test_code_compiled_for_ordinary_values_serves_extreme_ones():
         np.testing.assert_allclose(fast(A, B, v), A @ B @ v)
 
 
+def test_the_last_element_of_a_long_result_is_checked():
+    M = np.ones((20_000, 40), f32)
+    M[-1] = 1e-30
+    assert_as_numpy(lambda M, v: (1e20 * M) @ v, M, np.full(40, 1e-20, f32))
+
+
 def test_constants_that_are_brought_together_stay_in_range():
     large = POSITIVE[0] * 1e200
     assert_as_numpy(lambda A: A * large * large, POSITIVE * 1e-300)

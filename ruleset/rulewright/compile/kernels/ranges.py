@@ -12,6 +12,8 @@ from rulewright.compile.kernels.sparse import is_sparse
 
 # Of n elements, one loses log2(n) bits in a subtraction by chance. A loss this many times greater is no accident.
 _BEYOND_CHANCE = 256
+# Elements that are looked at together. A larger temporary array costs more in fresh pages than the check itself.
+_PIECE = 1 << 13
 # Room for adding up many products of two moderate numbers.
 _HEADROOM = 256
 
@@ -56,6 +58,17 @@ def _stored(x: Any) -> Any:
     return x.tocsr().data if is_sparse(x) else x
 
 
+def _extremes(x: Any) -> tuple[float, float]:
+    """The least and the greatest magnitude in an array that has elements. Both are NaN if an element is."""
+    flat = x.ravel("K")
+    if flat.size > _PIECE:
+        pieces = np.array([_extremes(flat[at : at + _PIECE]) for at in range(0, flat.size, _PIECE)])
+        return pieces.min().item(), pieces.max().item()
+    sizes = np.abs(flat)
+    # These two are several times quicker to call than `min` and `max`, and also stop at a NaN.
+    return sizes.item(sizes.argmin()), sizes.item(sizes.argmax())
+
+
 def _is_normal(x: Any) -> bool:
     """Whether no element is zero, subnormal, infinite or NaN."""
     if is_sparse(x):
@@ -63,9 +76,8 @@ def _is_normal(x: Any) -> bool:
     least, most = _normal_range(x.dtype)
     if not x.ndim:
         return least <= abs(float(x)) <= most
-    sizes = np.abs(x).ravel("K")
-    # These two are several times quicker to call than `min` and `max`, and also stop at a NaN.
-    return not x.size or bool(least <= sizes.item(sizes.argmin()) and sizes.item(sizes.argmax()) <= most)
+    smallest, largest = _extremes(x) if x.size else (least, most)
+    return least <= smallest and largest <= most
 
 
 def moderate(*operands: Any) -> Any:
@@ -114,13 +126,13 @@ def uncancelled(result: Any, term: Any) -> Any:
     if is_sparse(result) or is_sparse(term):
         raise SpoiltError
     if result.size:
-        sizes, terms = np.abs(result).ravel(), np.abs(term).ravel()
+        (least, most), terms = _extremes(result), np.ravel(term, "K")
         # On the whole, a quarter of the bits may be lost.
         loss = 2.0 ** (np.finfo(result.dtype).nmant // 4)
-        largest = terms.item(terms.argmax())
-        if sizes.item(sizes.argmax()) * loss < largest:
+        largest = max(terms.item(terms.argmax()), -terms.item(terms.argmin()))
+        if most * loss < largest:
             raise SpoiltError
         loss = max(loss, _BEYOND_CHANCE) * result.size
-        if sizes.item(sizes.argmin()) * loss < largest and (abs(result) < abs(term) * (1 / loss)).any():
+        if least * loss < largest and (abs(result) < abs(term) * (1 / loss)).any():
             raise SpoiltError
     return result
