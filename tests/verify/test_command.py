@@ -37,7 +37,7 @@ def test_every_bad_line_is_reported_and_the_good_ones_are_checked(tmp_path, caps
 
 def test_exit_codes(tmp_path, capsys):
     (tmp_path / "empty.rules").write_text("# nothing\n")
-    assert main(["x * 1 => x", "--timeout", "0.001"]) == 3
+    assert main(["trace(A @ B @ C @ D @ E) => trace(E @ A @ B @ C @ D)", "--timeout", "0.001"]) == 3
     assert main(["x => 0 if x > 0 and x < 0"]) == 1
     assert main([str(tmp_path / "empty.rules")]) == 2
     assert main([str(tmp_path)]) == 2

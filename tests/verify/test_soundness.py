@@ -27,6 +27,10 @@ def test_no_mutant_that_the_evaluator_refutes_is_proved():
     truths = Counter(outcome.truth for outcome in outcomes.values())
     assert truths["value"] >= 35 and truths["shape"] >= 5
     assert any(outcome.proof == "proved" for outcome in outcomes.values())
+
+
+def test_every_mutation_is_drawn():
+    drawn = islice(mutants.mutants(mutants.true_rules()), 300)
     assert {name for done, _ in drawn for name in done.split("+")} == set(mutants.MUTATIONS)
 
 

@@ -76,7 +76,7 @@ def _function(record: Op) -> Step:
 
 
 _ELEMENTWISE: dict[str, Step] = {
-    **{op.name: _function(op) for op in NAMED if op.family == "elementwise" and (op.numpy or op.kernel)},
+    **{op.name: _function(op) for op in NAMED if op.family == "elementwise" and (op.numpy or op.own_kernel)},
     **{name: _bits(OPS[name].function) for name in ("and", "or", "xor", "shl", "shr")},
     **{name: _quotient(OPS[name].function) for name in ("div", "floordiv", "mod", "tdiv", "tmod")},
     "pow": _power,

@@ -80,7 +80,9 @@ def _extreme(pick: Callable[..., Values], zeros: Callable[..., Values]) -> Calla
 
 _LOW, _HIGH = _extreme(np.minimum, operator.or_), _extreme(np.maximum, operator.and_)
 # What is the same for reals and floats: the records' kernels.
-_KERNELS = {op.name: op.function for op in NAMED if op.family == "elementwise" and (op.numpy or op.kernel)} | SELECTING
+_KERNELS = {
+    op.name: op.function for op in NAMED if op.family == "elementwise" and (op.numpy or op.own_kernel)
+} | SELECTING
 _FLOATS: dict[str, Callable[..., Values]] = {
     **_KERNELS,
     "minimum": _LOW,

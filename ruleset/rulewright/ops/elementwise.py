@@ -8,8 +8,6 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
-import numpy as np
-
 from rulewright.ir import shapes
 from rulewright.ops.notation import op
 from rulewright.ops.record import ANY, BITS, FRACTIONAL, INTEGRAL, NUMERIC, Interval, Op, Parameter, X, Y
@@ -87,14 +85,6 @@ def _power(x: Any, y: Any) -> Any:
     return x ** int(y) if y == int(y) and is_defined else None
 
 
-def tdiv(a: Any, b: Any) -> Any:
-    return np.trunc(a / b) if np.result_type(a, b).kind == "f" else (a - np.fmod(a, b)) // b
-
-
-def relu(x: Any) -> Any:
-    return np.maximum(x, 0)
-
-
 # fmt: off
 RECORDS = [
     elementwise(
@@ -121,7 +111,7 @@ RECORDS = [
         "mod", operator.mod, symbol="%", numpy="remainder", derivative=("d", "-(d * (x // y))"),
         torch="remainder",
     ),
-    _division("tdiv", _truncated, numpy="", kernel=tdiv, onnx="Div", torch="div", pytensor="", flat=True),
+    _division("tdiv", _truncated, numpy="", own_kernel=True, onnx="Div", torch="div", pytensor="", flat=True),
     _division(
         "tmod", lambda x, y: x - y * _truncated(x, y), numpy="fmod", derivative=("d", "-(d * tdiv(x, y))"),
         onnx="Mod", torch="fmod", pytensor="",
@@ -160,7 +150,7 @@ RECORDS = [
     _rounding("round", round, pytensor="round_half_to_even"),
     elementwise(
         "relu", 1, NUMERIC, definition=lambda node, x: op("maximum", x, 0), exact_definition=True,
-        on_numbers=lambda x: max(x, 0), numpy="", kernel=relu, derivative=("where(x > 0, d, 0)",),
+        on_numbers=lambda x: max(x, 0), numpy="", own_kernel=True, derivative=("where(x > 0, d, 0)",),
         pytensor="maximum", keeps_zero=True, continuous=True,
     ),
     _extreme("minimum", min, "Min", wins="<="),

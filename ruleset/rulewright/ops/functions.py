@@ -6,13 +6,8 @@ One with no definition is known to the prover only by its properties here, and b
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from fractions import Fraction
-from functools import cache
-from importlib import import_module
 from typing import Any
-
-import numpy as np
 
 from rulewright.ops.elementwise import elementwise
 from rulewright.ops.notation import op
@@ -20,8 +15,6 @@ from rulewright.ops.record import FRACTIONAL, Interval, Op
 
 # Nanoseconds an element. NumPy has quicker, vectorised loops for exponentials and logarithms.
 _SLOW, _QUICK = 11.0, 5.0
-# From this many elements on, NumPy's vectorised `exp` makes up for its three extra calls.
-_LONG_SIGMOID = 600
 TWO_OVER_ROOT_PI = "1.128379167095512573896158903121545171688"
 
 
@@ -41,41 +34,6 @@ def _function(name: str, derivative: str, at: tuple[int, int | Fraction] | None,
 def _root(x: Fraction) -> Fraction | None:
     root = Fraction(math.isqrt(abs(x.numerator)), math.isqrt(x.denominator))
     return root if root * root == x else None
-
-
-@cache
-def _from_scipy(name: str) -> Callable[[Any], Any] | None:
-    """SciPy is optional, and slow to import."""
-    try:
-        function: Callable[[Any], Any] = getattr(import_module("scipy.special"), name)
-    except ImportError:
-        return None
-    return function
-
-
-def erf(x: Any) -> Any:
-    function = _from_scipy("erf") or np.vectorize(math.erf, otypes=[float])
-    return function(x).astype(x.dtype, copy=False)
-
-
-@np.errstate(over="ignore", under="ignore")
-def _long_sigmoid(x: Any) -> Any:
-    """SciPy's own formula, which gives 0 where the exponential overflows. In float16 that comes too early."""
-    result = np.negative(x)
-    np.exp(result, result)
-    result += 1.0
-    return np.reciprocal(result, result)
-
-
-def sigmoid(x: Any) -> Any:
-    if x.size >= _LONG_SIGMOID and x.dtype.itemsize > 2:
-        return _long_sigmoid(x)
-    function = _from_scipy("expit") or (lambda x: np.exp(-np.logaddexp(0, -x)))
-    return function(x).astype(x.dtype, copy=False)
-
-
-def softplus(x: Any) -> Any:
-    return np.logaddexp(x, 0)
 
 
 # fmt: off
@@ -107,18 +65,18 @@ RECORDS = [
         partial=True, odd=True,
     ),
     _function(
-        "erf", f"d * ({TWO_OVER_ROOT_PI} * exp(-x ** 2))", (0, 0), numpy="", kernel=erf, scipy="erf", arb="erf",
+        "erf", f"d * ({TWO_OVER_ROOT_PI} * exp(-x ** 2))", (0, 0), numpy="", own_kernel=True, scipy="erf", arb="erf",
         image=Interval(-1, 1), increasing=True, odd=True, keeps_sign=True,
     ),
     _function(
         # Not `1 - out`, which is 0 long before the slope is.
         "sigmoid", "d * (out * sigmoid(-x))", (0, Fraction(1, 2)),
         definition=lambda node, x: op("exp", x) / (1 + op("exp", x)),
-        numpy="", kernel=sigmoid, cost=6.0, scipy="expit", image=Interval(0, 1), increasing=True,
+        numpy="", own_kernel=True, cost=6.0, scipy="expit", image=Interval(0, 1), increasing=True,
     ),
     _function(
         "softplus", "d * sigmoid(x)", None, definition=lambda node, x: op("log", 1 + op("exp", x)),
-        numpy="", kernel=softplus, cost=16.0, image=Interval(0), increasing=True,
+        numpy="", own_kernel=True, cost=16.0, image=Interval(0), increasing=True,
     ),
 ]
 # fmt: on

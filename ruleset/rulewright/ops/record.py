@@ -9,10 +9,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple, TypeAlias
-
-import numpy as np
 
 from rulewright.ir.shapes import Args, Need, ShapeRule
 from rulewright.ir.term import Attrs, Shape, Term
@@ -89,9 +88,9 @@ class Op:
     # Its result on ints and Fractions, before any wrapping; None where there is none, or no rational one.
     on_numbers: Callable[..., Any] | None = None
 
-    # How it runs: NumPy's function of this name, or else a kernel of ours, or else its formula.
+    # How it runs: NumPy's function of this name, or else ours in `ops/kernels.py`, or else its formula.
     numpy: str = ""
-    kernel: Callable[..., Any] | None = None
+    own_kernel: bool = False
     # Nanoseconds an element beyond the memory traffic, and how many NumPy calls a reduction or scan is worth.
     cost: float = 0.1
     calls: float = 1.0
@@ -155,10 +154,15 @@ class Op:
     def operands(self) -> slice:
         return slice(*self.picks)
 
-    @property
+    @cached_property
     def function(self) -> Callable[..., Any]:
-        """Our kernel, or else NumPy's function. The record must name one."""
-        return self.kernel or attrgetter(self.numpy)(np)
+        """Our kernel, or else NumPy's function. The record must have one."""
+        import numpy as np
+
+        from rulewright.ops import kernels
+
+        found: Callable[..., Any] = getattr(kernels, self.name) if self.own_kernel else attrgetter(self.numpy)(np)
+        return found
 
     def shape(self, args: Args, attrs: Attrs, need: Need) -> Shape:
         """The shape of the result. `need` is told each condition under which the node is well-formed."""

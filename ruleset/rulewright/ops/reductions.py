@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import INTEGER
 from rulewright.ir.shapes import Args, Need
@@ -111,15 +109,6 @@ def _count(node: Term, x: Expr) -> Expr:
     return op("cast", _total(node, op("cast", op("ne", x, 0), dtype=INTEGER)), dtype=node.dtype)
 
 
-def softmax(x: Any, axis: int) -> Any:
-    if not x.size:
-        return x.copy()
-    grown = x - x.max(axis=axis, keepdims=True)
-    np.exp(grown, out=grown)
-    grown /= grown.sum(axis=axis, keepdims=True)
-    return grown
-
-
 _SYMMETRIC = {"ignores_order": True, "lanewise": True}
 # fmt: off
 RECORDS = [
@@ -178,7 +167,7 @@ RECORDS = [
         "softmax", accepts=FRACTIONAL,
         definition=lambda node, x: op("exp", x) / _total(node, op("exp", x), keepdims=True),
         tangent=lambda node, d: (d - _total(node, d * node, keepdims=True)) * node,
-        numpy="", kernel=softmax, cost=6.0, calls=4.0, scipy="softmax", onnx="Softmax", pytensor="special.softmax",
+        numpy="", own_kernel=True, cost=6.0, calls=4.0, scipy="softmax", onnx="Softmax", pytensor="special.softmax",
         transcendental=True, accumulates=True, continuous=True, lanewise=True,
     ),
 ]

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from rulewright import limits
 from rulewright.ir import shapes
 from rulewright.ir.dtypes import BFLOAT16, BOOL, DType
@@ -112,6 +110,9 @@ def _converted(value: Number, target: DType) -> Number | None:
 def _in_floats(record: Op, values: list[Number], dtype: DType) -> Number | None:
     if record.name in _PICKING and any(str(value) == "-0.0" for value in values):
         return None
+    # NumPy takes longer to import than a typical program takes to rewrite.
+    import numpy as np
+
     # NumPy has no bfloat16, and rounds the quotient of `tdiv` in the type that it works in.
     native = np.dtype("float32" if dtype is BFLOAT16 else dtype.name).type
     if dtype is BFLOAT16 and record.name == "tdiv":

@@ -146,7 +146,7 @@ class Spelling:
     def _written_out(self, node: Term) -> Term:
         """The node by its definition, where NumPy's function is missing or would not show the language's meaning."""
         record = OPS[node.op]
-        is_missing = not record.numpy and (record.exact_definition or not record.kernel)
+        is_missing = not record.numpy and (record.exact_definition or not record.own_kernel)
         hides_order = node.dtype.is_float and record.family == "reduction"
         hides_zeros = self.signed_zeros and node.op == "clip"
         needs_floats = self._is_object(node.dtype) and (record.transcendental or node.op == "variance")
@@ -221,10 +221,10 @@ class Spelling:
 
     def _function(self, record: Op) -> str:
         """NumPy's function, or else our own kernel."""
-        if record.numpy or record.kernel is None:
+        if record.numpy or not record.own_kernel:
             return f"np.{record.numpy}"
-        self.imports.add(f"import {record.kernel.__module__}")
-        return f"{record.kernel.__module__}.{record.kernel.__name__}"
+        self.imports.add(f"import {record.function.__module__}")
+        return f"{record.function.__module__}.{record.function.__name__}"
 
     def _query(self, node: Term, args: list[str]) -> str:
         if node.op == "same_shape":
@@ -314,7 +314,7 @@ class Spelling:
 def is_formula_only(node: Term) -> bool:
     """Whether nothing but its index formula says how to compute a node."""
     record = OPS[node.op]
-    return bool(record.formula) and not (record.numpy or record.kernel or node.op == "slice")
+    return bool(record.formula) and not (record.numpy or record.own_kernel or node.op == "slice")
 
 
 def _arguments(node: Term, args: list[str]) -> list[str]:

@@ -259,12 +259,12 @@ def set_slice(node: Term, names: Namespace) -> Plan:
 def by_record(node: Term, names: Namespace) -> Plan:
     """An operator with no plan of its own: NumPy's function or its kernel, or else its index formula."""
     record = OPS[node.op]
-    if not record.numpy and not record.kernel:
+    if not record.numpy and not record.own_kernel:
         operands = node.args[: array_count(node)]
         slots = ", ".join(f"{{{at}}}" for at in range(len(operands)))
         return Plan(f"{names.helper(tabulate)}({names.constant(node, node.op)}, [{slots}])", operands)
     words = [*(f"{{{at}}}" for at in range(record.arity)), *(str(_number(size)) for size in node.args[record.arity :])]
-    function = f"np.{record.numpy}" if record.numpy else names.helper(record.kernel)
+    function = f"np.{record.numpy}" if record.numpy else names.helper(record.function)
     plan = Plan(f"{function}({', '.join(words + axis_options(node))})", node.args[: record.arity])
     if record.family == "structure":
         plan.memory = "view" if record.view else "either"

@@ -21,7 +21,7 @@ RESERVED = frozenset(
         *("np", "operator", "optimized", "bool", "int", "float", "complex", "slice", "item", "expect", "unshared"),
         *("from_kernel", "inner", "sumsq", "row_sums", "column_sums", "axpy", "add_to_diagonal", "Product", "tabulate"),
         *("long_sum", "in_range", "product_in_range", "in_domain", "uncancelled", "moderate", "quietly"),
-        *(op.kernel.__name__ for op in NAMED if op.kernel),
+        *(op.name for op in NAMED if op.own_kernel),
         *("sampled", "sampled_sum", "sparse_sum", "sparse_matmul", "as_sparse", "of_kind", "compressed"),
     }
 )

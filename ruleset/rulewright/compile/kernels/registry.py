@@ -18,7 +18,7 @@ _OPERATORS = {
     *("matmul", "outer", "trace", "diag", "axpy", "sampled"),
 } - {"cast", "zeros_like", "ones_like"}
 _DENSE: dict[str, Kernel] = {
-    **{op.name: op.kernel for op in OPS.values() if op.kernel},
+    **{op.name: op.function for op in OPS.values() if op.own_kernel},
     **{kernel.__name__: kernel for kernel in (dense.axpy, dense.sumsq)},
 }
 _SPARSE: dict[str, Kernel] = {"sampled": sparse.sampled, "sum": sparse.sparse_sum, "matmul": sparse.sparse_matmul}
