@@ -7,6 +7,7 @@ import pytest
 
 import rulewright as rw
 from rulewright.cli.main import main
+from rulewright_verify import verify
 from rulewright_verify.decide import decide
 from rulewright_verify.prove import Budget, prove
 from rulewright_verify.refute.refuter import QUICK, Refuter
@@ -138,3 +139,9 @@ def test_an_unused_declaration_of_a_definition_leaves_its_parameter_an_index():
 def test_a_float_formula_with_no_operands_gets_a_verdict():
     assert status("sum(0.1 for i in range(3)) => 0.1 in float16") == "refuted"
     assert status("x + sum(0.1 for i in range(3)) => sum(0.1 for j in range(3)) + x in float16") == "proved"
+
+
+@pytest.mark.parametrize(("domain", "status"), [("float32", "proved"), ("bfloat16", "tested")])
+def test_no_proof_assumes_the_sign_of_a_negative_zero_that_libraries_differ_on(domain, status):
+    assert verify(f"sign(x) => zeros_like(x) if x == 0 in {domain}").status == status
+    assert verify(f"abs(sign(x)) => zeros_like(x) if x == 0 in {domain}").status == "proved"

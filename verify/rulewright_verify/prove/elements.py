@@ -8,7 +8,7 @@ from fractions import Fraction
 from functools import partial
 from typing import NamedTuple
 
-from rulewright.ir.dtypes import BOOL, INTEGER, REAL, DType
+from rulewright.ir.dtypes import BFLOAT16, BOOL, INTEGER, REAL, DType
 from rulewright.ir.numbers import round_float
 from rulewright.ir.term import Term, literal
 from rulewright.ops import OPS
@@ -68,7 +68,9 @@ def _round(x: Term) -> Term:
 
 
 def _sign(x: Term) -> Term:
-    signed = where(lt(_zero(x), x), number(1, x), where(lt(x, _zero(x)), number(-1, x), _zero(x)))
+    # NumPy has no bfloat16, and the libraries that do differ on whether the sign of -0.0 is 0.0 or -0.0.
+    at_zero = where(logic.node("keeps_sign?", (x,), BOOL), x, _zero(x)) if x.dtype is BFLOAT16 else _zero(x)
+    signed = where(lt(_zero(x), x), number(1, x), where(lt(x, _zero(x)), number(-1, x), at_zero))
     return where(is_nan(x), x, signed) if x.dtype.is_float else signed
 
 
