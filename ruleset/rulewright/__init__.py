@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from rulewright.errors import RulewrightError
 
 if TYPE_CHECKING:
-    from rulewright.autodiff import grad, hessian, hvp, jacobian, jvp, vjp
+    from rulewright.autodiff import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
     from rulewright.compile import explain, optimize, register_kernel
     from rulewright.rewrite import Phase, PythonRule, Rewriter, simplify
     from rulewright.rules.parse import parse_expression, parse_rule
@@ -33,10 +33,11 @@ __all__ = [
     "parse_rule",
     "register_kernel",
     "simplify",
+    "value_and_grad",
     "vjp",
 ]
 _HOMES = {
-    **dict.fromkeys(("grad", "hessian", "hvp", "jacobian", "jvp", "vjp"), "autodiff"),
+    **dict.fromkeys(("grad", "hessian", "hvp", "jacobian", "jvp", "value_and_grad", "vjp"), "autodiff"),
     **dict.fromkeys(("explain", "optimize", "register_kernel"), "compile"),
     **dict.fromkeys(("Phase", "PythonRule", "Rewriter", "simplify"), "rewrite"),
     **dict.fromkeys(("parse_expression", "parse_rule"), "rules.parse"),

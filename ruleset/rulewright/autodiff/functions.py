@@ -1,4 +1,4 @@
-"""The six public derivatives of a NumPy function."""
+"""The public derivatives of a NumPy function."""
 
 from __future__ import annotations
 
@@ -80,6 +80,11 @@ def grad(f: Function, argnums: Argnums = 0, **switches: Unpack[Switches]) -> Fun
     positions gives a tuple of gradients.
     """
     return _derivative("grad", f, argnums, switches)
+
+
+def value_and_grad(f: Function, argnums: Argnums = 0, **switches: Unpack[Switches]) -> Function:
+    """`value_and_grad(f)(*args)` is the pair of `f(*args)` and its gradient, which share one forward pass."""
+    return _derivative("value_and_grad", f, argnums, switches)
 
 
 def jvp(f: Function, argnums: Argnums = 0, **switches: Unpack[Switches]) -> Function:

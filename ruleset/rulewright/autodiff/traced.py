@@ -10,7 +10,7 @@ import numpy as np
 
 from rulewright.autodiff.algebra import Algebra, uniform
 from rulewright.autodiff.definitions import as_array, may_change_shape
-from rulewright.autodiff.forward import push_forward
+from rulewright.autodiff.forward import push_forward, written_out
 from rulewright.autodiff.patterns import merge_patterns
 from rulewright.autodiff.stable import stabilised
 from rulewright.autodiff.terms import gradient, jacobian, pull_back
@@ -33,7 +33,7 @@ _TAKES_A_VECTOR = {"jvp": "tangent", "hvp": "vector", "vjp": "cotangent"}
 
 @dataclass
 class Differentiation:
-    """A transformation of a function inside a trace. `mode` names one of the six public functions.
+    """A transformation of a function inside a trace. `mode` names one of the public functions.
 
     `branched` is set once a function has shown a branch or a kink, so that being `careful` could matter.
     """
@@ -158,6 +158,14 @@ def _grad(algebra: Algebra, graph: Graph, tree: Tree) -> Any:
     return tree.build(_results(algebra, graph, gradient(algebra, _scalar(graph), graph.inputs)))
 
 
+def _value_and_grad(algebra: Algebra, graph: Graph, tree: Tree) -> Any:
+    # The gradient reads the steps of the function as it is written out, so that is the form that the value must have.
+    graph = replace(graph, outputs=written_out(algebra, graph.outputs, graph.inputs))
+    slopes = gradient(algebra, _scalar(graph), graph.inputs)
+    value, *slopes = _results(algebra, graph, [*graph.outputs, *slopes])
+    return value, tree.build(slopes)
+
+
 def _jvp(algebra: Algebra, graph: Graph, tree: Tree, tangent: Any) -> Any:
     seeds = dict(zip(graph.inputs, _seeds(tree, tangent, graph.inputs), strict=True))
     return graph.output_tree.build(_results(algebra, graph, push_forward(algebra, _outputs(graph), seeds)))
@@ -192,6 +200,7 @@ def _hessian(algebra: Algebra, graph: Graph, tree: Tree) -> Any:
 
 _MODES: dict[str, Callable[..., Any]] = {
     "grad": _grad,
+    "value_and_grad": _value_and_grad,
     "jvp": _jvp,
     "vjp": _vjp,
     "hvp": _hvp,
