@@ -81,6 +81,8 @@ def node(chance, op, pool, domain):
             return apply(op, x, *chance.choice([some_sizes, [size(chance), *fixed]]))
         case "concat":
             return apply(op, *chance.choice([[x], [x, x], [x, y], [x, y, z]]), axis=axis)
+        case "block_diag":
+            return apply(op, *chance.choice([[x], [x, y], [x, y, z]]))
         case "pad":
             value = chance.choice([y, literal(number(chance, x.dtype), x.dtype)])
             return apply(op, x, value, size(chance), size(chance), axis=axis)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from rulewright.ops import elementwise, functions, matrices, reductions, special, structure
+from rulewright.ops import blocks, elementwise, functions, inverses, matrices, reductions, special, structure
 from rulewright.ops.record import FRACTIONAL, Op
 
 __all__ = ["ACCUMULATING", "COMPARISONS", "FRACTIONAL", "FUNCTIONS", "KEEPING_ZERO", "NAMED", "OPS", "Op"]
 
 # The operators on arrays, which rules and programs are made of.
 NAMED = (*elementwise.RECORDS, *functions.RECORDS, *reductions.RECORDS, *matrices.RECORDS, *structure.RECORDS)
+NAMED += (*inverses.RECORDS, *blocks.RECORDS)
 OPS = {op.name: op for op in (*NAMED, *special.RECORDS)}
 COMPARISONS = frozenset(op.name for op in NAMED if op.result == "bool" and op.symbol)
 # The transcendental functions of one number.

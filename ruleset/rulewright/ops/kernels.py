@@ -67,3 +67,27 @@ def softmax(x: Any, axis: int) -> Any:
     np.exp(grown, out=grown)
     grown /= grown.sum(axis=axis, keepdims=True)
     return grown
+
+
+def block_diag(*blocks: Any) -> Any:
+    matrices = [np.atleast_2d(block) for block in blocks]
+    batch = np.broadcast_shapes(*(matrix.shape[:-2] for matrix in matrices))
+    extents = [sum(matrix.shape[axis] for matrix in matrices) for axis in (-2, -1)]
+    result, row, column = np.zeros((*batch, *extents), np.result_type(*matrices)), 0, 0
+    for matrix in matrices:
+        rows, columns = matrix.shape[-2:]
+        result[..., row : row + rows, column : column + columns] = matrix
+        row, column = row + rows, column + columns
+    return result
+
+
+def spd(x: Any) -> Any:
+    if x.ndim > 2:
+        return np.array([spd(x[at]) for at in np.ndindex(x.shape[:-2])], bool).reshape(x.shape[:-2])
+    if not (np.isfinite(x).all() and np.array_equal(x, x.T)):
+        return np.False_
+    try:
+        np.linalg.cholesky(np.asarray(x, float))
+    except np.linalg.LinAlgError:
+        return np.False_
+    return np.True_

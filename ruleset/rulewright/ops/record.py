@@ -41,6 +41,8 @@ class Parameter(NamedTuple):
     default: int | None = None
     # The array must have rank 0.
     scalar: bool = False
+    # The `arrays` are written as arguments of their own, and not as a list.
+    spread: bool = False
 
 
 X, Y = Parameter("x"), Parameter("y")

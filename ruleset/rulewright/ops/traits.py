@@ -22,7 +22,7 @@ def may_be_undefined(node: Term, as_reals: bool = False) -> bool:
     Floats have a NaN or an infinity there, which is a value unless they are taken `as_reals`.
     """
     record = OPS[node.op]
-    if not record.partial or record.family == "call":
+    if not record.partial or record.family in ("call", "structure"):
         return record.partial
     if node.op == "cast":
         return node.args[0].dtype.kind in ("real", "float") and node.dtype.kind not in ("float", "bool")

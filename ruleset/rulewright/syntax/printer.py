@@ -159,6 +159,10 @@ class _Printer:
                 return _call("arange", *words, *self._type(node.dtype, self.domain.counting))
             case "concat":
                 return _call("concat", f"[{', '.join(words)}]", *axis)
+            case "block_diag":
+                return _call(node.op, *words)
+            case "tril" | "triu" if node.args[1] is as_term(0):
+                return _call(node.op, words[0])
             case "set_slice" if len(words) == 2:
                 return _call("set_slice", *words, "()")
             case "element":

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from rulewright.ir.formula import formula_in
 from rulewright.ir.sizes import axes
 from rulewright.ir.term import Term, walk
-from rulewright.ops import OPS
+from rulewright.ops import OPS, blocks, inverses
 from rulewright.ops.build import inline
 
 _MATRIX = 2
+_ON_MATRICES = ("matmul", "transpose", "trace", "diag", *(op.name for op in (*inverses.RECORDS, *blocks.RECORDS)))
 
 
 def usual_ranks(left: Term, others: Sequence[Term] = ()) -> dict[Term, int]:
@@ -75,7 +76,7 @@ def _least_ranks(node: Term) -> list[tuple[Term, int]]:
     arrays = node.args[OPS[node.op].operands]
     if node.op == "outer":
         return [(array, 1) for array in arrays]
-    if node.op in ("matmul", "transpose", "trace", "diag") or node.attrs.axis is not None:
+    if node.op in _ON_MATRICES or node.attrs.axis is not None:
         needed = [axis + 1 if axis >= 0 else -axis for axis in node.attrs.axis or ()]
         return [(array, max([_MATRIX, *needed])) for array in arrays]
     return []

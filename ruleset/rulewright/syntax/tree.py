@@ -54,16 +54,20 @@ OPERATORS: dict[type[ast.AST], str] = {
     **{ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"},
 }
 _MODULES = ("np", "numpy")
+# What may be called through `np.linalg` and `scipy.linalg`. Their other functions differ from ours of the same names.
+_NUMPY_LINALG = ("inv", "solve", "det", "cholesky", "matmul", "norm")
+_LINALG = {"np": _NUMPY_LINALG, "numpy": _NUMPY_LINALG, "scipy": ("inv", "det", "block_diag")}
 _OTHER_MODULES = ("jnp", "jax", "torch", "tf", "math", "scipy")
 _OTHER_NAMES = {"ln": "log", "t": "transpose", "clamp": "clip", "select": "where", "cat": "concat", "tr": "trace"}
 # Well-known functions that the language lacks. The nearest name would be a wrong guess.
 _LACKING = {
+    "slogdet": "write `log(abs(det(A)))` or `sign(det(A))`",
     "norm": "write it out, as in `sqrt(sumsq(x))`",
     "std": "write `sqrt(var(x))`",
     **dict.fromkeys(("einsum", "tensordot", "inner", "vdot"), "write it with `@`, `*` and `sum`"),
     **dict.fromkeys(("stack", "vstack", "hstack"), "write it with `concat`"),
     **dict.fromkeys(("log2", "log10", "exp2", "sinh", "cosh"), "write it with `exp` or `log`"),
-    **dict.fromkeys(("inv", "solve", "det", "conv", "convolve", "argmax", "argmin"), "the language lacks it"),
+    **dict.fromkeys(("conv", "convolve", "argmax", "argmin"), "the language lacks it"),
     **dict.fromkeys(("asin", "acos", "atan", "arcsin", "arccos", "arctan"), "the language lacks it"),
 }
 _OVER_GENERATORS = ("sum", "prod", "min", "max", "any", "all")
@@ -160,9 +164,17 @@ class _Reader:
 
     def receiver(self, expr: ast.expr) -> list[ast.expr]:
         """The `x` of `x.name`, unless it is NumPy itself."""
-        if not isinstance(expr, ast.Attribute):
+        if not isinstance(expr, ast.Attribute) or self.linalg_of(expr):
             return []
         return [] if isinstance(expr.value, ast.Name) and self.token(expr.value.id).text in _MODULES else [expr.value]
+
+    def linalg_of(self, expr: ast.expr) -> str:
+        """The `np` of `np.linalg.name`, or else nothing."""
+        match expr:
+            case ast.Attribute(value=ast.Attribute(value=ast.Name(id=module), attr=part)):
+                is_known = self.token(part).text == "linalg" and self.token(module).text in _LINALG
+                return self.token(module).text if is_known else ""
+        return ""
 
     def operands(self, expr: ast.expr) -> list[ast.expr]:
         if isinstance(expr, ast.Call):
@@ -190,6 +202,8 @@ class _Reader:
                 return self.loops(expr.generators, children, place)
             case ast.Compare(ops=ops) if any(type(op) not in OPERATORS for op in ops):
                 raise RulewrightError("`in` is not a comparison", "write `0 <= j < n`", place)
+            case ast.Attribute() if module := self.linalg_of(expr):
+                raise RulewrightError(f"`{module}.linalg` holds no values", "call one of its functions", place)
             case ast.Name(id=word) | ast.Attribute(attr=word) if not children:
                 token = self.token(word)
                 absent = token.text == "None" or (token.text == "newaxis" and isinstance(expr, ast.Attribute))
@@ -260,6 +274,9 @@ class _Reader:
             known = {*SIGNATURES, *SPELLINGS, *self.defined} - {*KEYWORDS}
             remedy = _LACKING.get(meant) or nearest(meant, known, "define it above with `def`")
             raise RulewrightError(f"unknown function `{token.text}`", remedy, token.place)
+        if (module := self.linalg_of(expr.func)) and token.text not in _LINALG[module]:
+            problem = f"`{module}.linalg.{token.text}` is not the language's `{token.text}`"
+            raise RulewrightError(problem, f"write `{token.text}(...)` if you mean that", token.place)
         if name in ("reshape", "transpose") and self.receiver(expr.func) and count > 2:
             positional = [children[0], Node("tuple", "", children[1].place, tuple(positional[1:]))]
         if any(child.kind == "loops" for child in children):
@@ -289,6 +306,10 @@ def _bound(name: str, place: Place, positional: list[Node], keywords: list[tuple
         rest = positional[len(signature) - 1 :]
         packed = rest[0] if len(rest) == 1 and rest[0].kind == "tuple" else Node("tuple", "", place, tuple(rest))
         positional = [*positional[: len(signature) - 1], *([packed] if rest else [])]
+    if signature[-1].spread and (rest := positional[len(signature) - 1 :]):
+        if any(child.kind == "tuple" for child in rest):
+            raise RulewrightError(f"`{name}` takes no list", "pass each array as an argument of its own", place)
+        positional = [*positional[: len(signature) - 1], Node("tuple", "", place, tuple(rest))]
     keywords = [(word._replace(text=KEYWORD_SPELLINGS.get(word.text, word.text)), value) for word, value in keywords]
     given = _by_parameter(name, signature, place, positional, keywords)
     return Node(
@@ -300,7 +321,9 @@ def _by_parameter(
     name: str, signature: Sequence[Parameter], place: Place, positional: list[Node], keywords: list[tuple[Token, Node]]
 ) -> dict[str, Node]:
     params = [param.name for param in signature]
-    written = ("*" * (param.kind == "offsets") + param.name + "=..." * param.optional for param in signature)
+    written = (
+        "*" * (param.kind == "offsets" or param.spread) + param.name + "=..." * param.optional for param in signature
+    )
     usage = f"call it as {name}({', '.join(written)})"
     # NumPy's third positional parameter is not keepdims.
     if len(positional) > len(params) - (KEEPDIMS in signature):

@@ -22,7 +22,7 @@ from rulewright.ir.numbers import coerce
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Term, walk
 from rulewright.ops import OPS
-from rulewright_verify.reference import lanes
+from rulewright_verify.reference import lanes, matrices
 from rulewright_verify.reference.formulas import Reader
 from rulewright_verify.reference.reals import PRECISION, UNSURE, Element, Gap
 from rulewright_verify.reference.scalars import convert, operations
@@ -220,7 +220,20 @@ def _eye(node: Term, rows: int, columns: int) -> Array:
     return array_of((coerce(i == j, node.dtype) for i in range(rows) for j in range(columns)), (rows, columns))
 
 
+def _kron(node: Term, x: Array, y: Array) -> Array:
+    _count(x.shape + y.shape)
+    return matrices.kron(node, x, y)
+
+
+def _block_diag(node: Term, *blocks: Array) -> Array:
+    _count(matrices.block_diag_shape(*blocks))
+    return matrices.block_diag(node, *blocks)
+
+
 STRUCTURE: dict[str, Callable[..., Array]] = {
+    **matrices.OPERATORS,
+    "kron": _kron,
+    "block_diag": _block_diag,
     "matmul": _matmul,
     "outer": lambda node, x, y: _each(operations(node.dtype)["mul"], x.reshape(-1, 1), y.reshape(1, -1)),
     "trace": lambda node, x: _sum_last(np.diagonal(x), node.dtype),

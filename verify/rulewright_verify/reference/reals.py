@@ -53,7 +53,7 @@ def bounds(x: Any) -> tuple[Fraction, Fraction] | None:
     return ends[0], ends[1]
 
 
-def _tidy(x: Any) -> Element:
+def tidy(x: Any) -> Element:
     if not x.is_finite():
         return UNSURE
     ends = bounds(x) if x.is_exact() else None
@@ -71,7 +71,7 @@ def sign(x: Element) -> Element:
 
 def _arithmetic(exact: Callable[[Any, Any], Any]) -> Callable[[Element, Element], Element]:
     def apply(x: Element, y: Element) -> Element:
-        return _tidy(exact(ball(x), ball(y))) if isinstance(x, arb) or isinstance(y, arb) else exact(x, y)
+        return tidy(exact(ball(x), ball(y))) if isinstance(x, arb) or isinstance(y, arb) else exact(x, y)
 
     return apply
 
@@ -129,10 +129,10 @@ def _power(x: Element, y: Element) -> Element:
             return UNDEFINED if side == 0 else UNSURE
         if isinstance(x, Fraction) and abs(y) * (max(abs(x.numerator), x.denominator) - 1).bit_length() < _EXACT_BITS:
             return x**y.numerator if abs(y) < _EXACT_BITS else x ** (2 + y.numerator % 2)
-        return _tidy(ball(x) ** fmpz(y.numerator))
+        return tidy(ball(x) ** fmpz(y.numerator))
     if side == 1:
         root = _exact_root(x, y.denominator) if isinstance(x, Fraction) and isinstance(y, Fraction) else None
-        return _tidy(ball(x) ** ball(y)) if root is None else _power(root, Fraction(y.numerator))
+        return tidy(ball(x) ** ball(y)) if root is None else _power(root, Fraction(y.numerator))
     if side == 0:
         return {1: Fraction(0), -1: UNDEFINED}.get(sign(y), UNSURE)
     return UNSURE if side is UNSURE or (isinstance(y, arb) and y.contains_integer()) else UNDEFINED
@@ -146,20 +146,20 @@ def _exact_root(x: Fraction, degree: int) -> Fraction | None:
 
 
 def _smooth(method: str) -> Callable[[Element], Element]:
-    return lambda x: _tidy(getattr(ball(x), method)())
+    return lambda x: tidy(getattr(ball(x), method)())
 
 
 def _log(x: Element) -> Element:
     if x is UNSURE or (side := sign(x)) is UNSURE:
         return UNSURE
-    return _tidy(ball(x).log()) if side == 1 else UNDEFINED
+    return tidy(ball(x).log()) if side == 1 else UNDEFINED
 
 
 def _extreme(exact: Callable[[Any, Any], Any], method: str) -> Callable[[Element, Element], Element]:
     def apply(x: Element, y: Element) -> Element:
         side = order(x, y)
         if side is UNSURE:
-            return _tidy(getattr(ball(x), method)(ball(y)))
+            return tidy(getattr(ball(x), method)(ball(y)))
         return x if exact(side, 0) else y
 
     return apply
@@ -190,8 +190,8 @@ OPERATIONS: dict[str, Callable[..., Element]] = {
     "log1p": lambda x: _log(add(x, Fraction(1))),
     # No fraction is a pole of `tan`.
     **{name: _smooth(name) for name in FUNCTIONS if name == "tan" or (hasattr(arb, name) and not OPS[name].partial)},
-    "sigmoid": lambda x: _tidy(1 / (1 + (-ball(x)).exp())),
-    "softplus": lambda x: _tidy(ball(x).exp().log1p()),
+    "sigmoid": lambda x: tidy(1 / (1 + (-ball(x)).exp())),
+    "softplus": lambda x: tidy(ball(x).exp().log1p()),
     "minimum": _extreme(operator.le, "min"),
     "maximum": _extreme(operator.ge, "max"),
     **{name: _comparison(getattr(operator, name)) for name in ("lt", "le", "gt", "ge", "eq", "ne")},

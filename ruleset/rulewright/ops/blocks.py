@@ -1,0 +1,75 @@
+"""Matrices with a pattern: triangles, diagonal blocks and Kronecker products."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import Any
+
+from rulewright.ir import shapes, sizes
+from rulewright.ir.shapes import Args, Need
+from rulewright.ir.term import Attrs, Shape
+from rulewright.ops.notation import Expr, Indexed, Operand, index_at, inside, op, read, read_stretched, where
+from rulewright.ops.record import NUMERIC, FormulaRule, Op, Parameter, X, Y
+from rulewright.ops.structure import structure
+
+
+def _triangle(keeps: str) -> FormulaRule:
+    """`keeps` compares a column with the row's place on the diagonal `k`. As in NumPy, a vector stands for each row."""
+
+    def formula(args: Args, attrs: Attrs, need: Need) -> Indexed:
+        x, k = args[0], shapes.read_size(args[1], need)
+        need(bool(x.shape), "a scalar has no triangle")
+        if any(map(sizes.is_run, x.shape[-2:])):
+            raise shapes.UnknownRankError
+        shape = x.shape * 2 if len(x.shape) == 1 else x.shape
+        return Indexed(shape, lambda i: where(op(keeps, i[-1], i[-2] + k), read(x, i[-len(x.shape) :]), 0))
+
+    return formula
+
+
+def _at_rank(shape: Shape, rank: int) -> Shape:
+    return (*[1] * (rank - len(shape)), *shape)
+
+
+def _kron(args: Args, attrs: Attrs, need: Need) -> Indexed:
+    rank = max(len(shapes.fixed(arg)) for arg in args)
+    pairs = list(zip(*(_at_rank(arg.shape, rank) for arg in args), strict=True))
+
+    def element(i: tuple[Expr, ...]) -> Expr:
+        places = [index_at(position, pair) for position, pair in zip(i, pairs, strict=True)]
+        x, y = (read(arg, [place[at] for place in places[rank - len(arg.shape) :]]) for at, arg in enumerate(args))
+        return x * y
+
+    return Indexed(tuple(sizes.mul(*pair) for pair in pairs), element)
+
+
+def _block_diag(args: Args, attrs: Attrs, need: Need) -> Indexed:
+    """As in SciPy, a scalar or a vector is a block of one row, and axes before the last two broadcast."""
+    if any(sizes.is_run(dim) for arg in args for dim in arg.shape[-2:]):
+        raise shapes.UnknownRankError
+    blocks = [_at_rank(arg.shape[-2:], 2) for arg in args]
+    batch = reduce(lambda a, b: shapes.broadcast(a, b, need), (arg.shape[:-2] for arg in args))
+
+    def element(i: tuple[Expr, ...], at: int = 0) -> Operand:
+        if at == len(args):
+            return 0
+        *lead, row, column = i
+        rows, columns = blocks[at]
+        own = read_stretched(args[at], i, (*batch, rows, columns))
+        return where(inside((row, column), blocks[at]), own, element((*lead, row - rows, column - columns), at + 1))
+
+    return Indexed((*batch, *(reduce(sizes.add, extents) for extents in zip(*blocks, strict=True))), element)
+
+
+def _record(name: str, formula: FormulaRule, *signature: Parameter, **fields: Any) -> Op:
+    usual: dict[str, Any] = {"torch": "", "pytensor": "", "linear": True}
+    return structure(name, formula, *signature, hideable=True, continuous=True, ring=True, **usual | fields)
+
+
+_DIAGONAL = Parameter("k", "index", optional=True, default=0)
+RECORDS = [
+    _record("tril", _triangle("le"), X, _DIAGONAL),
+    _record("triu", _triangle("ge"), X, _DIAGONAL),
+    _record("kron", _kron, X, Y, accepts=NUMERIC, linear=False, cost=0.5),
+    _record("block_diag", _block_diag, Parameter("blocks", "arrays", spread=True), numpy="", own_kernel=True),
+]
