@@ -10,6 +10,7 @@ from typing import Any
 from rulewright.ir import shapes, sizes
 from rulewright.ir.shapes import Args, Need, ShapeRule
 from rulewright.ir.term import Attrs, Shape, Term
+from rulewright.ops.notation import op
 from rulewright.ops.record import FRACTIONAL, Op, Parameter, X, Y
 from rulewright.ops.structure import structure
 
@@ -50,6 +51,17 @@ RECORDS = [
     _record("inv", _matrix_for_each("inv"), X, partial=True),
     _record("solve", _solve, X, Y, partial=True),
     _record("det", _scalar_for_each("det"), X),
+    # The second result of `slogdet`, which stays in range where the determinant does not.
+    _record(
+        "logabsdet",
+        _scalar_for_each("logabsdet"),
+        X,
+        numpy="",
+        own_kernel=True,
+        partial=True,
+        transcendental=True,
+        definition=lambda node, x: op("log", op("abs", op("det", x))),
+    ),
     _record("cholesky", _matrix_for_each("cholesky"), X, partial=True),
     _record("spd", _scalar_for_each("spd"), X, result="bool", numpy="", own_kernel=True, continuous=False),
 ]

@@ -81,6 +81,10 @@ def block_diag(*blocks: Any) -> Any:
     return result
 
 
+def logabsdet(x: Any) -> Any:
+    return np.linalg.slogdet(x)[1]
+
+
 def spd(x: Any) -> Any:
     if x.ndim > 2:
         return np.array([spd(x[at]) for at in np.ndindex(x.shape[:-2])], bool).reshape(x.shape[:-2])

@@ -66,6 +66,15 @@ def _determinant(a: Array, dtype: DType) -> Element:
     return _by_numpy(np.linalg.det, (), dtype, a).item() if dtype.is_float else _element(_flint(a).det())
 
 
+def _log_determinant(a: Array, dtype: DType) -> Element:
+    if gap := _gap_in(a):
+        return gap
+    if dtype.is_float:
+        return _by_numpy(lambda x: np.linalg.slogdet(x)[1], (), dtype, a).item()
+    value, table = _determinant(a, REAL), operations(REAL)
+    return value if isinstance(value, Gap) else table["log"](table["abs"](value))
+
+
 def _solved(a: Array, b: Array, dtype: DType) -> Array:
     """A gap in `b` spoils its own column."""
     gaps = [gap_among([_gap_in(a), *column]) for column in b.T]
@@ -196,6 +205,7 @@ OPERATORS: dict[str, Callable[..., Array]] = {
     "inv": _for_each(_inverse, gives_matrix=True),
     "solve": _solve,
     "det": _for_each(_determinant, gives_matrix=False),
+    "logabsdet": _for_each(_log_determinant, gives_matrix=False),
     "cholesky": _for_each(_factor, gives_matrix=True),
     "spd": _for_each(_is_spd, gives_matrix=False),
     "tril": _triangle(np.tril),
