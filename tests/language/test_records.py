@@ -17,14 +17,18 @@ from rulewright.ir.numbers import coerce, wrap
 from rulewright.ir.shapes import read_size
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import literal
-from rulewright.ops import NAMED, OPS
-from rulewright.ops.build import NONE, apply, make, var
+from rulewright.ops import NAMED as EVERY
+from rulewright.ops import OPS
+from rulewright.ops.build import NONE, apply, array_count, make, var
 from rulewright.ops.tabulate import tabulate
 from rulewright.rewrite.fold import fold
 from rulewright.syntax.signatures import SIGNATURES, may_be_hidden
 from rulewright_verify.reference import UNDEFINED, UNSURE, agree, array_of, evaluate, reals
 from tests.language import generate
+from tests.language.tensors import TRANSIENT
 
+# No node of these is well-formed at fixed sizes, since it becomes another. test_tensors.py checks them.
+NAMED = [op for op in EVERY if op.name not in (*TRANSIENT, "squeeze")]
 INT8 = dtype_named("int8")
 POINTS = [Fraction(n, 4) for n in (-80, -13, -5, -4, -3, -1, 0, 1, 2, 4, 5, 9, 80)]
 
@@ -39,7 +43,7 @@ def examples(name, dtype):
         term = generate.node(chance, name, pool[name != "where" :], dtype)
         if term is None or term.op != name or term.flaw or term.args[record.operands][-1:] == (pool[0],):
             continue
-        count = len(term.args[record.operands]) if record.family == "structure" else len(term.args)
+        count = array_count(term)
         arrays = [var(f"x{at}", arg.dtype, arg.shape) for at, arg in enumerate(term.args[:count])]
         sizes = [arg if arg is NONE else as_term(read_size(arg)) for arg in term.args[count:]]
         sizes = [size if size is NONE or size.op == "literal" else as_term(2) for size in sizes]
@@ -51,7 +55,10 @@ def examples(name, dtype):
 def inputs(term, chance, draw=None):
     draw = draw or (lambda: chance.randint(-120, 120))
     leaves = [arg for arg in term.args if arg.op == "var"]
-    return {x.name: filled(x, (lambda: chance.randint(0, 1)) if x.dtype is BOOL else draw) for x in leaves}
+    positions = term.args[OPS[term.op].arity :] if OPS[term.op].by_arrays else ()
+    draws = {x: lambda: chance.randint(0, 1) for x in leaves if x.dtype is BOOL}
+    draws |= dict.fromkeys(positions, lambda: chance.randint(-1, 0))
+    return {x.name: filled(x, draws.get(x, draw)) for x in leaves}
 
 
 def filled(leaf, draw):
@@ -244,7 +251,7 @@ def test_the_check_of_a_property_can_fail(check):
 def test_every_property_of_a_record_has_a_check():
     flags = {name for name, value in vars(OPS["add"]).items() if isinstance(value, bool)}
     # test_semantics.py checks the last two, and a transcendental function's last bits cannot be.
-    unchecked = {"hideable", "own_kernel", "partial", "transcendental", "accumulates", "exact_definition"}
+    unchecked = {"hideable", "by_arrays", "own_kernel", "partial", "transcendental", "accumulates", "exact_definition"}
     assert flags - unchecked <= {check.__name__ for check in PROPERTIES}
 
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-from rulewright.errors import RulewrightError
+from rulewright.errors import IllFormedError, RulewrightError
 from rulewright.ir import sizes
 from rulewright.ir.dtypes import BOOL, INTEGER
 from rulewright.ir.sizes import Condition, both, either, eq, is_run, le, lt, negate
@@ -60,6 +60,12 @@ class UnknownRankError(Exception):
 
 def ignore(condition: Condition, problem: str) -> None:
     """A `Need` for callers that want only the shape."""
+
+
+def insist(condition: Condition, problem: str) -> None:
+    """A `Need` that raises if a condition fails at every size."""
+    if condition is False:
+        raise IllFormedError(problem)
 
 
 def read_size(term: Term, need: Need = ignore) -> Dim:

@@ -2,7 +2,20 @@
 
 from __future__ import annotations
 
-from rulewright.ops import blocks, elementwise, functions, inverses, matrices, reductions, special, structure
+from rulewright.ops import (
+    blocks,
+    contractions,
+    elementwise,
+    functions,
+    gathers,
+    inverses,
+    matrices,
+    moves,
+    reductions,
+    special,
+    structure,
+    windows,
+)
 from rulewright.ops.record import FRACTIONAL, Op
 
 __all__ = ["ACCUMULATING", "COMPARISONS", "FRACTIONAL", "FUNCTIONS", "KEEPING_ZERO", "NAMED", "OPS", "Op"]
@@ -10,9 +23,10 @@ __all__ = ["ACCUMULATING", "COMPARISONS", "FRACTIONAL", "FUNCTIONS", "KEEPING_ZE
 # The operators on arrays, which rules and programs are made of.
 NAMED = (*elementwise.RECORDS, *functions.RECORDS, *reductions.RECORDS, *matrices.RECORDS, *structure.RECORDS)
 NAMED += (*inverses.RECORDS, *blocks.RECORDS)
+NAMED += (*windows.RECORDS, *gathers.RECORDS, *contractions.RECORDS, *moves.RECORDS)
 OPS = {op.name: op for op in (*NAMED, *special.RECORDS)}
 COMPARISONS = frozenset(op.name for op in NAMED if op.result == "bool" and op.symbol)
 # The transcendental functions of one number.
-FUNCTIONS = tuple(op.name for op in functions.RECORDS if op.transcendental)
+FUNCTIONS = tuple(op.name for op in functions.RECORDS if op.transcendental and op.arity == 1)
 KEEPING_ZERO = frozenset(op.name for op in NAMED if op.keeps_zero)
 ACCUMULATING = frozenset(op.name for op in OPS.values() if op.accumulates)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -19,6 +20,8 @@ from rulewright.ops.record import AXES, Op
 
 # A slice bound that was left out.
 NONE = intern("none", (), NO_ATTRS, INTEGER)
+# `np.pi` before it has a type. It is marked, since in floats it is a literal and no function's result.
+PI = intern("arccos", (intern("literal", (), Attrs("pi", WEAK, data=Fraction(-1)), WEAK),), NO_ATTRS, WEAK)
 
 
 def var(name: str, dtype: DType = REAL, shape: Sequence[Dim | str] | None = None, const: bool = False) -> Term:
@@ -87,7 +90,10 @@ def make(op: str, args: tuple[Term, ...], attrs: Attrs = NO_ATTRS) -> Term:
     if known is not None:
         return known
     record = OPS[op]
-    if attrs.axis is not None:
+    if record.normal:
+        if (form := record.normal(args, attrs)) and form != (op, args, attrs):
+            return make(*form)
+    elif attrs.axis is not None:
         attrs = _normal_axes(record, args[0].rank, attrs)
     elif args and args[0].op == "literal" and (folded := _folded(op, args)):
         return folded
@@ -95,17 +101,12 @@ def make(op: str, args: tuple[Term, ...], attrs: Attrs = NO_ATTRS) -> Term:
     flaw = next((arg.flaw for arg in args if arg.flaw), "")
     try:
         if not flaw:
-            return intern(op, args, attrs, dtype, _shape(op, args, attrs, _insist))
+            return intern(op, args, attrs, dtype, _shape(op, args, attrs, shapes.insist))
     except IllFormedError as error:
         flaw = error.problem
     except shapes.UnknownRankError:
         pass
     return intern(op, args, attrs, dtype, (intern("axes", args, Attrs(data=(op, attrs)), INTEGER),), flaw)
-
-
-def _insist(condition: Condition, problem: str) -> None:
-    if condition is False:
-        raise IllFormedError(problem)
 
 
 def _folded(op: str, args: tuple[Term, ...]) -> Term | None:
@@ -231,7 +232,7 @@ def array_count(term: Term) -> int:
     if isinstance(term.attrs.data, Function | Formula):
         return sum(param.op == "var" for param in term.attrs.data.params)
     record = OPS[term.op]
-    return len(term.args[record.operands]) if record.family == "structure" else len(term.args)
+    return len(term.args[record.operands]) if record.family == "structure" and not record.by_arrays else len(term.args)
 
 
 def rebuild(term: Term, args: Sequence[Term]) -> Term:
@@ -294,6 +295,8 @@ def retype(term: Term, old: DType, new: DType) -> Term:
         args = tuple(done[arg] for arg in node.args)
         if node.op == "literal" and node.dtype is old:
             done[node] = literal(node.value, new)
+        elif node is PI and old is WEAK and new.is_float:
+            done[node] = literal(math.pi, new)
         elif node.op == "cast" and node.dtype is old and args[0].dtype is new is INTEGER:
             done[node] = args[0]
         else:

@@ -9,13 +9,15 @@ import math
 from fractions import Fraction
 from typing import Any
 
+from rulewright.ir.term import Term, literal
 from rulewright.ops.elementwise import elementwise
-from rulewright.ops.notation import op
+from rulewright.ops.notation import Expr, op, where
 from rulewright.ops.record import FRACTIONAL, Interval, Op
 
 # Nanoseconds an element. NumPy has quicker, vectorised loops for exponentials and logarithms.
 _SLOW, _QUICK = 11.0, 5.0
 TWO_OVER_ROOT_PI = "1.128379167095512573896158903121545171688"
+_LOG_2 = "0.6931471805599453094172321214581765680755"
 
 
 def _function(name: str, derivative: str, at: tuple[int, int | Fraction] | None, **fields: Any) -> Op:
@@ -36,6 +38,18 @@ def _root(x: Fraction) -> Fraction | None:
     return root if root * root == x else None
 
 
+def _log2(x: Fraction) -> int | None:
+    is_power = x > 0 and (x.numerator * x.denominator).bit_count() == 1
+    return x.numerator.bit_length() - x.denominator.bit_length() if is_power else None
+
+
+def _arctan2(node: Term, y: Expr, x: Expr) -> Expr:
+    pi, slope = op("arccos", literal(-1, node.dtype)), op("arctan", y / x)
+    upright = op("sign", y) * pi / 2
+    return where(op("gt", x, 0), slope, where(x < 0, where(y < 0, slope - pi, slope + pi), upright))
+
+
+_UNIT = Interval(-1, 1, closed=True)
 # fmt: off
 RECORDS = [
     elementwise(
@@ -77,6 +91,49 @@ RECORDS = [
     _function(
         "softplus", "d * sigmoid(x)", None, definition=lambda node, x: op("log", 1 + op("exp", x)),
         numpy="", own_kernel=True, cost=16.0, image=Interval(0), increasing=True,
+    ),
+    _function(
+        "sinh", "d * cosh(x)", (0, 0), definition=lambda node, x: (op("exp", x) - op("exp", op("neg", x))) / 2,
+        hideable=True, increasing=True, odd=True, keeps_sign=True,
+    ),
+    _function(
+        "cosh", "d * sinh(x)", (0, 1), definition=lambda node, x: (op("exp", x) + op("exp", op("neg", x))) / 2,
+        hideable=True, image=Interval(1, closed=True), even=True,
+    ),
+    # An image has whole ends, so those of the angles are wider than they need be.
+    _function(
+        "arcsin", "d / sqrt((1 - x) * (1 + x))", (0, 0), hideable=True, arb="asin", onnx="Asin", torch="asin",
+        domain=_UNIT, image=Interval(-2, 2), increasing=True, odd=True, keeps_sign=True,
+    ),
+    _function(
+        "arccos", "-(d / sqrt((1 - x) * (1 + x)))", (1, 0), hideable=True, arb="acos", onnx="Acos", torch="acos",
+        domain=_UNIT, image=Interval(0, 4, closed=True),
+    ),
+    _function(
+        "arctan", "d / (1 + x ** 2)", (0, 0), hideable=True, arb="atan", onnx="Atan", torch="atan",
+        image=Interval(-2, 2), increasing=True, odd=True, keeps_sign=True,
+    ),
+    elementwise(
+        # As in NumPy, the angle of the origin is 0.
+        "arctan2", 2, FRACTIONAL, definition=_arctan2, on_numbers=lambda y, x: 0 if y == 0 and x > 0 else None,
+        derivative=("d * (y / (x ** 2 + y ** 2))", "-(d * (x / (x ** 2 + y ** 2)))"),
+        hideable=True, cost=2 * _SLOW, onnx="", torch="atan2", transcendental=True,
+    ),
+    _function(
+        "log2", f"d / ({_LOG_2} * x)", (1, 0), on_numbers=_log2,
+        definition=lambda node, x: op("log", x) / op("log", literal(2, node.dtype)),
+        hideable=True, cost=_QUICK, onnx="", domain=Interval(0), increasing=True,
+    ),
+    _function(
+        "exp2", f"d * ({_LOG_2} * out)", (0, 1),
+        definition=lambda node, x: op("exp", x * op("log", literal(2, node.dtype))),
+        hideable=True, cost=_QUICK, onnx="", image=Interval(0), increasing=True,
+    ),
+    _function(
+        # Engines approximate it, so in floats its last bits are as unspecified as those of `exp`.
+        "rsqrt", "-(d * (out / (2 * x)))", (1, 1), definition=lambda node, x: op("div", 1, op("sqrt", x)),
+        hideable=True, numpy="", own_kernel=True, cost=2.0, onnx="", torch="", pytensor="",
+        domain=Interval(0), image=Interval(0),
     ),
 ]
 # fmt: on

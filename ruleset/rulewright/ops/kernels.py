@@ -95,3 +95,15 @@ def spd(x: Any) -> Any:
     except np.linalg.LinAlgError:
         return np.False_
     return np.True_
+
+
+def rsqrt(x: Any) -> Any:
+    return np.reciprocal(np.sqrt(x))
+
+
+@np.errstate(divide="ignore", under="ignore")
+def logsumexp(x: Any, axis: int | tuple[int, ...] | None = None, keepdims: bool = False) -> Any:
+    top = np.max(x, axis, keepdims=True, initial=-np.inf)
+    top = np.where(np.isfinite(top), top, 0)
+    result = np.log(np.sum(np.exp(x - top), axis, keepdims=True)) + top
+    return result if keepdims else np.squeeze(result, axis)[()]

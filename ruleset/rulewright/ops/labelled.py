@@ -155,21 +155,6 @@ def matmul_labels(node: Term) -> tuple[list[Label], list[Label]]:
     return [*axes, *rows, "inner"][-left:], [*axes, "inner", *columns][-right:]
 
 
-def einsum_labels(subscripts: str, ranks: Sequence[int]) -> tuple[list[list[Label]], list[Label]]:
-    """The labels of the operands and of the result. Those of an ellipsis count back from -1."""
-    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
-
-    def labelled(text: str, rank: int) -> list[Label]:
-        before, dots, after = text.partition("...")
-        return [*before, *range(len(before) + len(after) - rank if dots else 0, 0), *after]
-
-    labels = [labelled(text, rank) for text, rank in zip(inputs.split(","), ranks, strict=True)]
-    run = {label for own in labels for label in own if isinstance(label, int)}
-    if not arrow:
-        output = "..." + "".join(sorted(letter for letter in inputs if letter.isalpha() and inputs.count(letter) == 1))
-    return labels, labelled(output, len(output.replace("...", "")) + len(run))
-
-
 def einsum_subscripts(inputs: Sequence[Sequence[int]], output: Sequence[int]) -> str:
     """The text that `numpy.einsum` takes, for labels that count from 0."""
     *operands, result = ("".join(ascii_letters[label] for label in own) for own in (*inputs, output))

@@ -20,6 +20,8 @@ from rulewright.ops.notation import Expr, Indexed, Operand
 # A `call` keeps its meaning in `attrs.data`. An `inner` node occurs only inside an index formula.
 Family: TypeAlias = Literal["leaf", "elementwise", "reduction", "scan", "structure", "query", "call", "inner"]
 FormulaRule: TypeAlias = Callable[[Args, Attrs, Need], Indexed]
+# An operator's name, with operands and attributes.
+Form: TypeAlias = tuple[str, Args, Attrs]
 
 FRACTIONAL = frozenset({"real", "float", "weak"})
 INTEGRAL = frozenset({"integer", "int", "uint", "weak"})
@@ -33,10 +35,14 @@ class Parameter(NamedTuple):
 
     A `size` is at least 0 and an `index` is any integer. `shape` and `offsets` are tuples of them. `axis` is one axis
     and `axes` any number. An optional `array` or `axis` has the number `default`, or else is None.
+    `positions` is an array of integers, which comes last among the operands. A `spatial` option is one index, or a
+    tuple with one for each spatial axis.
     """
 
     name: str
-    kind: Literal["array", "arrays", "size", "index", "shape", "offsets", "axis", "axes", "other"] = "array"
+    kind: Literal[
+        "array", "arrays", "positions", "size", "index", "shape", "offsets", "spatial", "axis", "axes", "other"
+    ] = "array"
     optional: bool = False
     default: int | None = None
     # The array must have rank 0.
@@ -78,6 +84,10 @@ class Op:
     arity: int = 1
     picks: tuple[int | None, int | None] = (None, None)
     accepts: frozenset[str] = ANY
+    # The operands after those that share a type are arrays of positions, and not sizes.
+    by_arrays: bool = False
+    # The node's normal form, if it can tell: perhaps another operator. It sees to the normal form of the axes too.
+    normal: Callable[[Args, Attrs], Form | None] | None = None
     # The result has the operands' type, or is bool, or has the type in `attrs.dtype`.
     result: Literal["same", "bool", "attrs"] = "same"
 

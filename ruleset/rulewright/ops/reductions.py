@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import INTEGER
 from rulewright.ir.shapes import Args, Need
 from rulewright.ir.sizes import is_run, lt
-from rulewright.ir.term import Attrs, Shape, Term
-from rulewright.ops.notation import Expr, Indexed, Operand, loop, op, put, read
-from rulewright.ops.record import AXES, AXIS, FRACTIONAL, KEEPDIMS, NUMERIC, FormulaRule, Op, X
+from rulewright.ir.term import Attrs, Dim, Shape, Term
+from rulewright.ops.notation import Expr, Indexed, Operand, flat_position, loop, op, put, read, where
+from rulewright.ops.record import AXES, AXIS, FRACTIONAL, KEEPDIMS, NUMERIC, Form, FormulaRule, Op, X
 
 # Nanoseconds an element. A running total cannot be vectorised, and a sort has a logarithmic factor.
 _PLAIN, _RUNNING, _SORTING = 0.15, 2.5, 16.0
@@ -30,12 +31,13 @@ def _reducing(step: str, needs_elements: bool = False) -> FormulaRule:
         for at in shapes.positions(x.shape, attrs.axis, need) if needs_elements else ():
             if not is_run(x.shape[at]):
                 need(lt(0, x.shape[at]), "there is no min or max of nothing")
-        return Indexed(_reduced(args, attrs, need), lambda i: _over_lanes(step, x, attrs, i))
+        return Indexed(_reduced(args, attrs, need), lambda i: loop(step, *_lane(x, attrs, i)))
 
     return formula
 
 
-def _over_lanes(step: str, x: Term, attrs: Attrs, i: tuple[Expr, ...]) -> Expr:
+def _lane(x: Term, attrs: Attrs, i: tuple[Expr, ...]) -> tuple[list[Dim], Callable[[tuple[Expr, ...]], Expr]]:
+    """The extents of the lane that gives the element `i` of a reduction, and its element at each position."""
     every = range(len(x.shape))
     axes = every if attrs.axis is None else attrs.axis
     others = [axis for axis in every if axis not in axes]
@@ -45,7 +47,7 @@ def _over_lanes(step: str, x: Term, attrs: Attrs, i: tuple[Expr, ...]) -> Expr:
         index = kept | dict(zip(axes, k, strict=True))
         return read(x, [index[axis] for axis in every])
 
-    return loop(step, [x.shape[axis] for axis in axes], element)
+    return [x.shape[axis] for axis in axes], element
 
 
 def _running(step: str) -> FormulaRule:
@@ -86,6 +88,11 @@ def _total(node: Term, of: Expr, keepdims: bool = False) -> Expr:
     return op("sum", of, axis=node.attrs.axis, keepdims=keepdims or node.attrs.keepdims)
 
 
+def _kept(node: Term) -> Expr:
+    """A reduction again, in a shape that broadcasts against its operand."""
+    return op(node.op, *node.args, axis=node.attrs.axis, keepdims=node.attrs.axis is not None)
+
+
 def _centred(node: Term, x: Operand) -> Expr:
     return x - op("mean", x, axis=node.attrs.axis, keepdims=node.attrs.axis is not None)
 
@@ -107,6 +114,44 @@ def _cumsum_transpose(node: Term, at: int, ct: Expr) -> Expr:
 
 def _count(node: Term, x: Expr) -> Expr:
     return op("cast", _total(node, op("cast", op("ne", x, 0), dtype=INTEGER)), dtype=node.dtype)
+
+
+def _first_extreme(step: str) -> FormulaRule:
+    """The least position of an element that equals the minimum or maximum, or that is NaN, which equals nothing."""
+
+    def formula(args: Args, attrs: Attrs, need: Need) -> Indexed:
+        x = args[0]
+
+        def element(i: tuple[Expr, ...]) -> Expr:
+            extents, lane = _lane(x, attrs, i)
+
+            def candidate(k: tuple[Expr, ...]) -> Expr:
+                wins = op("eq", lane(k), loop(step, extents, lane))
+                wins = op("or", wins, op("isnan", lane(k))) if x.dtype.is_float else wins
+                return where(wins, flat_position(k, extents), sizes.product(extents))
+
+            return loop("minimum", extents, candidate)
+
+        return Indexed(_reducing(step, needs_elements=True)(args, attrs, need).shape, element)
+
+    return formula
+
+
+def _position_of(name: str, step: str) -> Op:
+    def normal(args: Args, attrs: Attrs) -> Form:
+        rank = args[0].rank
+        if attrs.axis is not None and rank is not None and -rank <= attrs.axis[0] < rank:
+            attrs = attrs._replace(axis=None if rank == 1 else (attrs.axis[0] % rank,))
+        return name, args, attrs._replace(dtype=None if attrs.dtype is INTEGER else attrs.dtype)
+
+    def formula(args: Args, attrs: Attrs, need: Need) -> Indexed:
+        shape, element = _first_extreme(step)(args, attrs, need)
+        return Indexed(shape, lambda i: op("cast", element(i), dtype=attrs.dtype or INTEGER))
+
+    return _reduction(
+        name, signature=(X, AXIS, KEEPDIMS), result="attrs", formula=formula, normal=normal, hideable=True,
+        onnx="", torch="", pytensor="", flat=True, lanewise=True,
+    )  # fmt: skip
 
 
 _SYMMETRIC = {"ignores_order": True, "lanewise": True}
@@ -145,6 +190,14 @@ RECORDS = [
     ),
     _reduction("any", accepts=_BOOL, formula=_reducing("maximum"), onnx="ReduceMax", **_SYMMETRIC),
     _reduction("all", accepts=_BOOL, formula=_reducing("minimum"), onnx="ReduceMin", **_SYMMETRIC),
+    _position_of("argmax", "maximum"),
+    _position_of("argmin", "minimum"),
+    _reduction(
+        "logsumexp", accepts=FRACTIONAL, definition=lambda node, x: op("log", _total(node, op("exp", x))),
+        tangent=lambda node, d: _total(node, d * op("exp", node.args[0] - _kept(node))),
+        hideable=True, numpy="", own_kernel=True, cost=6.0, calls=8.0, onnx="", torch="", pytensor="",
+        partial=True, transcendental=True, accumulates=True, **_SYMMETRIC, continuous=True,
+    ),
     _scan(
         "cumsum", accepts=NUMERIC, formula=_running("add"), transpose=_cumsum_transpose, onnx="CumSum",
         pytensor="cumsum", accumulates=True, ring=True, linear=True, continuous=True, lanewise=True,

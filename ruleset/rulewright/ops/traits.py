@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rulewright.ir.term import Term, walk
-from rulewright.ops import OPS
+from rulewright.ops import OPS, windows
 
 
 def is_elementwise(term: Term) -> bool:
@@ -34,3 +34,18 @@ def may_be_undefined(node: Term, as_reals: bool = False) -> bool:
     if node.op in ("pow", "shl", "shr"):
         return not (second.value >= 0 and second.value % 1 == 0)
     return node.op not in ("div", "floordiv", "mod", "tdiv", "tmod") or second.value == 0
+
+
+def demanded_ranks(node: Term) -> list[tuple[Term, int]]:
+    """The operands of a tensor operator that make it ill-formed at every rank but one, with that rank."""
+    if node.op == "einsum":
+        inputs = str(node.attrs.data).partition("->")[0].split(",")
+        return [(arg, len(own)) for arg, own in zip(node.args, inputs, strict=True) if "..." not in own]
+    is_sliding = node.op in (*windows.CONVOLUTIONS, *windows.POOLS)
+    if not is_sliding and node.op != "take_along_axis":
+        return []
+    arrays = node.args[OPS[node.op].operands] if is_sliding else node.args
+    known = [array.rank for array in arrays if array.rank is not None]
+    if is_sliding and node.name != windows.ALIKE:
+        known.append(2 + len(windows.options_of(node.args, len(arrays))[0]))
+    return [(array, known[0]) for array in arrays] if known else []

@@ -11,7 +11,7 @@ from rulewright.ops.build import array_count, make
 ELEMENTWISE = frozenset(name for name, op in OPS.items() if op.family == "elementwise")
 VIEWS = frozenset(name for name, op in OPS.items() if op.view)
 # How many operands are arrays, for the operators that take sizes after them. For a call it varies.
-_ARRAY_COUNT = {name: op.picks[1] for name, op in OPS.items() if op.family == "structure"}
+_ARRAY_COUNT = {name: op.picks[1] for name, op in OPS.items() if op.family == "structure" and not op.by_arrays}
 _CALLS = frozenset(name for name, op in OPS.items() if op.family == "call")
 
 

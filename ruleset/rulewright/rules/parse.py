@@ -116,8 +116,11 @@ def unbound(rule: Rule) -> list[Term]:
 
 
 def _check_bound(rule: Rule, tokens: Sequence[Token]) -> None:
+    """A name on one side alone is likely a slip. One that is declared a size or an index stands for every one."""
+    triples = zip(tokens, tokens[1:], tokens[2:], strict=False)
+    declared = {name.text for name, colon, kind in triples if colon.text == ":" and kind.text in ("size", "index")}
     for direction, side, other in zip(rule.directions(), ("right", "left"), ("left", "right"), strict=False):
-        for leaf in unbound(direction):
+        for leaf in (leaf for leaf in unbound(direction) if leaf.name not in declared):
             on_side = leaf in (*variables(direction.right), *size_names(direction.right))
             where = f"on the {side}" if on_side else "in the guard"
             remedy = f"use it on the {other} too" + (", or write `=>`" if side == "left" else ", or remove it")

@@ -9,13 +9,15 @@ from itertools import pairwise
 from rulewright import limits
 from rulewright.errors import Place, RulewrightError
 from rulewright.ir import sizes
-from rulewright.ir.dtypes import BOOL, DType, dtype_named
+from rulewright.ir.dtypes import BOOL, INTEGER, DType, dtype_named
 from rulewright.ir.term import Dim, Shape, Term
 from rulewright.ops.build import var
 from rulewright.syntax.signatures import SIGNATURES
 from rulewright.syntax.tokens import RESERVED, Token, number_value, outermost, split
 from rulewright.syntax.tree import Node, arguments
 
+# Functions that give sizes or positions, though the names in their arguments are arrays.
+_OF_ARRAYS = ("shape", "ndim", "len", "argmax", "argmin", "argsort", "take", "take_along_axis")
 _USAGE = "declare variables as in `X[m, n], c[], x[*s], p: bool, k: index, const c`"
 
 
@@ -170,6 +172,7 @@ def classify(names: Names, trees: Sequence[Node], domain: DType, parameters: Ite
     in_sizes: list[Node] = []
     in_bounds: list[Node] = []
     conditions: list[Node] = []
+    positions: list[Node] = []
     for node in (node for tree in trees for node in tree.walk()):
         if node.kind == "subscript":
             in_bounds += node.children[1:]
@@ -182,7 +185,8 @@ def classify(names: Names, trees: Sequence[Node], domain: DType, parameters: Ite
         elif node.kind == "call":
             given = list(zip(SIGNATURES[node.text], node.children, strict=True))
             in_shapes += [child for param, child in given if param.kind in ("shape", "size")]
-            in_bounds += [child for param, child in given if param.kind in ("offsets", "index")]
+            in_bounds += [child for param, child in given if param.kind in ("offsets", "index", "spatial")]
+            positions += [child for param, child in given if param.kind == "positions"]
             conditions += [child for param, child in given if param.name == "condition"]
     # A name that is a whole shape might be meant as one, and a bound might be meant to be negative.
     doubtful = {*(node.text for node in in_shapes if node.kind == "name"), *_names_in(in_bounds)}
@@ -196,6 +200,10 @@ def classify(names: Names, trees: Sequence[Node], domain: DType, parameters: Ite
     # The shape of an unused array never narrows an index, but its names are no arrays.
     names.sizes.update({dim.name: dim for dim in names.in_shapes if dim.name not in known})
     known.update(names.sizes)
+    for node in positions:
+        if node.kind == "name" and node.text not in known and not domain.is_integral:
+            names.arrays[node.text] = Declaration(dtype=INTEGER)
+            names.assumed[node.text] = None
     while conditions:
         node = conditions.pop()
         if node.kind == "call" and node.text in ("and", "or", "xor", "not") and not domain.is_integral:
@@ -214,6 +222,6 @@ def _names_in(nodes: list[Node]) -> list[str]:
         elif node.kind == "subscript" and node.depth is not None:
             # In `x[p[i]]` the name `p` is an array.
             pending += node.children[1:]
-        elif not (node.kind == "call" and node.text in ("shape", "ndim", "len")):
+        elif not (node.kind == "call" and node.text in _OF_ARRAYS):
             pending += node.children
     return found

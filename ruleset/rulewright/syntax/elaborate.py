@@ -13,7 +13,7 @@ from rulewright.ir.formula import bound_name
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Attrs, Function, Term, literal
 from rulewright.ops import OPS
-from rulewright.ops.build import apply, call, cast, make
+from rulewright.ops.build import PI, apply, call, cast, make
 from rulewright.syntax.clauses import Names
 from rulewright.syntax.conversions import is_float_text
 from rulewright.syntax.formulas import as_position, bound_levels, check_on_elements, lazily, scalar_part, tabulated
@@ -28,6 +28,8 @@ from rulewright.syntax.weak import (
     unify,
     weak_number,
 )
+
+_WITHOUT_VALUE = ("none", "ellipsis", "string", "tuple", "range", "lambda", "loops")
 
 
 class Defined(Protocol):
@@ -52,7 +54,7 @@ class Elaborator(Operands):
         # `A[i][j]` is read at once, since `A[i]` is no single element.
         skipped = types | {n.children[0] for n in root.walk() if _is_element(n) and _is_element(n.children[0])}
         for node in root.walk():
-            if node not in skipped and node.kind not in ("none", "ellipsis", "tuple", "range", "lambda", "loops"):
+            if node not in skipped and node.kind not in _WITHOUT_VALUE:
                 try:
                     value = self.values[node] = self._value(node)
                     if isinstance(value, Term):
@@ -146,7 +148,7 @@ class Elaborator(Operands):
             base, *items = *base.children, *items
         array, index = self.typed(base), [as_position(self.term(item)) for item in items]
         if array.rank is not None and array.rank > len(index) and not bound_levels(*index):
-            return subscripted(array, items, self.size, self.magnitudes, self.draft)
+            return subscripted(self, array, items)
         return scalar_part(make("element", (array, *index)), node.depth or 0)
 
     def _generator(self, node: Node) -> Term:
@@ -174,6 +176,8 @@ class Elaborator(Operands):
             return literal(name == "True", BOOL)
         if name in ("nan", "inf"):
             return weak_number(float(name))
+        if name == "np.pi":
+            return PI
         if name in RESERVED or "." in name:
             raise RulewrightError(f"`{name}` is not a value", "write a number, or a variable with another name")
         if name in self.passed:
@@ -206,7 +210,7 @@ class Elaborator(Operands):
             return cast(apply("dim", value.array, axis=self.axis(items[0], 0)), WEAK)
         if sum(item.kind == "ellipsis" for item in items) > 1:
             raise RulewrightError("a subscript has two `...`", "keep one")
-        return subscripted(self.term(base), items, self.size, self.magnitudes, self.draft)
+        return subscripted(self, self.term(base), items)
 
 
 def _is_element(node: Node) -> bool:

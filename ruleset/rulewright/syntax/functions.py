@@ -16,6 +16,7 @@ from rulewright.ops.build import apply, cast
 from rulewright.ops.record import Parameter
 from rulewright.syntax.conversions import before_conversion, is_float_text
 from rulewright.syntax.operands import Operands, ShapeOf
+from rulewright.syntax.tensors import CALLS, flag
 from rulewright.syntax.tree import Node, arguments
 from rulewright.syntax.weak import (
     SQUARING,
@@ -30,6 +31,8 @@ from rulewright.syntax.weak import (
 def called(read: Operands, node: Node) -> Term | ShapeOf:
     name, given = node.text, arguments(node)
     record = OPS.get("variance" if name == "var" else name)
+    if name in CALLS:
+        return CALLS[name](read, given)
     if name == "shape":
         return ShapeOf(read.typed(given["x"]))
     if record and record.family == "reduction":
@@ -40,9 +43,7 @@ def called(read: Operands, node: Node) -> Term | ShapeOf:
 
 
 def _reduction(read: Operands, op: str, given: dict[str, Node]) -> Term:
-    keep = given["keepdims"]
-    if keep.kind != "none" and keep.text not in ("True", "False"):
-        raise RulewrightError("`keepdims` must be True or False", "write `keepdims=True`", keep.place)
+    keeps = flag(given, "keepdims", False)
     second = read.values.get(given["axis"])
     if op in ("min", "max") and isinstance(second, Term) and (second.dtype is not WEAK or _is_no_axis(second)):
         raise RulewrightError(f"the second argument of `{op}` is an axis", f"for two arrays, write `{op}imum(x, y)`")
@@ -50,7 +51,7 @@ def _reduction(read: Operands, op: str, given: dict[str, Node]) -> Term:
     if op == "nnz":
         operand = before_conversion(operand, given["x"], BOOL, read.domain, read.magnitudes)
     dtype = read.domain.counting if op == "nnz" else None
-    return read.operation(op, [operand], axis=read.axes(given["axis"]), keepdims=keep.text == "True", dtype=dtype)
+    return read.operation(op, [operand], axis=read.axes(given["axis"]), keepdims=keeps, dtype=dtype)
 
 
 def _scan(read: Operands, op: str, given: dict[str, Node]) -> Term:

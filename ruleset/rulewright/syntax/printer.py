@@ -13,10 +13,12 @@ from rulewright.ir.formula import clauses_of, formula_in, is_counter, level_of
 from rulewright.ir.numbers import literal_text
 from rulewright.ir.shapes import SIZE_LEAVES
 from rulewright.ir.sizes import as_term, axes, is_run
-from rulewright.ir.term import Dim, Shape, Term, size_names, variables, walk
+from rulewright.ir.term import Dim, Shape, Term, literal, size_names, variables, walk
 from rulewright.ops import COMPARISONS, OPS
 from rulewright.ops.build import NONE, array_count, substitute
 from rulewright.syntax.ranks import usual_ranks
+from rulewright.syntax.subscripts import is_one_position
+from rulewright.syntax.tensor_text import ARGUMENTS
 
 _LAZY, _COMPARISON, _PRODUCT, _UNARY, _POWER, _ATOM = 0, 1, 7, 8, 9, 10
 _PLAIN_ZEROS = 15
@@ -97,6 +99,8 @@ class _Printer:
         if record.family in ("query", "call"):
             return [*map(self.alone, node.args[: array_count(node)]), *texts[array_count(node) :]]
         group = range(len(node.args))[record.operands]
+        for at in range(len(group), len(node.args)) if record.by_arrays else ():
+            texts[at] = texts[at] if node.args[at].dtype is INTEGER else self.forms[node.args[at]].pinned
         if pin:
             texts[group[0]] = self.forms[node.args[group[0]]].pinned
         if "bool" not in OPS[node.name if node.op == "generator" else node.op].accepts:
@@ -146,6 +150,12 @@ class _Printer:
                 return f"{texts[0].at(_ATOM + words[0][:1].isdigit())}.T"
             case "transpose":
                 return f"transpose({words[0]}, {attrs.axis})"
+            case "gather":
+                return self._gather(node, texts)
+            case "arccos" if node.args[0] is literal(-1, REAL):
+                return "np.pi"
+            case _ if node.op in ARGUMENTS:
+                return _call(node.op, *ARGUMENTS[node.op](node, words))
             case "slice" | "take":
                 return self._subscript(node, texts)
             case "broadcast_to" if _is_named_constant(node):
@@ -217,6 +227,16 @@ class _Printer:
             if skipped >= 0:
                 return f"{base.removesuffix(self._end(inner))}, {', '.join([*':' * skipped, item])}{self._end(node)}"
         return f"{base}[{', '.join([*':' * node.axis, item])}{self._end(node)}"
+
+    def _gather(self, node: Term, texts: list[_Text]) -> str:
+        # A lone number would be read as a `take`, which is ill-formed out of range.
+        pairs = zip(node.args[1:], texts[1:], strict=True)
+        items = [f"full((), {text.text})" if is_one_position(index) else text.text for index, text in pairs]
+        if node.axis < 0:
+            items = ["...", *items, *":" * (-node.axis - len(items))]
+        else:
+            items = [*":" * node.axis, *items, *["..."] * (self.bound is not None)]
+        return f"{texts[0].at(_ATOM)}[{', '.join(items)}]"
 
     def _end(self, subscript: Term) -> str:
         """Inside a formula `x[k]` is undefined out of range, so one that is ill-formed there is written `x[k, ...]`."""
@@ -349,6 +369,7 @@ def show_declarations(roots: Sequence[Term], domain: DType) -> str:
             words.append(text)
     shaping = [n for n in walk(*roots) if n.op in ("reshape", "broadcast_to", "eye", "arange")]
     in_shapes = {*size_names(*leaves), *size_names(*(a for n in shaping for a in n.args[OPS[n.op].arity :]))}
+    in_shapes &= {*size_names(roots[0])}
     words += [f"{s.name}: {s.op}" for s in size_names(*roots) if s.op == "index" or s not in in_shapes]
     return ", ".join(words)
 

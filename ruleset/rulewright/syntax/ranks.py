@@ -7,10 +7,14 @@ from collections.abc import Sequence
 from rulewright.ir.formula import formula_in
 from rulewright.ir.sizes import axes
 from rulewright.ir.term import Term, walk
-from rulewright.ops import OPS, blocks, inverses
+from rulewright.ops import OPS, blocks, inverses, windows
 from rulewright.ops.build import inline
+from rulewright.ops.contractions import paired_axes
+from rulewright.ops.traits import demanded_ranks
 
-_MATRIX = 2
+# A batch of images has two spatial axes.
+_MATRIX, _IMAGES = 2, 4
+_SLIDING = (*windows.CONVOLUTIONS, *windows.POOLS)
 _ON_MATRICES = ("matmul", "transpose", "trace", "diag", *(op.name for op in (*inverses.RECORDS, *blocks.RECORDS)))
 
 
@@ -49,7 +53,7 @@ def _sources(operand: Term) -> list[Term]:
     """The open variables that give an operand its rank."""
 
     def hides(node: Term) -> bool:
-        keeps_rank = OPS[node.op].family in ("elementwise", "scan", "call") or node.op == "flip"
+        keeps_rank = OPS[node.op].family in ("elementwise", "scan", "call") or node.op in ("flip", *_SLIDING)
         return node.rank is not None or not keeps_rank
 
     return [] if operand.rank is not None else [node for node in walk(operand, stop=hides) if _is_open(node)]
@@ -64,6 +68,8 @@ def _exact_ranks(node: Term, on_left: bool) -> list[tuple[Term, int]]:
         return [(arg, param.rank) for arg, param in pairs if param.rank is not None]
     if node.op == "fromfunction":
         return [(arg, len(param.shape)) for arg, param in zip(node.args, formula_in(node).params, strict=False)]
+    if ranks := demanded_ranks(node):
+        return ranks
     if node.op in ("concat", "set_slice"):
         arrays = node.args[OPS[node.op].operands]
         known = [array.rank for array in arrays if array.rank is not None]
@@ -74,9 +80,18 @@ def _exact_ranks(node: Term, on_left: bool) -> list[tuple[Term, int]]:
 
 def _least_ranks(node: Term) -> list[tuple[Term, int]]:
     arrays = node.args[OPS[node.op].operands]
+    if node.op in _SLIDING:
+        return [] if demanded_ranks(node) else [(array, _IMAGES) for array in arrays]
+    if node.op == "tensordot":
+        return [(x, _least_for(axes)) for x, axes in zip(arrays, paired_axes(node.attrs), strict=True)]
+    if node.op == "take_along_axis":
+        arrays = node.args
     if node.op == "outer":
         return [(array, 1) for array in arrays]
     if node.op in _ON_MATRICES or node.attrs.axis is not None:
-        needed = [axis + 1 if axis >= 0 else -axis for axis in node.attrs.axis or ()]
-        return [(array, max([_MATRIX, *needed])) for array in arrays]
+        return [(array, _least_for(node.attrs.axis or ())) for array in arrays]
     return []
+
+
+def _least_for(axes: Sequence[int]) -> int:
+    return max([_MATRIX, *(axis + 1 if axis >= 0 else -axis for axis in axes)])

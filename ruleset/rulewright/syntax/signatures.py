@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from rulewright.ops import OPS
-from rulewright.ops.record import DTYPE, Parameter, X, Y
+from rulewright.ops.gathers import INDICES
+from rulewright.ops.record import AXES, AXIS, DTYPE, KEEPDIMS, Parameter, X, Y
 
 _SHAPE = Parameter("shape", "shape")
 # Functions that are not operators: the parser writes them with others.
@@ -13,9 +14,17 @@ _SHORTHANDS: dict[str, tuple[Parameter, ...]] = {
     **dict.fromkeys(("zeros", "ones"), (_SHAPE, DTYPE)),
     "full": (_SHAPE, Parameter("value"), DTYPE),
 }
+# Those that release 0.1.0 lacked, whose names a user's `def` may take.
+_HIDEABLE: dict[str, tuple[Parameter, ...]] = {
+    "take": (X, INDICES, AXIS),
+    "stack": (Parameter("arrays", "arrays"), AXIS._replace(default=0)),
+    "matrix_transpose": (X,),
+    "std": (X, AXES, KEEPDIMS),
+    "norm": (X, Parameter("ord", "other", optional=True), AXES, KEEPDIMS),
+}
 # In a term, `var` is a variable.
 SIGNATURES = {"var" if name == "variance" else name: op.signature for name, op in OPS.items() if op.signature}
-SIGNATURES |= _SHORTHANDS
+SIGNATURES |= _SHORTHANDS | _HIDEABLE
 SPELLINGS = {
     **{op.numpy: name for name, op in OPS.items() if op.numpy not in ("", name, "var") and "." not in op.numpy},
     "absolute": "abs",
@@ -31,10 +40,11 @@ SPELLINGS = {
     "bitwise_not": "not",
     "around": "round",
     "permute_dims": "transpose",
+    **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2")},
 }
-KEYWORD_SPELLINGS = {"fill_value": "value", "newshape": "shape", "a_min": "lo", "a_max": "hi"}
+KEYWORD_SPELLINGS = {"fill_value": "value", "newshape": "shape", "a_min": "lo", "a_max": "hi", "kernel_size": "kernel"}
 
 
 def may_be_hidden(name: str) -> bool:
     """Whether a user's `def` may have this name."""
-    return name not in SIGNATURES or (name in OPS and OPS[name].hideable)
+    return name not in SIGNATURES or name in _HIDEABLE or (name in OPS and OPS[name].hideable)

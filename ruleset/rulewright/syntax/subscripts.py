@@ -1,57 +1,94 @@
-"""A subscript as a chain of `slice`, `take` and `reshape` nodes, one axis at a time."""
+"""A subscript as a chain of `slice`, `take` and `reshape` nodes, one axis at a time, and then one `gather`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from rulewright import limits
 from rulewright.errors import RulewrightError
-from rulewright.ir import shapes
-from rulewright.ir.term import Term
-from rulewright.ops.build import NONE, apply
-from rulewright.syntax.magnitude import Magnitudes
+from rulewright.ir.dtypes import BOOL, INTEGER
+from rulewright.ir.shapes import SIZE_LEAVES
+from rulewright.ir.term import Term, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import NONE, apply, joined, make
+from rulewright.syntax.operands import Operands
 from rulewright.syntax.tree import Node
+from rulewright.syntax.weak import as_size, settle
 
 
-def subscripted(
-    array: Term, items: list[Node], size: Callable[[Node], Term], magnitudes: Magnitudes, draft: bool
-) -> Term:
-    """`array[items]`. `size` reads a bound, and a `draft` lets through what only a known rank can decide."""
-    rank, axis = array.rank, 0
+def is_one_position(index: Term) -> bool:
+    """Whether an index is made of numbers and sizes alone, and so is no array."""
+    nodes = walk(index, stop=lambda node: node.op in SIZE_LEAVES)
+    return all(n.op in SIZE_LEAVES or (n.op != "var" and OPS[n.op].family in ("leaf", "elementwise")) for n in nodes)
+
+
+def positions_in(read: Operands, node: Node) -> Term:
+    """An index as a term of an integer type: a size, an array, or a list of sizes."""
+    if node.kind == "tuple" and 0 < len(node.children) <= limits.SIZE_FORMULA:
+        return joined([apply("broadcast_to", as_size(read.term(item)), 1) for item in node.children])
+    index = read.term(node)
+    if is_one_position(index):
+        return read.size(node)
+    if index.op in ("arange", "argsort") and index.dtype is read.domain.counting and not index.dtype.is_integral:
+        # They count in the domain's type, which as an index could only be refused.
+        return make(index.op, index.args, index.attrs._replace(dtype=INTEGER))
+    index = settle(index, INTEGER)
+    if index.dtype is BOOL:
+        raise RulewrightError("an array of bools cannot be an index", "choose with `where(p, x, 0)`", node.place)
+    if not index.dtype.is_integral:
+        remedy = "declare it as in `i[m]: integer` or `k: index`, or cast it to `integer`"
+        raise RulewrightError(f"an array of {index.dtype} is used as an index", remedy, node.place)
+    return index
+
+
+def subscripted(read: Operands, array: Term, items: list[Node]) -> Term:
+    """`array[items]`."""
+    rank, axis, is_behind = array.rank, 0, False
     consuming = [item for item in items if item.kind not in ("none", "ellipsis")]
     if len(consuming) > limits.RANK:
         raise RulewrightError(f"the rank is over {limits.RANK}", "use fewer axes")
     if rank is not None and len(consuming) > rank:
         return apply("slice", array, NONE, NONE, NONE, axis=len(consuming) - 1)
     is_two_sided = any(item.kind == "ellipsis" for item in items[1:-1])
-    if rank is None and is_two_sided and not draft and len(consuming) >= len(array.shape):
+    if rank is None and is_two_sided and not read.draft and len(consuming) >= len(array.shape):
         remedy = "declare enough axes, as in `x[m, *s, n]`"
         raise RulewrightError("the indices before and after `...` may be more than the axes", remedy)
     kept = _kept_ranges(items, rank)
+    indices = {item: positions_in(read, item) for item in consuming if item.kind != "range"}
     for at, item in enumerate(items):
         if item.kind == "ellipsis":
             later = sum(other.kind != "none" for other in items[at + 1 :])
-            axis = -later if rank is None else axis + rank - len(consuming)
+            axis, is_behind = (-later, True) if rank is None else (axis + rank - len(consuming), False)
         elif item.kind == "none":
-            array = _new_axis(array, axis, draft)
-            magnitudes.check(array)
-            axis += rank is not None
+            # A draft leaves the new axis out, so that it gives no reason to assume a rank.
+            if rank is not None or not read.draft:
+                array = apply("expand_dims", array, axis=axis - is_behind)
+                read.magnitudes.check(array)
+                axis += not is_behind
         elif item.kind == "range":
-            array = apply("slice", array, *map(size, item.children), axis=axis) if item in kept else array
+            array = apply("slice", array, *map(read.size, item.children), axis=axis) if item in kept else array
             axis += 1
-        else:
-            array = apply("take", array, size(item), axis=axis)
+        elif is_one_position(indices[item]):
+            array = apply("take", array, indices[item], axis=axis)
             axis += axis < 0
-    return array
+        else:
+            axis += 1
+    return _gathered(array, items, indices)
 
 
-def _new_axis(array: Term, axis: int, draft: bool) -> Term:
-    if array.rank is None:
-        if draft:
-            return array
-        raise RulewrightError("`None` in a subscript needs a fixed rank", "declare the variable, as in `v[n]`")
-    dims = [shapes.dim_at(array, at) for at in range(array.rank)]
-    return apply("reshape", array, *dims[:axis], 1, *dims[axis:])
+def _gathered(array: Term, items: list[Node], indices: dict[Node, Term]) -> Term:
+    """Indexing by the arrays among `indices`, when all other items have been applied."""
+    arrays = {item: index for item, index in indices.items() if not is_one_position(index)}
+    if not arrays:
+        return array
+    # These items now stand for an axis each, but for `...`. Those after that count from the end.
+    left = [item for item in items if item in arrays or item not in indices]
+    gap = next((at for at, item in enumerate(left) if item.kind == "ellipsis"), len(left))
+    axes = [at if at < gap else at - len(left) for at in map(left.index, arrays)]
+    # As in NumPy, the new axes come first if anything stands between two indices, whole numbers included.
+    places = [*map(items.index, indices)]
+    if places[-1] - places[0] >= len(places) and axes != [*range(len(axes))]:
+        array = apply("moveaxis", array, axis=(*axes, *range(len(axes))))
+        axes = [*range(len(axes))]
+    return apply("gather", array, *arrays.values(), axis=axes)
 
 
 def _kept_ranges(items: list[Node], rank: int | None) -> list[Node]:

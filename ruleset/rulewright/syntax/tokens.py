@@ -15,7 +15,7 @@ from rulewright.files import readable
 
 
 class Token(NamedTuple):
-    kind: str  # "name", "number" or "symbol"
+    kind: str  # "name", "number", "string" or "symbol"
     text: str
     place: Place
 
@@ -52,9 +52,11 @@ _PLAIN = str.maketrans(
 _OPERATORS = ["<=>", "=>", "**", "//", "<<", ">>", "<=", ">=", "==", "!=", "...", *"-+*/%@&|^~<>=()[],:."]
 # Accents and vowel signs that have no composed form. Python allows them in names, but `\w` does not match them.
 MARKS = "".join(char for char in map(chr, range(0x300, 0x1E00)) if unicodedata.category(char) in ("Mn", "Mc"))
+_QUOTES = "'\"\u2018\u2019\u201c\u201d"
 _TOKEN = re.compile(
     r"(?P<number>0[xX][0-9a-fA-F_]+|0[bB][01_]+|(?:[0-9][0-9_]*\.?[0-9_]*|\.[0-9][0-9_]*)(?:[eE][-+]?[0-9]+)?)"
     rf"|(?P<name>[^\W\d][\w{MARKS}]*)"
+    rf"|(?P<string>[{_QUOTES}][^{_QUOTES}]*[{_QUOTES}])"
     rf"|(?P<symbol>{'|'.join(map(re.escape, sorted([*_SYMBOLS, *_OPERATORS], key=len, reverse=True)))})"
     r"|(?P<other>\S)"
 )
@@ -66,7 +68,7 @@ _ODD = {
     **{"?": "write a variable as `x`, a choice as `where(p, a, b)`, or use `rulewright import`"},
     **{"\ufffd": "it stands for bytes that are not UTF-8: type it again"},
     **dict.fromkeys("\u00b7\u22c5", "write `*`, or `@` for a matrix product"),
-    **dict.fromkeys("'\"\u2018\u2019\u201c\u201d", "a rule has no quotes, and a transpose is `x.T`"),
+    **dict.fromkeys(_QUOTES, "a rule has no quotes but for the subscripts of `einsum`, and a transpose is `x.T`"),
     **{";": "write one rule a line", "\\": "indent the next line to continue this one", "!": "write `~p` or `not`"},
 }
 _CLOSERS = {"(": ")", "[": "]"}
@@ -99,7 +101,8 @@ def tokenize(lines: Sequence[Line]) -> list[Token]:
         for match in _TOKEN.finditer(line.text):
             place = line.place._replace(column=line.place.column + match.start())
             text = match.group()
-            if match.lastgroup == "other" or (match.lastgroup == "name" and not text.isidentifier()):
+            is_quote = match.lastgroup == "string" and [token.text for token in tokens[-2:]] != ["einsum", "("]
+            if match.lastgroup == "other" or is_quote or (match.lastgroup == "name" and not text.isidentifier()):
                 odd = next((char for char in text if not f"_{char}".isidentifier()), text[0])
                 place = place._replace(column=place.column + text.index(odd))
                 raise RulewrightError(f"unexpected character {odd!r}", _instead_of(odd), place)

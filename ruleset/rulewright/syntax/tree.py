@@ -13,8 +13,9 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from rulewright.errors import Place, RulewrightError, nearest
+from rulewright.errors import Place, RulewrightError
 from rulewright.ops.record import KEEPDIMS, Parameter
+from rulewright.syntax.hints import for_unknown_function
 from rulewright.syntax.scopes import GENERATORS, Scopes
 from rulewright.syntax.signatures import KEYWORD_SPELLINGS, SIGNATURES, SPELLINGS
 from rulewright.syntax.tokens import KEYWORDS, Token, outermost
@@ -22,7 +23,7 @@ from rulewright.syntax.tokens import KEYWORDS, Token, outermost
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """Kinds: name, number, none, ellipsis, tuple, range, subscript, chain, logic, call and defined.
+    """Kinds: name, number, string, none, ellipsis, tuple, range, subscript, chain, logic, call and defined.
 
     A call has one child for each parameter, a `none` node where it was left out. `defined` calls a user's `def`, and
     its argument for a size parameter stands inside a node of the kind size or index.
@@ -58,20 +59,8 @@ _MODULES = ("np", "numpy")
 _NUMPY_LINALG = ("inv", "solve", "det", "cholesky", "matmul", "norm")
 _LINALG = {"np": _NUMPY_LINALG, "numpy": _NUMPY_LINALG, "scipy": ("inv", "det", "block_diag")}
 _OTHER_MODULES = ("jnp", "jax", "torch", "tf", "math", "scipy")
-_OTHER_NAMES = {"ln": "log", "t": "transpose", "clamp": "clip", "select": "where", "cat": "concat", "tr": "trace"}
-# Well-known functions that the language lacks. The nearest name would be a wrong guess.
-_LACKING = {
-    "slogdet": "write `log(abs(det(A)))` or `sign(det(A))`",
-    "norm": "write it out, as in `sqrt(sumsq(x))`",
-    "std": "write `sqrt(var(x))`",
-    **dict.fromkeys(("einsum", "tensordot", "inner", "vdot"), "write it with `@`, `*` and `sum`"),
-    **dict.fromkeys(("stack", "vstack", "hstack"), "write it with `concat`"),
-    **dict.fromkeys(("log2", "log10", "exp2", "sinh", "cosh"), "write it with `exp` or `log`"),
-    **dict.fromkeys(("conv", "convolve", "argmax", "argmin"), "the language lacks it"),
-    **dict.fromkeys(("asin", "acos", "atan", "arcsin", "arccos", "arctan"), "the language lacks it"),
-}
 _OVER_GENERATORS = ("sum", "prod", "min", "max", "any", "all")
-_PROPERTIES = {"T": "transpose", "shape": "shape", "ndim": "ndim"}
+_PROPERTIES = {"T": "transpose", "mT": "matrix_transpose", "shape": "shape", "ndim": "ndim"}
 
 
 class Callee(NamedTuple):
@@ -228,7 +217,7 @@ class _Reader:
             case ast.Compare(ops=ops):
                 return Node("chain", " ".join(OPERATORS[type(op)] for op in ops), place, tuple(children))
             case ast.Tuple() | ast.List():
-                return Node("tuple", "", place, tuple(children))
+                return Node("tuple", "list" if isinstance(expr, ast.List) else "", place, tuple(children))
             case ast.Slice(lower=lower, upper=upper, step=step):
                 given = iter(children)
                 parts = (next(given) if part else Node("none", "", place) for part in (lower, upper, step))
@@ -270,9 +259,8 @@ class _Reader:
             return _defined(token, self.defined[token.text], positional, keywords)
         name = token.text if token.text in SIGNATURES else SPELLINGS.get(token.text)
         if name is None:
-            meant = _OTHER_NAMES.get(token.text, token.text)
             known = {*SIGNATURES, *SPELLINGS, *self.defined} - {*KEYWORDS}
-            remedy = _LACKING.get(meant) or nearest(meant, known, "define it above with `def`")
+            remedy = for_unknown_function(token.text, known)
             raise RulewrightError(f"unknown function `{token.text}`", remedy, token.place)
         if (module := self.linalg_of(expr.func)) and token.text not in _LINALG[module]:
             problem = f"`{module}.linalg.{token.text}` is not the language's `{token.text}`"

@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from flint import ctx
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
-from numpy.typing import NDArray
 
 from rulewright.errors import IllFormedError, RulewrightError
 from rulewright.ir.dtypes import INTEGER, DType
@@ -22,33 +21,17 @@ from rulewright.ir.numbers import coerce
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Term, walk
 from rulewright.ops import OPS
-from rulewright_verify.reference import lanes, matrices
+from rulewright_verify.reference import lanes, matrices, tensors
+from rulewright_verify.reference.elements import Array, TooLargeError, array_of
+from rulewright_verify.reference.elements import each as _each
+from rulewright_verify.reference.elements import element_count as _count
 from rulewright_verify.reference.formulas import Reader
 from rulewright_verify.reference.reals import PRECISION, UNSURE, Element, Gap
 from rulewright_verify.reference.scalars import convert, operations
 
-Array: TypeAlias = NDArray[np.object_]
 Sizes: TypeAlias = Mapping[str, int]
-MAX_ELEMENTS = 1_000_000
 # About a second of work, since a formula is read again at each point of its ranges.
 _MAX_POINTS = 100_000
-
-
-class TooLargeError(RulewrightError):
-    """The value exists, but is beyond what the evaluator will compute."""
-
-
-def array_of(elements: Iterable[Element], shape: Sequence[int] = ()) -> Array:
-    """An array from its elements in row-major order."""
-    return np.fromiter(elements, object, _count(shape)).reshape(shape)
-
-
-def _count(shape: Sequence[int]) -> int:
-    if any(size < 0 for size in shape):
-        raise IllFormedError("a size is negative")
-    if math.prod(size for size in shape if size) > MAX_ELEMENTS:
-        raise TooLargeError(f"an array has over {MAX_ELEMENTS} elements", "use smaller sizes")
-    return math.prod(shape)
 
 
 def evaluate(
@@ -100,9 +83,9 @@ def _node(node: Term, args: list[Array], inputs: Mapping[str, Array], sizes: Siz
         return _each(operations(node.args[-1].dtype)[node.op], *args)
     if family in ("reduction", "scan"):
         result = _reduce(node, args[0]) if family == "reduction" else _scan(node, args[0])
-        return _each(lambda x: convert(x, INTEGER, node.dtype), result) if node.op in ("nnz", "argsort") else result
+        return _each(lambda x: convert(x, INTEGER, node.dtype), result) if OPS[node.op].result == "attrs" else result
     if family == "structure":
-        count = len(args[OPS[node.op].operands])
+        count = len(args) if OPS[node.op].by_arrays else len(args[OPS[node.op].operands])
         return STRUCTURE[node.op](node, *args[:count], *map(_size, args[count:]))
     if family == "query":
         return array_of([QUERIES[node.op](node, *args)])
@@ -122,14 +105,6 @@ def _size(value: Array) -> int | None:
     return None if size is None else int(size)
 
 
-def _each(function: Callable[..., Element], *args: Array) -> Array:
-    shape = args[0].shape
-    if any(arg.shape != shape for arg in args):
-        shape = np.broadcast_shapes(*(arg.shape for arg in args))
-        args = tuple(arg if arg.shape == shape else np.broadcast_to(arg, shape) for arg in args)
-    return array_of(map(function, *(arg.flat for arg in args)), shape)
-
-
 def _lanes(x: Array, axes: Sequence[int]) -> tuple[list[lanes.Lane], tuple[int, ...]]:
     """The lanes along `axes`, and the shape of the other axes."""
     kept = [axis for axis in range(x.ndim) if axis not in axes]
@@ -140,7 +115,7 @@ def _lanes(x: Array, axes: Sequence[int]) -> tuple[list[lanes.Lane], tuple[int, 
 
 def _reduce(node: Term, x: Array) -> Array:
     axes = range(x.ndim) if node.attrs.axis is None else normalize_axis_tuple(node.attrs.axis, x.ndim)
-    if node.op in ("min", "max") and not all(x.shape[axis] for axis in axes):
+    if node.op in ("min", "max", "argmin", "argmax") and not all(x.shape[axis] for axis in axes):
         raise IllFormedError("there is no min or max of nothing")
     rows, shape = _lanes(x, axes)
     result = array_of((lanes.REDUCTIONS[node.op](row, node.args[0].dtype) for row in rows), shape)
@@ -232,6 +207,7 @@ def _block_diag(node: Term, *blocks: Array) -> Array:
 
 STRUCTURE: dict[str, Callable[..., Array]] = {
     **matrices.OPERATORS,
+    **tensors.OPERATORS,
     "kron": _kron,
     "block_diag": _block_diag,
     "matmul": _matmul,

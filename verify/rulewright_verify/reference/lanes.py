@@ -77,7 +77,33 @@ def _softmax(lane: Lane, dtype: DType) -> Lane:
     return [table["div"](x, whole) for x in grown]
 
 
-# `nnz` and `argsort` give unbounded integers, which the caller converts.
+def _position_of(beats: str) -> Callable[[Lane, DType], Element]:
+    """The first element that no other beats, or the first NaN."""
+
+    def apply(lane: Lane, dtype: DType) -> Element:
+        if gap := gap_among(lane):
+            return gap
+        if dtype.is_float and any(x != x for x in lane):
+            return next(at for at, x in enumerate(lane) if x != x)
+        best, test = 0, operations(dtype)[beats]
+        for at, x in enumerate(lane):
+            if test(x, lane[best]) is True:
+                best = at
+        is_sure = all(test(x, lane[best]) is False for x in lane[best + 1 :])
+        return best if is_sure and all(test(lane[best], x) is True for x in lane[:best]) else UNSURE
+
+    return apply
+
+
+def _logsumexp(lane: Lane, dtype: DType) -> Element:
+    table = operations(dtype)
+    top = reduce(table["maximum"], lane) if lane and dtype.is_float else None
+    if top is None or table["isfinite"](top) is not True:
+        return table["log"](total([*map(table["exp"], lane)], dtype))
+    return table["add"](table["log"](total([table["exp"](table["sub"](x, top)) for x in lane], dtype)), top)
+
+
+# `nnz`, `argmax`, `argmin` and `argsort` give unbounded integers, which the caller converts.
 REDUCTIONS: dict[str, Callable[[Lane, DType], Element]] = {
     "sum": total,
     "prod": lambda lane, dtype: reduce(operations(dtype)["mul"], lane, coerce(1, dtype)),
@@ -87,6 +113,9 @@ REDUCTIONS: dict[str, Callable[[Lane, DType], Element]] = {
     "max": _extreme("maximum"),
     "sumsq": _sumsq,
     "nnz": _count,
+    "argmax": _position_of("gt"),
+    "argmin": _position_of("lt"),
+    "logsumexp": _logsumexp,
     "any": lambda lane, dtype: reduce(operations(dtype)["or"], lane, False),
     "all": lambda lane, dtype: reduce(operations(dtype)["and"], lane, True),
 }

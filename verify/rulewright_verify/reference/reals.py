@@ -155,6 +155,23 @@ def _log(x: Element) -> Element:
     return tidy(ball(x).log()) if side == 1 else UNDEFINED
 
 
+def _log2(x: Element) -> Element:
+    if isinstance(x, Fraction) and x > 0 and (x.numerator * x.denominator).bit_count() == 1:
+        return Fraction(x.numerator.bit_length() - x.denominator.bit_length())
+    logarithm = _log(x)
+    return logarithm if isinstance(logarithm, Gap) else div(logarithm, _log(Fraction(2)))
+
+
+def _angle(method: str) -> Callable[[Element], Element]:
+    """The inverse of a sine or a cosine."""
+
+    def apply(x: Element) -> Element:
+        side = order(abs(x), Fraction(1))
+        return {1: UNDEFINED, UNSURE: UNSURE}.get(side) or _smooth(method)(x)
+
+    return apply
+
+
 def _extreme(exact: Callable[[Any, Any], Any], method: str) -> Callable[[Element, Element], Element]:
     def apply(x: Element, y: Element) -> Element:
         side = order(x, y)
@@ -187,6 +204,13 @@ OPERATIONS: dict[str, Callable[..., Element]] = {
     "round": _whole(round),
     "sqrt": lambda x: _power(x, Fraction(1, 2)),
     "log": _log,
+    "log2": _log2,
+    "exp2": lambda x: _power(Fraction(2), x),
+    "rsqrt": lambda x: _power(x, Fraction(-1, 2)),
+    "arcsin": _angle("asin"),
+    "arccos": _angle("acos"),
+    "arctan": _smooth("atan"),
+    "arctan2": lambda y, x: tidy(arb.atan2(ball(y), ball(x))),
     "log1p": lambda x: _log(add(x, Fraction(1))),
     # No fraction is a pole of `tan`.
     **{name: _smooth(name) for name in FUNCTIONS if name == "tan" or (hasattr(arb, name) and not OPS[name].partial)},

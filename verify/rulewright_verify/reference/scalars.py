@@ -100,6 +100,8 @@ def _floats(dtype: DType) -> dict[str, Operation]:
         "tmod": np.fmod,
         "pow": lambda x, y: x * x if y == 2 else np.power([x], [y])[0],
         "round": np.rint,
+        "arctan2": np.arctan2,
+        "rsqrt": lambda x: 1 / np.sqrt(x),
         "erf": lambda x: native(math.erf(x)),
         "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
         "softplus": lambda x: np.logaddexp(native(0), x),

@@ -18,7 +18,8 @@ from rulewright.compile.trace.tracer import Tracer
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term
 from rulewright.ops.build import apply, reshaped
-from rulewright.ops.labelled import Builder, Label, einsum_labels, indexed, spread
+from rulewright.ops.contractions import einsum_labels
+from rulewright.ops.labelled import Builder, Label, indexed, spread
 
 
 def contract(terms: Sequence[Term], labels: Sequence[Sequence[Label]], output: Sequence[Label]) -> Term:
