@@ -135,7 +135,7 @@ def test_assumptions(text, assumed):
         ("max(x, y) => x", "1:1", "write `maximum(x, y)`"),
         ("min(x, 0.5) => x", "1:1", "write `minimum(x, y)`"),
         ("max(x, -inf) => x in f32", "1:1", "write `maximum(x, y)`"),
-        ("np.linalg.norm(x) => x", "1:11", "`sqrt(sumsq(x))`"),
+        ("norm(x, 1) => x", "1:1", "NumPy's `ord`"),
         ("argmax(x) => x", "1:1", "the language lacks it"),
         ("\u221ax => x", "1:1", "write `sqrt(x)`"),
         ("\u00acp => p in bool", "1:1", "write `~`"),
