@@ -136,7 +136,6 @@ def test_assumptions(text, assumed):
         ("min(x, 0.5) => x", "1:1", "write `minimum(x, y)`"),
         ("max(x, -inf) => x in f32", "1:1", "write `maximum(x, y)`"),
         ("norm(x, 1) => x", "1:1", "NumPy's `ord`"),
-        ("argmax(x) => x", "1:1", "the language lacks it"),
         ("\u221ax => x", "1:1", "write `sqrt(x)`"),
         ("\u00acp => p in bool", "1:1", "write `~`"),
         ("x * \u00bd => x", "1:5", "the digits 0 to 9"),

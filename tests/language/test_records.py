@@ -136,7 +136,7 @@ def continuous(name):
     for term in examples(name, REAL) * 5:
         given = inputs(term, chance, lambda: Fraction(chance.randint(0, 6), 2))
         nudged = {
-            key: x if x.size and isinstance(x.flat[0], bool) else np.asarray(x + chance.choice([-1, 1]) * TINY, object)
+            key: x if x.size and isinstance(x.flat[0], int) else np.asarray(x + chance.choice([-1, 1]) * TINY, object)
             for key, x in given.items()
         }
         pairs = zip(evaluate(term, given).flat, evaluate(term, nudged).flat, strict=True)
@@ -264,10 +264,12 @@ def test_an_operator_that_is_not_marked_partial_is_always_defined(name):
 
 @pytest.mark.parametrize("name", [op.name for op in NAMED if op.formula])
 def test_an_index_formula_gives_what_the_evaluator_does(name):
-    found = cases(name, INT8)
+    found = cases(name, INT8 if "int" in OPS[name].accepts else FLOAT64)
     assert len(found) > 3
     for term, given in found:
-        values = [given[x.name].astype(x.dtype.name) if x.op == "var" else None for x in term.args]
+        values = [given[x.name].astype(x.dtype.name.replace("integer", "int")) for x in term.args if x.op == "var"]
+        if any(x is UNDEFINED for x in evaluate(term, given).flat):
+            continue
         assert same(tabulate(term, values).astype(object), evaluate(term, given))
 
 

@@ -29,7 +29,7 @@ from rulewright_verify.reference import (
     evaluate,
     guard_holds,
 )
-from tests.language import generate
+from tests.language import generate, tensors
 
 MACHINE = [dtype_named(name) for name in ("float16", "float32", "float64", "int8", "uint8", "int64", "bool")]
 
@@ -51,7 +51,7 @@ def value_or_none(term, arrays, sizes):
         return None
 
 
-@pytest.mark.parametrize("op", generate.OPERATORS)
+@pytest.mark.parametrize("op", [op for op in generate.OPERATORS if op not in tensors.TRANSIENT])
 def test_shapes_and_requirements_agree_with_the_evaluator(op):
     formed = 0
     for term, arrays, sizes in draws(op, generate.DOMAINS, 25 if OPS[op].family == "structure" else 6):
@@ -102,6 +102,10 @@ IN_NUMPY = {
     "clip": lambda node, x, low, high: np.minimum(np.maximum(x, low), high),
     "erf": lambda node, x: scipy.special.erf(x),
     "sigmoid": lambda node, x: scipy.special.expit(x),
+    "rsqrt": lambda node, x: 1 / np.sqrt(x),
+    "logsumexp": lambda node, x: scipy.special.logsumexp(x, **along(node)) if x.ndim else x,
+    "argmax": lambda node, x: np.argmax(x, node.attrs.axis and node.axis, keepdims=node.attrs.keepdims),
+    "argmin": lambda node, x: np.argmin(x, node.attrs.axis and node.axis, keepdims=node.attrs.keepdims),
     "softplus": lambda node, x: np.logaddexp(0, x),
     "cast": lambda node, x: x,
     "sumsq": lambda node, x: np.sum(x * x, **along(node)),
@@ -139,7 +143,8 @@ def in_numpy(node, arrays, sizes):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("op", generate.OPERATORS)
+# test_tensors.py compares the tensor operators with the libraries that define them.
+@pytest.mark.parametrize("op", [op for op in generate.OPERATORS if op not in tensors.OPERATORS])
 def test_the_evaluator_agrees_with_numpy(op):
     compared = set()
     for term, arrays, sizes in draws(

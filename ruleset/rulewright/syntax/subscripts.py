@@ -5,9 +5,8 @@ from __future__ import annotations
 from rulewright import limits
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import BOOL, INTEGER
-from rulewright.ir.shapes import SIZE_LEAVES
+from rulewright.ir.shapes import SIZE_LEAVES, SIZE_OPS
 from rulewright.ir.term import Term, walk
-from rulewright.ops import OPS
 from rulewright.ops.build import NONE, apply, joined, make
 from rulewright.syntax.operands import Operands
 from rulewright.syntax.tree import Node
@@ -15,22 +14,24 @@ from rulewright.syntax.weak import as_size, settle
 
 
 def is_one_position(index: Term) -> bool:
-    """Whether an index is made of numbers and sizes alone, and so is no array."""
+    """Whether an index is a size, and so no array."""
     nodes = walk(index, stop=lambda node: node.op in SIZE_LEAVES)
-    return all(n.op in SIZE_LEAVES or (n.op != "var" and OPS[n.op].family in ("leaf", "elementwise")) for n in nodes)
+    return index.dtype is INTEGER and all(node.op in SIZE_OPS for node in nodes)
 
 
 def positions_in(read: Operands, node: Node) -> Term:
     """An index as a term of an integer type: a size, an array, or a list of sizes."""
     if node.kind == "tuple" and 0 < len(node.children) <= limits.SIZE_FORMULA:
         return joined([apply("broadcast_to", as_size(read.term(item)), 1) for item in node.children])
-    index = read.term(node)
+    try:
+        index = settle(read.term(node), INTEGER)
+    except RulewrightError as error:
+        raise error.at(node.place) from None
     if is_one_position(index):
         return read.size(node)
     if index.op in ("arange", "argsort") and index.dtype is read.domain.counting and not index.dtype.is_integral:
         # They count in the domain's type, which as an index could only be refused.
         return make(index.op, index.args, index.attrs._replace(dtype=INTEGER))
-    index = settle(index, INTEGER)
     if index.dtype is BOOL:
         raise RulewrightError("an array of bools cannot be an index", "choose with `where(p, x, 0)`", node.place)
     if not index.dtype.is_integral:
