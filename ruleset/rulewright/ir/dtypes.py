@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from rulewright.errors import RulewrightError, nearest
 
-Kind = Literal["real", "integer", "int", "uint", "float", "bool", "weak", "foreign"]
+Kind = Literal["real", "integer", "int", "uint", "float", "bool", "weak", "foreign", "vector"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,8 +28,8 @@ class DType:
     def __repr__(self) -> str:
         return self.name
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dtype_named, (self.name,)
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return self.name.upper() if self.kind == "vector" else (dtype_named, (self.name,))
 
     @property
     def is_float(self) -> bool:
@@ -82,6 +82,8 @@ FLOATS = (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
 WEAK = DType("weak", "weak")
 # The type of an engine's value that no operator takes, such as a string, a complex array or a tuple.
 FOREIGN = DType("foreign", "foreign")
+# The types of what has an entry for each axis: see `ir.vectors`. FLAGS are conditions. Each is pickled by its name here.
+INDICES, PERMUTATION, AXIS_SET, FLAGS = (DType(n, "vector") for n in ("indices", "permutation", "axis_set", "flags"))
 
 _WORDS = [DType(f"int{n}", "int", n) for n in range(1, 65)] + [DType(f"uint{n}", "uint", n) for n in range(1, 65)]
 _BY_NAME = {dtype.name: dtype for dtype in (REAL, INTEGER, BOOL, *FLOATS, *_WORDS)}

@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 from rulewright.errors import IllFormedError, RulewrightError
-from rulewright.ir import sizes
+from rulewright.ir import sizes, vectors
 from rulewright.ir.dtypes import BOOL, INTEGER
 from rulewright.ir.sizes import Condition, both, either, eq, is_run, le, lt, negate
 from rulewright.ir.term import Attrs, Dim, Shape, Term, intern, order_key, walk
@@ -50,7 +50,7 @@ _ON_CONDITIONS: dict[str, Callable[..., Condition]] = {
     "minimum": both,
     "maximum": either,
 }
-SIZE_LEAVES = ("size", "index", "dim", "ndim")
+SIZE_LEAVES = ("size", "index", "dim", "ndim", "axis", *vectors.SIZES)
 SIZE_OPS = frozenset({*_SIZE_ARITHMETIC, *_SIZE_TESTS, *SIZE_LEAVES, "pow", "literal"})
 
 

@@ -7,10 +7,11 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
+from typing import Any
 
 from rulewright.errors import IllFormedError, RulewrightError
-from rulewright.ir import shapes, sizes
-from rulewright.ir.dtypes import BOOL, INTEGER, REAL, WEAK, DType
+from rulewright.ir import shapes, sizes, vectors
+from rulewright.ir.dtypes import BOOL, INDICES, INTEGER, REAL, WEAK, DType
 from rulewright.ir.formula import Formula
 from rulewright.ir.numbers import Number, decimal_places
 from rulewright.ir.sizes import Condition, as_term, is_run
@@ -34,14 +35,26 @@ def var(name: str, dtype: DType = REAL, shape: Sequence[Dim | str] | None = None
 def apply(
     op: str,
     *operands: Term | int,
-    axis: int | Iterable[int] | None = None,
+    axis: Dim | Iterable[Dim] | None = None,
     keepdims: bool = False,
     dtype: DType | None = None,
 ) -> Term:
     """The term that applies an operator, named as in `Term.op`, to operands. A plain int operand is a size."""
-    listed = [axis] if isinstance(axis, int) else axis
-    axes = None if listed is None else tuple(listed)
+    listed = [axis] if isinstance(axis, int | Term) else axis
+    axes: Any = None if listed is None else tuple(listed)
     return make(op, tuple(map(as_term, operands)), Attrs(dtype=dtype, axis=axes, keepdims=keepdims))
+
+
+def schema(op: str, args: Sequence[Term], attrs: Attrs) -> Term:
+    """The generic node for an operator with a vector among its operands, or with a term among its axes."""
+    listed = [*map(as_term, attrs.axis or ())]
+    if attrs.axis is None:
+        axis = NONE
+    elif len(listed) == 1 and vectors.is_vector(listed[0]):
+        [axis] = listed
+    else:
+        axis = make("vector", tuple(listed), Attrs(dtype=INDICES))
+    return make("schema", (*args, axis), attrs._replace(name=op, axis=None))
 
 
 def cast(term: Term, dtype: DType) -> Term:
@@ -90,11 +103,13 @@ def make(op: str, args: tuple[Term, ...], attrs: Attrs = NO_ATTRS) -> Term:
     if known is not None:
         return known
     record = OPS[op]
+    if _is_schema(record, args, attrs):
+        return schema(op, args, attrs)
     if record.normal:
         if (form := record.normal(args, attrs)) and form != (op, args, attrs):
             return make(*form)
     elif attrs.axis is not None:
-        attrs = _normal_axes(record, args[0].rank, attrs)
+        attrs = _normal_axes(record, args[0].rank if args else None, attrs)
     elif args and args[0].op == "literal" and (folded := _folded(op, args)):
         return folded
     dtype = attrs.data.body.dtype if isinstance(attrs.data, Function | Formula) else _result_type(record, args, attrs)
@@ -107,6 +122,12 @@ def make(op: str, args: tuple[Term, ...], attrs: Attrs = NO_ATTRS) -> Term:
     except shapes.UnknownRankError:
         pass
     return intern(op, args, attrs, dtype, (intern("axes", args, Attrs(data=(op, attrs)), INTEGER),), flaw)
+
+
+def _is_schema(record: Op, args: tuple[Term, ...], attrs: Attrs) -> bool:
+    if attrs.axis and any(isinstance(axis, Term) for axis in attrs.axis):
+        return True
+    return record.family == "structure" and bool(args) and args[-1].dtype.kind == "vector"
 
 
 def _folded(op: str, args: tuple[Term, ...]) -> Term | None:
@@ -136,6 +157,8 @@ def _normal_axes(record: Op, rank: int | None, attrs: Attrs) -> Attrs:
 
 
 def _result_type(record: Op, args: tuple[Term, ...], attrs: Attrs) -> DType:
+    if record.name == "schema":
+        return _result_type(OPS[attrs.name], args[:-1], attrs)
     group = args[record.operands]
     record = OPS[attrs.name] if record.name == "generator" else record
     name = record.symbol or record.name
@@ -162,7 +185,7 @@ def _remedy(record: Op) -> str:
 
 
 def _shape(op: str, args: tuple[Term, ...], attrs: Attrs, need: shapes.Need) -> Shape:
-    if not isinstance(attrs.data, Function):
+    if op != "call" or not isinstance(attrs.data, Function):
         return OPS[op].shape(args, attrs, need)
     function, binding = attrs.data, _bind(attrs.data, args, need)
     if function.condition:
@@ -195,14 +218,18 @@ def requirements(term: Term) -> list[Term]:
 
 
 def _bind(function: Function, args: tuple[Term, ...], need: shapes.Need) -> dict[Term, Term]:
+    return bind_call(function.name, dict(zip(function.params, args, strict=True)), need)
+
+
+def bind_call(name: str, passed: Mapping[Term, Term], need: shapes.Need) -> dict[Term, Term]:
     """What each parameter and size name of a definition stands for in one call."""
-    binding = dict(zip(function.params, args, strict=True))
+    binding = dict(passed)
     runs: dict[Dim, Shape] = {}
-    problem = f"the arguments of `{function.name}` break its declarations"
-    for param, arg in zip(function.params, args, strict=True):
+    problem = f"the arguments of `{name}` break its declarations"
+    for param, arg in passed.items():
         if param.op != "var":
             size = shapes.read_size(arg, need)
-            need(param.op == "index" or sizes.le(0, size), f"the size `{param.name}` of `{function.name}` is negative")
+            need(param.op == "index" or sizes.le(0, size), f"the size `{param.name}` of `{name}` is negative")
         run = next((at for at, dim in enumerate(param.shape) if is_run(dim)), None)
         if arg.rank is not None:
             need(arg.rank == param.rank if run is None else arg.rank >= len(param.shape) - 1, problem)
@@ -232,6 +259,8 @@ def array_count(term: Term) -> int:
     if isinstance(term.attrs.data, Function | Formula):
         return sum(param.op == "var" for param in term.attrs.data.params)
     record = OPS[term.op]
+    if any(param.at_run_time for param in record.signature):
+        return record.arity + (len(term.args) - record.arity) // (len(record.signature) - record.arity)
     return len(term.args[record.operands]) if record.family == "structure" and not record.by_arrays else len(term.args)
 
 
@@ -268,11 +297,11 @@ def substitute(term: Term, binding: Mapping[Term, Term]) -> Term:
         elif node.op == "var":
             done[node] = var(node.name, node.dtype, [_dim_under(dim, binding) for dim in node.shape], node.attrs.const)
         else:
-            done[node] = rebuild(node, [_operand_under(node, arg, done[arg]) for arg in node.args])
+            done[node] = rebuild(node, [operand_under(node, arg, done[arg]) for arg in node.args])
     return done[term]
 
 
-def _operand_under(node: Term, old: Term, new: Term) -> Term:
+def operand_under(node: Term, old: Term, new: Term) -> Term:
     """Only a written -1 is the wildcard of `reshape`, so a size that turns out to be -1 must stay a formula."""
     is_new_size = node.op == "reshape" and new is not old and old in node.args[1:]
     return sizes.node("sub", 0, 1) if is_new_size and new is as_term(-1) else new

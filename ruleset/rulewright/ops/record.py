@@ -18,7 +18,10 @@ from rulewright.ir.term import Attrs, Shape, Term
 from rulewright.ops.notation import Expr, Indexed, Operand
 
 # A `call` keeps its meaning in `attrs.data`. An `inner` node occurs only inside an index formula.
-Family: TypeAlias = Literal["leaf", "elementwise", "reduction", "scan", "structure", "query", "call", "inner"]
+# A `generic` node occurs only in a rule about any axes: see `ir.vectors`.
+Family: TypeAlias = Literal[
+    "leaf", "elementwise", "reduction", "scan", "structure", "query", "call", "inner", "generic"
+]
 FormulaRule: TypeAlias = Callable[[Args, Attrs, Need], Indexed]
 # An operator's name, with operands and attributes.
 Form: TypeAlias = tuple[str, Args, Attrs]
@@ -36,17 +39,19 @@ class Parameter(NamedTuple):
     A `size` is at least 0 and an `index` is any integer. `shape` and `offsets` are tuples of them. `axis` is one axis
     and `axes` any number. An optional `array` or `axis` has the number `default`, or else is None.
     `positions` is an array of integers, which comes last among the operands. A `spatial` option is one index, or a
-    tuple with one for each spatial axis.
+    tuple with one for each spatial axis. A `vector` has a number for each axis of the first array.
     """
 
     name: str
     kind: Literal[
-        "array", "arrays", "positions", "size", "index", "shape", "offsets", "spatial", "axis", "axes", "other"
+        "array", "arrays", "positions", "size", "index", "shape", "offsets", "spatial", "vector", "axis", "axes", "other"
     ] = "array"
     optional: bool = False
     default: int | None = None
     # The array must have rank 0.
     scalar: bool = False
+    # The entries of the vector are arrays of rank 0, and not sizes. They come next after the other arrays.
+    at_run_time: bool = False
     # The `arrays` are written as arguments of their own, and not as a list.
     spread: bool = False
 

@@ -13,7 +13,8 @@ def is_elementwise(term: Term) -> bool:
 
 def values_read(*terms: Term) -> set[str]:
     """The names of the variables whose elements these terms read, and not only their shapes."""
-    return {node.name for node in walk(*terms, stop=lambda n: OPS[n.op].family == "query") if node.op == "var"}
+    nodes = walk(*terms, stop=lambda node: OPS[node.op].family == "query" or node.op == "shape_of")
+    return {node.name for node in nodes if node.op == "var"}
 
 
 def may_be_undefined(node: Term, as_reals: bool = False) -> bool:
@@ -22,7 +23,7 @@ def may_be_undefined(node: Term, as_reals: bool = False) -> bool:
     Floats have a NaN or an infinity there, which is a value unless they are taken `as_reals`.
     """
     record = OPS[node.op]
-    if not record.partial or record.family in ("call", "structure"):
+    if not record.partial or record.family in ("call", "structure", "generic"):
         return record.partial
     if node.op == "cast":
         return node.args[0].dtype.kind in ("real", "float") and node.dtype.kind not in ("float", "bool")
