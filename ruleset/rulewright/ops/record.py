@@ -44,8 +44,9 @@ class Parameter(NamedTuple):
 
     name: str
     kind: Literal[
-        "array", "arrays", "positions", "size", "index", "shape", "offsets", "spatial", "vector", "axis", "axes", "other"
-    ] = "array"
+        "array", "arrays", "positions", "size", "index", "shape", "offsets", "spatial", "vector", "axis", "axes",
+        "permutation", "other",
+    ] = "array"  # fmt: skip
     optional: bool = False
     default: int | None = None
     # The array must have rank 0.

@@ -5,11 +5,15 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from rulewright import limits
 from rulewright.errors import Place, RulewrightError
 from rulewright.ir.dtypes import REAL, DType, dtype_named
+from rulewright.ir.shapes import UnknownRankError
 from rulewright.ir.term import Term, size_names, variables, walk
+from rulewright.ir.vectors import axis_variables, is_generic
+from rulewright.ops.instantiate import Choice, instance_with_conditions
 from rulewright.rules.rule import Expression, Rule
 from rulewright.syntax.clauses import split_clauses
 from rulewright.syntax.definitions import Definitions
@@ -63,10 +67,19 @@ def read_expression(lines: Sequence[Line], definitions: Definitions, domain: DTy
     for at in outermost(body, "=>", "<=>"):
         raise RulewrightError("this is a rule, not an expression", "give one side only", body[at].place)
     statement = read_statement([(body, lines[0].place)], clauses, definitions, domain)
-    if statement.sides[0].flaw:
-        problem = f"the expression is ill-formed: {statement.sides[0].flaw}"
+    term, guard = _plain(statement.sides[0]), statement.guard and _plain(statement.guard)
+    if term.flaw:
+        problem = f"the expression is ill-formed: {term.flaw}"
         raise RulewrightError(problem, "check the declared shapes", tokens[0].place)
-    return Expression(statement.sides[0], statement.guard, statement.domain)
+    return Expression(term, guard, statement.domain)
+
+
+def _plain(term: Term) -> Term:
+    """A program at fixed ranks, with no variable for axes, is made of ordinary operators."""
+    if is_generic(term) and not axis_variables(term):
+        with suppress(UnknownRankError):
+            return instance_with_conditions(term, Choice({}, {}))[0]
+    return term
 
 
 def read_rule(lines: Sequence[Line], definitions: Definitions, domain: DType = REAL) -> Rule:
@@ -111,8 +124,12 @@ def _arrow(tokens: Sequence[Token], place: Place) -> int:
 
 def unbound(rule: Rule) -> list[Term]:
     """The variables and sizes of a directed rule that matching its left side would leave without a value."""
-    bound = {*variables(rule.left), *size_names(rule.left)}
-    return [leaf for leaf in (*rule.variables, *rule.sizes) if leaf not in bound]
+    bound = set(_leaves(rule.left))
+    return [leaf for leaf in _leaves(*rule.terms) if leaf not in bound]
+
+
+def _leaves(*terms: Term) -> list[Term]:
+    return [*variables(*terms), *size_names(*terms), *axis_variables(*terms)]
 
 
 def _check_bound(rule: Rule, tokens: Sequence[Token]) -> None:
@@ -121,7 +138,7 @@ def _check_bound(rule: Rule, tokens: Sequence[Token]) -> None:
     declared = {name.text for name, colon, kind in triples if colon.text == ":" and kind.text in ("size", "index")}
     for direction, side, other in zip(rule.directions(), ("right", "left"), ("left", "right"), strict=False):
         for leaf in (leaf for leaf in unbound(direction) if leaf.name not in declared):
-            on_side = leaf in (*variables(direction.right), *size_names(direction.right))
+            on_side = leaf in _leaves(direction.right)
             where = f"on the {side}" if on_side else "in the guard"
             remedy = f"use it on the {other} too" + (", or write `=>`" if side == "left" else ", or remove it")
             place = next((token.place for token in tokens if token.text == leaf.name), tokens[0].place)

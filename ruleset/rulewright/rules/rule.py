@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial, reduce
 
 from rulewright.errors import Place
+from rulewright.ir import vectors
 from rulewright.ir.dtypes import REAL, DType
 from rulewright.ir.formula import Formula
 from rulewright.ir.numbers import exact_text
@@ -59,10 +60,20 @@ class Rule:
         return size_names(*self.terms)
 
     @property
+    def axis_variables(self) -> list[Term]:
+        """The variables for an axis, a set of axes, a permutation or a vector."""
+        return vectors.axis_variables(*self.terms)
+
+    @cached_property
+    def is_schema(self) -> bool:
+        """Whether it stands for a family of ordinary rules, which `rules.instances` lists."""
+        return vectors.is_generic(*self.terms)
+
+    @property
     def assumptions(self) -> list[str]:
         """The declarations that the parser assumed."""
         arrays = [declaration(v, self.domain, v.rank is not None) for v in self.variables if v.name in self.assumed]
-        return arrays + [f"{size.name}: size" for size in self.sizes if size.name in self.assumed]
+        return arrays + [f"{size.name}: {size.op}" for size in self.sizes if size.name in self.assumed]
 
     def directions(self) -> tuple[Rule, ...]:
         """The directed rules that this one claims, forward first."""
@@ -122,7 +133,7 @@ def functions_in(*roots: Term) -> list[Function]:
 
     def visit(*terms: Term) -> None:
         for node in walk(*terms):
-            if node.op == "call" and node.function not in found:
+            if isinstance(node.attrs.data, Function) and node.function not in found:
                 visit(node.function.body)
                 found[node.function] = None
 
@@ -141,7 +152,7 @@ def _table(roots: tuple[Term, ...]) -> list[object]:
         if node.op == "var":
             dims = [d if isinstance(d, int) else [d.op, names.setdefault(d, len(names))] for d in node.shape]
             row += [dims, node.attrs.const]
-        elif node.op in ("size", "index"):
+        elif node.op in ("size", "index", *vectors.WORDS):
             row.append(names.setdefault(node, len(names)))
         elif node.op == "literal":
             row.append(exact_text(node.value))
@@ -154,7 +165,7 @@ def _table(roots: tuple[Term, ...]) -> list[object]:
 def _attributes(node: Term) -> list[object]:
     """All that tells a node from another with the same operator, type and operands."""
     attrs = node.attrs
-    if node.op == "call":
+    if isinstance(attrs.data, Function):
         function = node.function
         return [_digest((*function.params, function.body, *filter(None, [function.condition])))]
     if isinstance(attrs.data, Formula):

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from rulewright import limits
 from rulewright.errors import Place, RulewrightError
-from rulewright.ir import sizes
+from rulewright.ir import sizes, vectors
 from rulewright.ir.dtypes import BOOL, INTEGER, DType, dtype_named
 from rulewright.ir.term import Dim, Shape, Term
 from rulewright.ops.build import var
@@ -18,7 +18,7 @@ from rulewright.syntax.tree import Node, arguments
 
 # Functions that give sizes or positions, though the names in their arguments are arrays.
 _OF_ARRAYS = ("shape", "ndim", "len", "argmax", "argmin", "argsort", "take", "take_along_axis")
-_USAGE = "declare variables as in `X[m, n], c[], x[*s], p: bool, k: index, const c`"
+_USAGE = "declare variables as in `X[m, n], c[], x[*s], p: bool, k: index, a: axis, const c`"
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class Names:
     assumed: dict[str, None] = field(default_factory=dict)
     # The sizes in the declared shapes, also of arrays that are not used.
     in_shapes: list[Term] = field(default_factory=list)
+    # Whether a variable for axes is used, or an operator that takes a vector. Such variables are among `sizes`.
+    has_vectors: bool = False
 
     def variable(self, name: str, domain: DType) -> Term:
         declared = self.arrays.get(name, Declaration())
@@ -90,6 +92,10 @@ def read_declarations(tokens: Sequence[Token], used: Collection[str] | None = No
         kind = typed[0][0].text.lower() if typed and len(typed[0]) == 1 else ""
         if kind in ("index", "size") and len(head) == 1:
             names.sizes[name] = sizes.index(name) if kind == "index" else sizes.size(name)
+        elif kind in vectors.KINDS:
+            if len(head) > 1:
+                raise RulewrightError(f"`{name}: {kind}` takes no shape", "remove the brackets", head[1].place)
+            names.sizes[name] = vectors.variable(kind, name)
         else:
             shape = _read_shape(head[1:]) if head[1:] else None
             names.arrays[name] = Declaration(shape, read_dtype(typed[0]) if typed else None, const)
@@ -112,6 +118,7 @@ def _check_dims(names: Names, places: dict[str, Place]) -> None:
             # An undeclared variable `x` is `x[*x]`, so a run may share a name with its own variable only.
             own_run = sizes.is_run(dim) and dim.name == array
             taken = dim.name in names.arrays and not own_run and not _owns_run(names, dim)
+            taken = taken or vectors.is_generic(names.sizes.get(dim.name, dim))
             if taken or in_shapes.setdefault(dim.name, dim) is not dim:
                 raise RulewrightError(f"`{dim.name}` names two different things", "rename one", places[array])
 
@@ -173,9 +180,14 @@ def classify(names: Names, trees: Sequence[Node], domain: DType, parameters: Ite
     in_bounds: list[Node] = []
     conditions: list[Node] = []
     positions: list[Node] = []
+    entries: list[Node] = []
     for node in (node for tree in trees for node in tree.walk()):
         if node.kind == "subscript":
             in_bounds += node.children[1:]
+        elif node.kind == "vector":
+            entries.append(node.children[0])
+        elif node.kind == "name" and node.text in names.sizes:
+            names.has_vectors |= vectors.is_generic(names.sizes[node.text])
         elif node.kind == "generator":
             in_bounds += [child for child in node.children[1:] if child.kind != "tests"]
         elif node.kind in ("size", "index"):
@@ -186,8 +198,14 @@ def classify(names: Names, trees: Sequence[Node], domain: DType, parameters: Ite
             given = list(zip(SIGNATURES[node.text], node.children, strict=True))
             in_shapes += [child for param, child in given if param.kind in ("shape", "size")]
             in_bounds += [child for param, child in given if param.kind in ("offsets", "index", "spatial")]
+            entries += [child for param, child in given if param.kind == "vector"]
+            names.has_vectors |= any(param.kind == "vector" for param, _ in given)
             positions += [child for param, child in given if param.kind == "positions"]
             conditions += [child for param, child in given if param.name == "condition"]
+    in_bounds += entries
+    # A lone name may have been meant as a vector.
+    lone = _names_in([node for node in entries if node.kind != "tuple"])
+    names.assumed.update({name: None for name in lone if name not in known})
     # A name that is a whole shape might be meant as one, and a bound might be meant to be negative.
     doubtful = {*(node.text for node in in_shapes if node.kind == "name"), *_names_in(in_bounds)}
     for leaf, places in ((sizes.size, in_shapes + in_sizes), (sizes.index, in_bounds)):

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from rulewright import limits
 from rulewright.errors import Place, RulewrightError
+from rulewright.ir import vectors
 from rulewright.ir.dtypes import FLOAT64, INTEGER, WEAK, DType, find_dtype
 from rulewright.ir.formula import is_size
-from rulewright.ir.term import Function, Term, size_names, variables
-from rulewright.ops.build import transform
+from rulewright.ir.sizes import as_term
+from rulewright.ir.term import Function, Term, size_names, variables, walk
+from rulewright.ops.build import replace_nodes, transform
 from rulewright.ops.record import Parameter
 from rulewright.syntax.clauses import (
     Declaration,
@@ -28,6 +31,9 @@ from rulewright.syntax.tree import Callee, Node, parse_tree
 from rulewright.syntax.weak import settle
 
 _USAGE = "write `def name(a, b) = EXPRESSION`"
+# The kind of a parameter, by the operator of its leaf.
+_KINDS: dict[str, Any] = {name: name for name in ("size", "index", "axis", "permutation")}
+_KINDS |= {"axis_set": "axes", "indices": "vector"}
 
 
 @dataclass(frozen=True)
@@ -163,6 +169,7 @@ class Definitions:
         trees = [definition.body, *filter(None, [definition.condition])]
         names = read_declarations(definition.declarations, {*params, *used_names(trees)})
         classify(names, trees, domain, params)
+        names.has_vectors |= any(vectors.is_generic(names.sizes[param]) for param in params if param in names.sizes)
         arrays = []
         for param, dtype in zip(params, given, strict=True):
             if param not in names.sizes:
@@ -173,8 +180,8 @@ class Definitions:
         elaborator = Elaborator(names, domain, self)
         body = settle(elaborator.expression(definition.body), domain, domain.counting)
         condition = _on_sizes(elaborator, definition.condition) if definition.condition else None
-        bound = {*leaves, *size_names(*leaves)}
-        for leaf in (*variables(body), *size_names(body, condition or body)):
+        bound, terms = {*leaves, *size_names(*leaves)}, (body, condition or body)
+        for leaf in (*variables(*terms), *size_names(*terms), *vectors.axis_variables(*terms)):
             if leaf not in bound:
                 remedy = "add it to the parameters, or to the declared shape of one"
                 raise RulewrightError(f"`{name}` uses `{leaf.name}`, which nothing binds", remedy)
@@ -185,7 +192,10 @@ class Definitions:
 def _on_sizes(elaborator: Elaborator, clause: Node) -> Term:
     """The `if` clause of a definition, as a plain test of its size names."""
     condition = transform(elaborator.guard(clause), lambda node: node.args[0] if node.op == "all" else node)
-    if variables(condition) or not is_size(condition):
+    # A comparison of vectors is as good as a test of sizes, and beside vectors a rank or a shape may be asked for.
+    tests = {node: as_term(True) for node in walk(condition) if node.op in vectors.TESTS}
+    [plain] = replace_nodes([condition], tests)
+    if (variables(plain) and not elaborator.has_vectors) or not is_size(plain):
         remedy = "compare the sizes that its `for` clause names, and put conditions on values on the rules"
         raise RulewrightError("the `if` of a definition is about sizes alone", remedy, clause.place)
     return condition
@@ -213,5 +223,5 @@ def _callee(tokens: Sequence[Token], declared: Names) -> Callee:
             raise RulewrightError(f"`{name}` follows a parameter with a default", "give it one too", first.place)
         signature[name] = Parameter(name, optional=bool(rest))
         if size := declared.sizes.get(name):
-            signature[name] = signature[name]._replace(kind="size" if size.op == "size" else "index")
+            signature[name] = signature[name]._replace(kind=_KINDS[size.op])
     return Callee(tuple(signature.values()), defaults)

@@ -12,8 +12,10 @@ from rulewright.ir.dtypes import BOOL, WEAK, DType
 from rulewright.ir.formula import bound_name
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Attrs, Function, Term, literal
+from rulewright.ir.vectors import is_generic, is_vector
 from rulewright.ops import OPS
-from rulewright.ops.build import PI, apply, call, cast, make
+from rulewright.ops.build import PI, apply, call, cast, make, schema
+from rulewright.syntax import vectors
 from rulewright.syntax.clauses import Names
 from rulewright.syntax.conversions import is_float_text
 from rulewright.syntax.formulas import as_position, bound_levels, check_on_elements, lazily, scalar_part, tabulated
@@ -30,6 +32,7 @@ from rulewright.syntax.weak import (
 )
 
 _WITHOUT_VALUE = ("none", "ellipsis", "string", "tuple", "range", "lambda", "loops")
+_FOR_AXES = ("axis", "axes", "permutation", "vector")
 
 
 class Defined(Protocol):
@@ -44,12 +47,16 @@ class Elaborator(Operands):
     """Types the expressions of one statement. `passed` has the arguments of a `def` whose body takes a call's place."""
 
     def __init__(self, names: Names, domain: DType, defined: Defined, draft: bool = False) -> None:
-        super().__init__(domain, draft)
+        super().__init__(domain, draft, names.has_vectors)
         self.names, self.defined = names, defined
         self.passed: Mapping[str, Term] = {}
 
     def expression(self, root: Node) -> Term:
         """The term of an expression. It is still weak if it is made of literals and sizes alone."""
+        self._read(root)
+        return self.term(root)
+
+    def _read(self, root: Node) -> None:
         types = {arguments(n).get("dtype") for n in root.walk() if n.kind == "call"}
         # `A[i][j]` is read at once, since `A[i]` is no single element.
         skipped = types | {n.children[0] for n in root.walk() if _is_element(n) and _is_element(n.children[0])}
@@ -58,10 +65,10 @@ class Elaborator(Operands):
                 try:
                     value = self.values[node] = self._value(node)
                     if isinstance(value, Term):
+                        self.values[node] = value = vectors.checked(value)
                         self.magnitudes.check(value)
                 except RulewrightError as error:
                     raise error.at(node.place) from None
-        return self.term(root)
 
     def guard(self, root: Node) -> Term:
         """A rank-0 bool term in which every comparison is wrapped in `all`."""
@@ -80,12 +87,16 @@ class Elaborator(Operands):
 
     def _conditions(self, node: Node) -> list[Term]:
         try:
-            whole = self.expression(node)
+            self._read(node)
         except RulewrightError:
             _check_precedence(node)
             raise
-        parts = self._comparisons(node) if node.kind == "chain" else [whole]
-        if whole.dtype is not BOOL:
+        if node.kind == "chain":
+            parts = self._comparisons(node)
+        else:
+            parts = [self.vector(node) if self.is_vector(node) else self.term(node)]
+        parts = [vectors.on_every_axis(part, node) for part in parts]
+        if any(part.dtype is not BOOL for part in parts):
             raise RulewrightError("a guard must be a condition", "compare the value, as in `x != 0`")
         return [part if part.op == "all" and part.rank == 0 else apply("all", part) for part in parts]
 
@@ -99,10 +110,14 @@ class Elaborator(Operands):
                 return cast(bound_name(int(node.text)), WEAK)
             case "size" | "index":
                 return as_size(self.term(node.children[0]))
+            case "axis" | "axes" | "permutation" | "vector":
+                return vectors.argument(self, node)
             case "chain" | "logic" if node.depth is not None:
                 return self._lazy(node)
             case "chain":
-                return _joined("and", self._comparisons(node))
+                return reduce(lambda a, b: vectors.both(a, b, node), self._comparisons(node))
+            case "subscript" if self.is_vector(node.children[0]):
+                return self._entry(node.children[0], node.children[1:])
             case "subscript":
                 return self._element(node) if _is_element(node) else self._subscript(node)
             case "tests":
@@ -119,10 +134,13 @@ class Elaborator(Operands):
         return called(self, node)
 
     def _defined(self, node: Node) -> Term:
-        written = [self.term(child) for child in node.children]
+        written = [self.vector(child) if child.kind in _FOR_AXES else self.term(child) for child in node.children]
         function = self.defined.function(self.domain, node.text, tuple(arg.dtype for arg in written))
         given = dict(zip(function.written or [param.name for param in function.params], written, strict=True))
-        term = call(function, [_passed(given[param.name], param) for param in function.params])
+        args = [_passed(given[param.name], param) for param in function.params]
+        if is_generic(*function.params, function.body, *filter(None, [function.condition])):
+            return schema("call", args, Attrs(data=function))
+        term = call(function, args)
         if not ((node.depth or self.passed) and bound_levels(term)):
             return term
         # Only a body can be read at each position. A bound name is a size there too, so conditions on it do not wrap.
@@ -163,6 +181,12 @@ class Elaborator(Operands):
             remedy = "write `fromfunction(lambda i: x[i], (n,))`"
             raise RulewrightError("`fromfunction` takes a `lambda`", remedy, function.place)
         extents, rank = self.sizes(shape), int(function.text)
+        if any(map(is_vector, extents)):
+            if not self.draft:
+                raise RulewrightError(
+                    "this shape has no fixed rank", "declare the variable, as in `x[m, n]`", shape.place
+                )
+            extents = []
         if self.draft and not extents:
             # The shape may be that of a variable whose rank is yet to be assumed.
             extents = [as_term(1)] * rank
@@ -183,7 +207,8 @@ class Elaborator(Operands):
         if name in self.passed:
             return self.passed[name]
         if name in self.names.sizes:
-            return cast(self.names.sizes[name], WEAK)
+            leaf = self.names.sizes[name]
+            return leaf if is_vector(leaf) else cast(leaf, WEAK)
         return self.names.variable(name, self.domain)
 
     def _comparisons(self, node: Node) -> list[Term]:
@@ -191,6 +216,8 @@ class Elaborator(Operands):
         return [self._comparison(op, left, right) for op, (left, right) in pairs]
 
     def _comparison(self, op: str, left: Node, right: Node) -> Term:
+        if test := vectors.compared(self, op, left, right):
+            return test
         values = [self.values.get(left), self.values.get(right)]
         if op not in ("eq", "ne") or not any(isinstance(value, ShapeOf) for value in values):
             test = self.operation(op, [self.term(left), self.term(right)])
@@ -203,11 +230,15 @@ class Elaborator(Operands):
         equal = apply("same_shape", *arrays)
         return equal if op == "eq" else apply("not", equal)
 
+    def _entry(self, base: Node, items: Sequence[Node]) -> Term:
+        value = self.values[base]
+        is_one_size = isinstance(value, ShapeOf) and len(items) == 1 and not self.is_vector(items[0])
+        if isinstance(value, ShapeOf) and is_one_size and isinstance(axis := self.axis(items[0], 0), int):
+            return cast(apply("dim", value.array, axis=axis), WEAK)
+        return vectors.subscript(self, base, items)
+
     def _subscript(self, node: Node) -> Term:
         base, *items = node.children
-        value = self.values.get(base)
-        if isinstance(value, ShapeOf) and len(items) == 1:
-            return cast(apply("dim", value.array, axis=self.axis(items[0], 0)), WEAK)
         if sum(item.kind == "ellipsis" for item in items) > 1:
             raise RulewrightError("a subscript has two `...`", "keep one")
         return subscripted(self, self.term(base), items)
@@ -235,6 +266,8 @@ def _joined(op: str, parts: Sequence[Term]) -> Term:
 
 
 def _passed(arg: Term, param: Term) -> Term:
+    if is_generic(param):
+        return arg
     arg = cast(arg, param.dtype) if arg.dtype is BOOL else settle(arg, param.dtype)
     if arg.dtype is not param.dtype:
         raise RulewrightError(f"`{param.name}` is declared {param.dtype} but is given {arg.dtype}", "cast the argument")

@@ -111,7 +111,8 @@ class _Closing:
         if not node.args:
             return bound_name(level_of(node) - self.depth) if is_counter(node) else node
         if OPS[node.op].family not in ("elementwise", "inner"):
-            raise _not_scalar("var" if node.op == "variance" else OPS[node.op].symbol or node.op)
+            op = node.name if node.op == "schema" else node.op
+            raise _not_scalar("var" if op == "variance" else OPS[op].symbol or op)
         if node.op == "element":
             if node.args[0] in self._varying:
                 raise _not_scalar("an array")

@@ -11,6 +11,7 @@ from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import BOOL, WEAK, DType
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Term, literal
+from rulewright.ir.vectors import is_vector
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, cast
 from rulewright.ops.record import Parameter
@@ -18,6 +19,7 @@ from rulewright.syntax.conversions import before_conversion, is_float_text
 from rulewright.syntax.operands import Operands, ShapeOf
 from rulewright.syntax.tensors import CALLS, flag
 from rulewright.syntax.tree import Node, arguments
+from rulewright.syntax.vectors import on_vectors
 from rulewright.syntax.weak import (
     SQUARING,
     as_size,
@@ -31,6 +33,8 @@ from rulewright.syntax.weak import (
 def called(read: Operands, node: Node) -> Term | ShapeOf:
     name, given = node.text, arguments(node)
     record = OPS.get("variance" if name == "var" else name)
+    if found := on_vectors(read, node):
+        return found
     if name in CALLS:
         return CALLS[name](read, given)
     if name == "shape":
@@ -45,7 +49,7 @@ def called(read: Operands, node: Node) -> Term | ShapeOf:
 def _reduction(read: Operands, op: str, given: dict[str, Node]) -> Term:
     keeps = flag(given, "keepdims", False)
     second = read.values.get(given["axis"])
-    if op in ("min", "max") and isinstance(second, Term) and (second.dtype is not WEAK or _is_no_axis(second)):
+    if op in ("min", "max") and isinstance(second, Term) and _is_no_axis(second):
         raise RulewrightError(f"the second argument of `{op}` is an axis", f"for two arrays, write `{op}imum(x, y)`")
     operand = read.truth(given["x"]) if op in ("any", "all") else read.term(given["x"])
     if op == "nnz":
@@ -157,6 +161,8 @@ def _structure(read: Operands, name: str, given: dict[str, Node]) -> Term:
             arrays += _arrays(read, name, param, node)
         elif param.kind in ("shape", "offsets"):
             sizes += read.sizes(node)
+            if param.kind == "offsets" and any(map(is_vector, sizes)):
+                raise RulewrightError(f"`{name}` takes no vector", "write `dynamic_update_slice(x, y, v)`", node.place)
         elif param.kind in ("size", "index"):
             is_default = node.kind == "none" and param.default is not None
             sizes.append(as_term(param.default or 0) if is_default else as_size(read.term(node)))
@@ -193,6 +199,8 @@ def _under_signs(node: Node) -> Node:
 
 
 def _is_no_axis(term: Term) -> bool:
+    if term.dtype is not WEAK:
+        return not is_vector(term)
     return term.op == "literal" and term.value % 1 != 0
 
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rulewright.errors import RulewrightError
-from rulewright.ir import shapes
-from rulewright.ir.dtypes import BOOL, INTEGER, REAL, DType, dtype_named
+from rulewright.ir import shapes, vectors
+from rulewright.ir.dtypes import AXIS_SET, BOOL, FLAGS, INDICES, INTEGER, PERMUTATION, REAL, DType, dtype_named
 from rulewright.ir.sizes import Condition, as_term, both
-from rulewright.ir.term import Term, literal, variables, walk
+from rulewright.ir.term import Attrs, Dim, Term, literal, variables, walk
 from rulewright.ops import OPS
-from rulewright.ops.build import NONE, apply, requirements
+from rulewright.ops.build import NONE, apply, make, requirements
 from rulewright.syntax.conversions import before_conversion
 from rulewright.syntax.magnitude import Magnitudes
 from rulewright.syntax.tree import Node
@@ -26,6 +26,15 @@ from rulewright.syntax.weak import (
 )
 
 
+# What each type of vector is called, and what can be done with it.
+_VECTORS = {
+    INDICES: ("a vector", "take one entry, as in `v[a]`, or use it as a shape, or in `slice_each` or `pad_each`"),
+    PERMUTATION: ("a permutation", "take one of its axes, as in `p[a]`, or write `transpose(x, p)`"),
+    AXIS_SET: ("a set of axes", "pass it as `axis=` to a reduction or to `flip`; for one axis declare `a: axis`"),
+    FLAGS: ("a comparison of vectors", "put it in the guard, or in `all`, `any`, or a `where` between vectors"),
+}
+
+
 class ShapeOf(NamedTuple):
     array: Term
 
@@ -36,17 +45,33 @@ class Operands:
 
     domain: DType
     draft: bool = False
+    # Whether the statement has a variable for axes, or an operator that takes a vector.
+    has_vectors: bool = False
     values: dict[Node, Term | ShapeOf] = field(default_factory=dict)
     magnitudes: Magnitudes = field(default_factory=Magnitudes)
 
     def term(self, node: Node) -> Term:
         value = self.values.get(node)
+        if isinstance(value, Term) and vectors.is_vector(value):
+            raise refusal(value, "an array or a number", node)
         if not isinstance(value, Term):
             remedy = (
                 "compare it with another shape, or take one size as in `shape(x)[0]`" if value else "write an array"
             )
             raise RulewrightError(f"a {'shape' if value else node.kind} is not a value here", remedy, node.place)
         return value
+
+    def is_vector(self, node: Node) -> bool:
+        """Whether this has an entry for each axis, or is a set of axes. A written tuple does not count."""
+        value = self.values.get(node)
+        return isinstance(value, ShapeOf) or (value is not None and vectors.is_vector(value))
+
+    def vector(self, node: Node) -> Term:
+        """A vector, a shape or a written tuple, as a term."""
+        if node.kind == "tuple":
+            return make("vector", tuple(as_size(self.term(item)) for item in node.children), Attrs(dtype=INDICES))
+        value = self.values[node]
+        return make("shape_of", (value.array,), Attrs(dtype=INDICES)) if isinstance(value, ShapeOf) else value
 
     def typed(self, node: Node) -> Term:
         return settle(self.term(node), self.domain, self.domain.counting)
@@ -58,35 +83,50 @@ class Operands:
             raise error.at(node.place) from None
 
     def sizes(self, node: Node) -> list[Term]:
+        """The sizes of a shape, or else one vector that has them all."""
         value = self.values.get(node)
-        if not isinstance(value, ShapeOf):
+        if not self.is_vector(node):
             return [as_size(self.term(item)) for item in (node.children if node.kind == "tuple" else [node])]
-        if value.array.rank is None and not self.draft:
-            raise RulewrightError("this shape has no fixed rank", "declare the variable, as in `x[m, n]`", node.place)
+        if not isinstance(value, ShapeOf) or not self._can_list(value.array):
+            vector = self.vector(node)
+            if vector.dtype not in (INDICES, PERMUTATION) or not vectors.has_length(vector):
+                raise refusal(vector, "a shape", node)
+            return [vector]
         array = value.array
-        if array.rank == 0 and not self.draft and not _is_always_formed(array):
-            raise RulewrightError("this is the shape of a scalar that may be ill-formed", "write `()`", node.place)
         # The sizes of a computed array are asked of it, so that it still has to be well-formed.
         return [
             apply("dim", array, axis=at) if array.args else as_term(array.shape[at]) for at in range(array.rank or 0)
         ]
 
-    def axes(self, node: Node) -> tuple[int, ...] | None:
+    def _can_list(self, array: Term) -> bool:
+        """Whether the sizes of an array say all that its shape does. A scalar that may be ill-formed has none."""
+        if self.draft and not self.has_vectors:
+            return True
+        return array.rank is not None and (array.rank > 0 or _is_always_formed(array))
+
+    def axes(self, node: Node) -> tuple[Dim, ...] | None:
+        """Each item is a number, a term for one axis, a set of axes or a permutation."""
         if node.kind == "none":
             return None
-        # Only the number is kept, so its formula may not fail at any size, as `n // n` and `ndim(x[0])` do.
-        given = self.sizes(node)
-        conditions: list[Condition] = []
-        numbers = tuple(shapes.read_size(size, lambda condition, _: conditions.append(condition)) for size in given)
-        whole = tuple(number for number in numbers if isinstance(number, int))
-        if whole != numbers or both(*conditions) is not True or not all(map(_is_always_formed, given)):
-            raise RulewrightError("an axis must be a whole number", "write it as in `axis=0`", node.place)
-        return whole
+        value = self.values.get(node)
+        if isinstance(value, ShapeOf):
+            return tuple(_axis(size, node) for size in self.sizes(node))
+        items = node.children if node.kind == "tuple" else [node]
+        return tuple(_axis(self.vector(item) if self.is_vector(item) else self._number(item), node) for item in items)
 
-    def axis(self, node: Node, default: int) -> int:
+    def _number(self, node: Node) -> Term:
+        term = self.term(node)
+        if term.op == "var":
+            remedy = f"declare `{term.name}: axis`, or `{term.name}: axes` for a set, or `{term.name}: permutation`"
+            raise RulewrightError(f"the array `{term.name}` is used as an axis", remedy, node.place)
+        return as_size(term)
+
+    def axis(self, node: Node, default: int) -> Dim:
         given = (default,) if node.text == "default" and node.kind == "none" else self.axes(node)
         if given is None or len(given) != 1:
             raise RulewrightError("this takes exactly one axis", "write it as in `axis=0`", node.place)
+        if isinstance(given[0], Term) and vectors.is_vector(given[0]):
+            raise refusal(given[0], "one axis", node)
         return given[0]
 
     def dtype(self, node: Node, default: DType) -> DType:
@@ -119,6 +159,38 @@ class Operands:
         return apply("broadcast_to", value, *self.sizes(shape))
 
 
+def refusal(vector: Term, wanted: str, node: Node) -> RulewrightError:
+    """The error for a vector that stands where something else is wanted."""
+    what, remedy = _VECTORS[vector.dtype]
+    return RulewrightError(f"{what} stands where {wanted} is expected", remedy, node.place)
+
+
+def is_axis(size: Term) -> bool:
+    """Whether a size is a number once the ranks, axes and permutations are known."""
+    leaves = [node for node in walk(size, stop=lambda n: n.op in shapes.SIZE_LEAVES) if node.op in shapes.SIZE_LEAVES]
+    return all(
+        leaf.op in ("axis", "ndim", "length") or (leaf.op == "entry" and leaf.args[0].dtype is PERMUTATION)
+        for leaf in leaves
+    )
+
+
+def _axis(given: Term, node: Node) -> Dim:
+    if vectors.is_vector(given):
+        if given.dtype not in (AXIS_SET, PERMUTATION):
+            raise refusal(given, "an axis", node)
+        return given
+    conditions: list[Condition] = []
+    number = shapes.read_size(given, lambda condition, _: conditions.append(condition))
+    # Only the number is kept, so its formula may not fail at any size, as `n // n` and `ndim(x[0])` do.
+    if isinstance(number, int) and both(*conditions) is True and _is_always_formed(given):
+        return number
+    if not is_axis(given) or both(*conditions) is False:
+        raise RulewrightError(
+            "an axis must be a whole number", "write it as in `axis=0`, or declare `a: axis`", node.place
+        )
+    return given
+
+
 def check_unbounded(test: Term, *written: Node) -> None:
     """Arithmetic on a bool has the domain's type, and a condition on sizes alone must not wrap or round."""
     dtype = test.args[0].dtype if test.args else BOOL
@@ -135,4 +207,6 @@ def check_unbounded(test: Term, *written: Node) -> None:
 
 def _is_always_formed(term: Term) -> bool:
     """Whether a term is plainly well-formed at every size, so that leaving it out drops no condition."""
+    if vectors.is_generic(term):
+        return False
     return not term.args or (all(leaf.rank is not None for leaf in variables(term)) and not requirements(term))

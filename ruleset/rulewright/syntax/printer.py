@@ -8,6 +8,7 @@ from itertools import count, islice
 from typing import NamedTuple
 
 from rulewright import limits
+from rulewright.ir import vectors
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL, DType
 from rulewright.ir.formula import clauses_of, formula_in, is_counter, level_of
 from rulewright.ir.numbers import literal_text
@@ -19,6 +20,8 @@ from rulewright.ops.build import NONE, array_count, substitute
 from rulewright.syntax.ranks import usual_ranks
 from rulewright.syntax.subscripts import is_one_position
 from rulewright.syntax.tensor_text import ARGUMENTS
+from rulewright.syntax.vector_text import Axis, Whole, each_axis_arguments, stand_in, takes_vectors
+from rulewright.syntax.vector_text import as_tuple as _tuple
 
 _LAZY, _COMPARISON, _PRODUCT, _UNARY, _POWER, _ATOM = 0, 1, 7, 8, 9, 10
 _PLAIN_ZEROS = 15
@@ -61,6 +64,12 @@ class _Printer:
         return forms.bare if term.dtype is self.domain else forms.pinned
 
     def _forms(self, node: Term) -> _Forms:
+        if node.op == "schema":
+            return self._forms(stand_in(node, lambda axis: self.forms[axis].bare.text))
+        if vectors.is_vector(node) or node.op in vectors.TESTS:
+            text, level = self._vector(node)
+            written = _Text(Whole(text) if vectors.is_vector(node) else text, level)
+            return _Forms(written, written)
         if node.op == "literal" and node.dtype is not BOOL:
             text = _short(literal_text(node.value, node.dtype))
             signed = _UNARY if text.startswith("-") else _ATOM
@@ -87,7 +96,39 @@ class _Printer:
         written = self._compose(node, pin=weak and (is_converted or group[0].dtype is not default))
         return _Forms(written, written)
 
+    def _vector(self, node: Term) -> _Text:
+        texts = [self.forms[arg].bare for arg in node.args]
+        match node.op:
+            case "vector":
+                return _Text(f"({', '.join(text.text for text in texts)}{',' * (len(texts) == 1)})")
+            case "shape_of":
+                return _Text(_call("shape", self.alone(node.args[0]).text))
+            case "each" | "combined":
+                for at, arg in enumerate(node.args):
+                    # Where a set is expected, an axis stands for itself.
+                    is_set = node.op == "combined" or arg not in vectors.by_axis(node)
+                    if is_set and arg.op == "vector" and [item.op for item in arg.args] == ["axis"]:
+                        texts[at] = self.forms[arg.args[0]].bare
+                return self._spelled(stand_in(node, str), texts)
+            case "picked":
+                return _Text(f"{texts[0].at(_ATOM)}[{texts[1].text}]")
+            case "inverse":
+                return _Text(_call("argsort", texts[0].text))
+            case "every":
+                return texts[0]
+            case "same_vector":
+                return self._vectors(node, "==")
+        return _Text(node.name)
+
+    def _vectors(self, node: Term, symbol: str) -> _Text:
+        left, right = (self.forms[arg].bare.at(_COMPARISON + 1) for arg in node.args)
+        return _Text(f"{left} {symbol} {right}", _COMPARISON)
+
     def _size_leaf(self, size: Term) -> str:
+        if size.op in vectors.SIZES:
+            vector, *axis = (self.forms[arg].bare for arg in size.args)
+            name = {"add": "sum", "mul": "prod"}.get(size.name, "len")
+            return f"{vector.at(_ATOM)}[{axis[0].text}]" if axis else _call(name, vector.text)
         if not size.args:
             return self.bound[level_of(size)] if self.bound and is_counter(size) else size.name
         array = self.alone(size.args[0]).text
@@ -111,8 +152,12 @@ class _Printer:
         return texts
 
     def _compose(self, node: Term, pin: bool) -> _Text:
-        texts = self._operands(node, pin)
+        return self._spelled(node, self._operands(node, pin))
+
+    def _spelled(self, node: Term, texts: list[_Text]) -> _Text:
         level = _LEVELS.get(node.op)
+        if node.op == "not" and node.args[0].op == "same_vector":
+            return self._vectors(node.args[0], "!=")
         if node.op == "not" and node.args[0].op == "same_shape":
             return self._shapes(node.args[0], "!=")
         if node.op == "same_shape":
@@ -149,7 +194,16 @@ class _Printer:
                 # In `2.T` the point would belong to the number.
                 return f"{texts[0].at(_ATOM + words[0][:1].isdigit())}.T"
             case "transpose":
-                return f"transpose({words[0]}, {attrs.axis})"
+                return _call("transpose", words[0], _tuple([a if isinstance(a, Whole) else str(a) for a in attrs.axis]))
+            case "take" | "gather" if isinstance(node.axis, Axis):
+                is_lone = node.op == "gather" and is_one_position(node.args[1])
+                return _call("take", words[0], f"full((), {words[1]})" if is_lone else words[1], *axis)
+            case "iota":
+                return _call("iota", _tuple(words), str(node.axis), *self._type(node.dtype, self.domain.counting))
+            case _ if takes_vectors(node.op):
+                return _call(node.op, *each_axis_arguments(node, words, axis))
+            case "call" if "" in words:
+                return self._named(node, [text if text.text else _Text("None") for text in texts])
             case "gather":
                 return self._gather(node, texts)
             case "arccos" if node.args[0] is literal(-1, REAL):
@@ -268,7 +322,7 @@ def axis_keyword(node: Term) -> list[str]:
 
 def letters(node: Term, how_many: int) -> list[str]:
     """Names for the positions of a formula, which no variable or size in it has."""
-    taken = {leaf.name for leaf in (*variables(node), *size_names(node))}
+    taken = {leaf.name for leaf in (*variables(node), *size_names(node), *vectors.axis_variables(node))}
     every = (letter + "_" * times for times in count() for letter in "ijkpqrstuv")
     return list(islice((name for name in every if name not in taken), how_many))
 
@@ -314,10 +368,6 @@ def _is_named_constant(node: Term) -> bool:
 
 def _call(name: str, *words: str) -> str:
     return f"{name}({', '.join(words)})"
-
-
-def _tuple(words: Sequence[str]) -> str:
-    return f"({', '.join(words)}{',' * (len(words) == 1)})"
 
 
 def show(term: Term, domain: DType | None = None) -> str:
@@ -371,6 +421,7 @@ def show_declarations(roots: Sequence[Term], domain: DType) -> str:
     in_shapes = {*size_names(*leaves), *size_names(*(a for n in shaping for a in n.args[OPS[n.op].arity :]))}
     in_shapes &= {*size_names(roots[0])}
     words += [f"{s.name}: {s.op}" for s in size_names(*roots) if s.op == "index" or s not in in_shapes]
+    words += [f"{leaf.name}: {vectors.WORDS[leaf.op]}" for leaf in vectors.axis_variables(*roots)]
     return ", ".join(words)
 
 

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from rulewright import limits
 from rulewright.errors import RulewrightError
 from rulewright.ir.sizes import as_term
-from rulewright.ir.term import Attrs, Term
+from rulewright.ir.term import Attrs, Dim, Term
 from rulewright.ops import OPS, windows
 from rulewright.ops.build import apply, make
 from rulewright.ops.contractions import with_output
@@ -158,7 +158,7 @@ def _stack(read: Operands, given: Given) -> Term:
     return read.operation("concat", widened, axis=axis)
 
 
-def _some_axes(read: Operands, node: Node) -> tuple[int, ...]:
+def _some_axes(read: Operands, node: Node) -> tuple[Dim, ...]:
     axes = read.axes(node)
     if axes is None:
         raise RulewrightError("an axis is expected", "write it as in `axis=0`", node.place)

@@ -21,7 +21,8 @@ from rulewright.ir.numbers import coerce
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Term, walk
 from rulewright.ops import OPS
-from rulewright_verify.reference import lanes, matrices, tensors
+from rulewright.ops.build import array_count
+from rulewright_verify.reference import each, lanes, matrices, tensors
 from rulewright_verify.reference.elements import Array, TooLargeError, array_of
 from rulewright_verify.reference.elements import each as _each
 from rulewright_verify.reference.elements import element_count as _count
@@ -85,7 +86,7 @@ def _node(node: Term, args: list[Array], inputs: Mapping[str, Array], sizes: Siz
         result = _reduce(node, args[0]) if family == "reduction" else _scan(node, args[0])
         return _each(lambda x: convert(x, INTEGER, node.dtype), result) if OPS[node.op].result == "attrs" else result
     if family == "structure":
-        count = len(args) if OPS[node.op].by_arrays else len(args[OPS[node.op].operands])
+        count = array_count(node)
         return STRUCTURE[node.op](node, *args[:count], *map(_size, args[count:]))
     if family == "query":
         return array_of([QUERIES[node.op](node, *args)])
@@ -93,6 +94,10 @@ def _node(node: Term, args: list[Array], inputs: Mapping[str, Array], sizes: Siz
         return _call(node, args)
     if node.op == "fromfunction":
         return _fromfunction(node, args)
+    if node.op == "ill_formed":
+        raise IllFormedError(node.name)
+    if family == "generic":
+        raise RulewrightError("the expression is about any axes", "write its ranks, axes and vectors out")
     raise RulewrightError(f"`{node.name}` is opaque", "evaluate it with NumPy")
 
 
@@ -208,6 +213,7 @@ def _block_diag(node: Term, *blocks: Array) -> Array:
 STRUCTURE: dict[str, Callable[..., Array]] = {
     **matrices.OPERATORS,
     **tensors.OPERATORS,
+    **each.OPERATORS,
     "kron": _kron,
     "block_diag": _block_diag,
     "matmul": _matmul,
