@@ -82,7 +82,7 @@ FLOATS = (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
 WEAK = DType("weak", "weak")
 # The type of an engine's value that no operator takes, such as a string, a complex array or a tuple.
 FOREIGN = DType("foreign", "foreign")
-# The types of what has an entry for each axis: see `ir.vectors`. FLAGS are conditions. Each is pickled by its name here.
+# The types of what has an entry for each axis: see `ir.vectors`. FLAGS are conditions. They are pickled by name.
 INDICES, PERMUTATION, AXIS_SET, FLAGS = (DType(n, "vector") for n in ("indices", "permutation", "axis_set", "flags"))
 
 _WORDS = [DType(f"int{n}", "int", n) for n in range(1, 65)] + [DType(f"uint{n}", "uint", n) for n in range(1, 65)]

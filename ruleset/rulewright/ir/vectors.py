@@ -7,8 +7,8 @@ gives. Other code sees operators that it does not know, and shapes of unknown ra
                          the variables. An `axis` is a size; the others are vectors, with types of their own
     vector(*items)       a written tuple. Where it lists axes, an item may be a set
     shape_of(x)          `shape(x)`
-    each(*operands)      the operator `attrs.name`, axis by axis. A number stands for itself on every axis. The condition
-                         of its `where` may be a set, or a `vector` of axes: it holds on those axes
+    each(*operands)      the operator `attrs.name`, axis by axis. A number stands for itself on every axis. The
+                         condition of its `where` may be a set, or a `vector` of axes: it holds on those
     picked(v, p)         `v[p]`, for a permutation of v's length or for a set
     inverse(p)           `argsort(p)`
     combined(a, b)       the sets `a | b`, `a & b`, `a ^ b` and `a - b`, by `attrs.name`

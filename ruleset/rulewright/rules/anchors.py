@@ -88,9 +88,7 @@ def _nodes(root: Term) -> Iterator[Term]:
 def _anchors_at(node: Term) -> Iterator[tuple[Term, Anchor]]:
     if node.op == "schema" and node.name != "call":
         yield from _of_operator(node)
-    elif node.op == "entry":
-        yield from _of_axes(node.args[1], node.args[0])
-    elif node.op == "picked" and node.args[1].dtype is AXIS_SET:
+    elif node.op == "entry" or (node.op == "picked" and node.args[1].dtype is AXIS_SET):
         yield from _of_axes(node.args[1], node.args[0])
     elif node.op in ("each", "picked"):
         members = _alike(node)

@@ -25,7 +25,6 @@ from rulewright.syntax.weak import (
     unify,
 )
 
-
 # What each type of vector is called, and what can be done with it.
 _VECTORS = {
     INDICES: ("a vector", "take one entry, as in `v[a]`, or use it as a shape, or in `slice_each` or `pad_each`"),

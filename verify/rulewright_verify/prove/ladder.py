@@ -164,6 +164,8 @@ def prove(
     With `undefined`, the variables may hold undefined elements. `flags` are fast-math assumptions: `nnan`, `ninf` and
     `nsz`. With `bounded`, a rule that is not proved is tried at small sizes and ranks.
     """
+    if rule.is_schema:
+        return Proof("open", reason="no proof is tried for variables for axes")
     solver, problem = Solver(budget), Problem.of(keep_apart(assuming(rule, flags) if flags else rule))
     options = undefined, "nsz" in flags and rule.left.dtype.is_float
     failures: list[Failure] = []
@@ -232,6 +234,8 @@ def admit(rule: Rule, budget: Budget = _DEFAULT, filled: Collection[Term] | None
 
     An input does not count if the variables in `filled` are empty. By default they are all that may have elements.
     """
+    if rule.is_schema:
+        return Admission("unknown")
     solver, problem = Solver(budget), Problem.of(rule)
     names = {variable.name for variable in (flexible(rule.variables) if filled is None else filled)}
     failures: list[Failure] = []
