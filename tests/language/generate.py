@@ -13,7 +13,7 @@ from rulewright.ops.build import NONE, apply, cast, var
 from rulewright.rules.parse import unbound
 from rulewright.rules.rule import Rule
 from rulewright_verify.reference import array_of
-from tests.language import tensors
+from tests.language import each, tensors
 
 DOMAINS = [dtype_named(name) for name in ("real", "integer", "int8", "uint4", "float16", "bfloat16", "float64", "bool")]
 OPERATORS = [op.name for op in NAMED]
@@ -71,6 +71,8 @@ def node(chance, op, pool, domain):
         return apply(op, x, axis=axes, keepdims=chance.random() < 0.3, dtype=counted)
     if record.family == "scan":
         return apply(op, x, axis=axis, dtype=domain.counting if op == "argsort" else None)
+    if op in each.OPERATORS:
+        return each.node(chance, op, x, y, pool, lambda: size(chance))
     if op in tensors.OPERATORS:
         return tensors.node(chance, op, x, y, pool, lambda: size(chance))
     fixed = list(x.shape) if x.rank is not None and all(d in (M, N, 1, 2, 3) for d in x.shape) else [M]

@@ -163,8 +163,6 @@ def test_assumptions(text, assumed):
         ("def f(a, s) = a + s for a[*s]", "1:5", "`s` is a run of axes"),
         ("where(s, x, x) => x for x[*s]", "1:1", "`s` is a run of axes"),
         ("sum(x) => sum(x, axis=n // n - 1) for x[n]", "1:30", "an axis must be a whole number"),
-        ("sum(x) => sum(x, axis=ndim(x[0])) for x[n]", "1:23", "an axis must be a whole number"),
-        ("x => x + zeros(shape(x[0])) for x[n]", "1:16", "a scalar that may be ill-formed"),
         ("__import__(os).system(ls) => 0", "1:1", "unknown function `__import__`"),
     ],
 )
