@@ -103,7 +103,7 @@ IN_NUMPY = {
     "erf": lambda node, x: scipy.special.erf(x),
     "sigmoid": lambda node, x: scipy.special.expit(x),
     "rsqrt": lambda node, x: 1 / np.sqrt(x),
-    "logsumexp": lambda node, x: scipy.special.logsumexp(x, **along(node)) if x.ndim else x,
+    "logsumexp": lambda node, x: np.log(np.sum(np.exp(x.astype(float)), **along(node))),
     "argmax": lambda node, x: np.argmax(x, node.attrs.axis and node.axis, keepdims=node.attrs.keepdims),
     "argmin": lambda node, x: np.argmin(x, node.attrs.axis and node.axis, keepdims=node.attrs.keepdims),
     "softplus": lambda node, x: np.logaddexp(0, x),

@@ -15,6 +15,7 @@ from rulewright_verify.reference import approximate
 from rulewright_verify.refute.refuter import DEEP, QUICK, Refuter
 from rulewright_verify.refute.script import numpy_script
 from rulewright_verify.refute.shrink import shrink
+from tests.language.tensors import TRANSIENT
 from tests.support import corpus
 
 UNARY = "abs sign floor ceil round sqrt exp expm1 log log1p sin cos tan tanh erf sigmoid softplus relu"
@@ -30,6 +31,15 @@ SIDES = [
     *("concat([A, A], axis=1)", "pad(A, 1, 2, 3, axis=1)", "set_slice(A, A[:1, ::2], 1)", "A + eye(m, n) + arange(n)"),
     *("x + ndim(x) + shape(x)[0]", "x + fits(y, x) + (shape(x) == shape(y))", "twice(A)"),
     *("roll(A, 1, axis=1)", "roll(A, -1)", "flip(A)", "transpose(A, (0, 1))", "sumsq(A)", "pad(x, 1, 0)"),
+    *(f"{name}(x)" for name in ("sinh", "cosh", "arcsin", "arccos", "arctan", "log2", "exp2", "rsqrt")),
+    *("arctan2(x, y)", "argmax(A, axis=1)", "argmin(A)", "logsumexp(A, axis=1)", "A[:, argmax(A, axis=1)]"),
+    *("conv(A[None, None], A[None, None], 2, (1, 2), 2)", "conv(A[None], A[:, None], groups=m, padding=1)"),
+    *("conv_transpose(A[None], A[:, None], 2, 0, 2, m)", "conv_transpose(A[None, None], A[None, None], (1, 2))"),
+    *("max_pool(A[None], 2, 1, 1)", "avg_pool(A[None, None], (2, 3), padding=1, count_include_pad=False)"),
+    *("take_along_axis(A, argmin(A, axis=1, keepdims=True))", "scatter(A, argmax(A, axis=1) % m, A * 2)"),
+    *("scatter_add(A, ([0, 0], [-1, 0]), A[0, [0, 0]])", 'einsum("ij,kj,k->i", A, A, A[:, 0])', "tensordot(A, A.T, 1)"),
+    *("squeeze(A, 0)", "tile(x, (2, 1))"),
+    *("repeat(A, 2, axis=1)", "x * np.pi"),
     "fromfunction(lambda i, j: where(j + 1 < n, A[i, j + 1], -j) * A[-1 - i, 0], (m, n))",
     "fromfunction(lambda i: sum(A[i, j] * A[k, j] for j in range(n) for k in range(i, m, 2) if j != k), (m,))",
     "max(A[i, 0] // 2 for i in range(m)) + any(A[0, j] > 1 and j > 0 for j in range(n))",
@@ -59,6 +69,13 @@ SPECIAL = [
     "def head(a, k, s=1) = a[:k:s] for a[n], k: size, s: size if k < n\nx[:k] => head(x, k) for x[n], k: size",
     "def head(a, k) = a[:k] for k: size\nx[:k] => head(x, k) for x[n], k: index",
     "erf(x) + 1e-40 => erf(x)",
+    "arcsin(x) + sinh(x) + 1e-40 => arcsin(x) + sinh(x)",
+    "swapaxes(x, 0, -1) => moveaxis(x[..., None], -2, 0)[..., 0] for x[*s]",
+    "conv(x, w) + 1e-30 => conv(x, w) if x > 1 and w > 1",
+    "conv(x, w, padding=1) => conv(x, w)[:, :, :1] for x[b, c, n], w[o, c, k] if k > n",
+    "where(i < n, x[i], 0) => x[i] for x[n], i[m]: integer",
+    "x[i] => x[i] + (i == 0) for x[n], i[2]: int8 if i[1] == n",
+    "x + 0 * cast(i, real) => scatter_add(x, i, 0 * x) for x[n], i[n]: integer",
 ]
 
 
@@ -107,7 +124,7 @@ def refuted(rule, work):
     return None
 
 
-@pytest.mark.parametrize("name", ["engines-fail", "reports-fail", "traps-fail"])
+@pytest.mark.parametrize("name", ["engines-fail", "reports-fail", "traps-fail", "tensors-fail"])
 def test_scripts_of_the_corpus(name):
     found = [pair for rule in corpus(name) if (pair := refuted(rule, DEEP // 10))]
     assert len(found) >= len(corpus(name)) - 1
@@ -126,7 +143,7 @@ def test_every_operator_is_spelled_in_every_domain():
     for rule in operator_rules():
         seen.update(node.op for node in walk(rule.left))
         check(*refuted(rule, QUICK))
-    assert {op.name for op in NAMED} - seen == set()
+    assert {op.name for op in NAMED} - seen == set(TRANSIENT)
 
 
 def test_scripts_of_mutants():

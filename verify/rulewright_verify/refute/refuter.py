@@ -19,6 +19,7 @@ from rulewright_verify.reference import UNDEFINED, Element, array_of
 from rulewright_verify.refute.clarity import CLEAR, clarity
 from rulewright_verify.refute.edges import conversion_edges, count_edges
 from rulewright_verify.refute.layouts import Layouts, Shape, element_count, nodes_of
+from rulewright_verify.refute.positions import fill_positions, lengths_indexed
 from rulewright_verify.refute.steer import Steering
 from rulewright_verify.refute.trial import Trial, bind_shapes, flat, is_witness, run_trial
 from rulewright_verify.refute.values import STYLES, Values, as_element, literals
@@ -57,6 +58,7 @@ class Refuter:
         self.values = Values(self.rng, [*literals(rule), *edges])
         self.leaves = self.layouts.leaves
         self.filled = flexible(self.leaves)
+        self.positions = lengths_indexed(rule)
         self.needles = _needles(rule)
         self.found: Trial | None = None
         self.clarity = -1
@@ -148,6 +150,8 @@ class Refuter:
             seen = elements or seen
             inputs[leaf.name] = array_of(elements, shapes[leaf.name])
         sample = Sample(inputs, sizes)
+        if not plain:
+            fill_positions(self.positions, sample, rng)
         steering = Steering(sample, rng, self.values.any_source)
         if varied and self.needles and rng.random() < 0.3:
             steering.satisfy(rng.choice(self.needles), passes=1)
@@ -212,7 +216,7 @@ def _needles(rule: Rule) -> list[Term]:
             pairs += [(node.args[0], literal(edge, node.args[0].dtype)) for edge in _edges_of(node)]
         elif domain := OPS[node.op].domain:
             pairs += [(node.args[0], test.args[1]) for test in domain_tests(node.args[0], domain)]
-        elif OPS[node.op].partial and OPS[node.op].arity == 2:
+        elif OPS[node.op].partial and OPS[node.op].arity == 2 and OPS[node.op].family == "elementwise":
             # A power is undefined at a base of 0, and any other operator at a second operand of 0 or less.
             pairs.append((node.args[node.op != "pow"], literal(0, node.dtype)))
     ties = (apply("eq", *pair) for pair in pairs[:32] if variables(*pair))

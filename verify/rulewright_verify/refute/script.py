@@ -20,7 +20,7 @@ from rulewright.ops.build import substitute, var
 from rulewright.ops.expand import expand
 from rulewright.rules.rule import Rule, functions_in
 from rulewright_verify.counterexample import nested
-from rulewright_verify.reference import Array
+from rulewright_verify.reference import UNDEFINED, Array
 from rulewright_verify.refute.clarity import shows_in_float64
 from rulewright_verify.refute.layouts import nodes_of
 from rulewright_verify.refute.spelling import HELPERS, Spelling, is_formula_only
@@ -54,13 +54,16 @@ class _Names:
 def numpy_script(rule: Rule, trial: Trial) -> str:
     names = _Names()
     spelling = _spelling(rule, trial, names)
-    if any(map(is_formula_only, nodes_of(rule))):
+    strays = [_has_strays(side, trial) for side in (rule.left, rule.right)]
+    if any(strays) or any(map(is_formula_only, nodes_of(rule))):
         rule = _at_fixed_ranks(rule, trial)
     setup = [f"{names(size)} = {trial.sample.sizes[size.name]}" for size in rule.sizes]
     for leaf in rule.variables:
         setup += _assignment(names(leaf), trial.sample.inputs[leaf.name], leaf, spelling)
     definitions = [line for f in functions_in(rule.left, rule.right) for line in _definition(f, spelling, names)]
-    left, right = spelling.text(rule.left), spelling.text(rule.right)
+    # The copies share the set of helpers that are used.
+    left = replace(spelling, lenient=strays[0]).text(rule.left)
+    right = replace(spelling, lenient=strays[1] and trial.result != "undefined").text(rule.right)
     shown = {"shape": "np.shape({})", "dtype": "np.asarray({}).dtype"}.get(trial.result, "np.asarray({}).tolist()")
     lines = [f"left = {left}", f'print("left: ", {shown.format("left")})']
     ending = [f"right = {right}", f'print("right:", {shown.format("right")})']
@@ -70,6 +73,12 @@ def numpy_script(rule: Rule, trial: Trial) -> str:
         ending = ["try:", *(f"    {line}" for line in ending), "except Exception as error:"]
         ending.append('    print("right fails:", repr(error))')
     return "\n".join(["import numpy as np", *spelling.preamble(), *definitions, *setup, *lines, *ending]) + "\n"
+
+
+def _has_strays(side: Term, trial: Trial) -> bool:
+    """Whether an index of a side may be out of range."""
+    values = (trial.known[node] for node in walk(side) if OPS[node.op].by_arrays and node in trial.known)
+    return any(x is UNDEFINED for value in values for x in value.flat)
 
 
 def _at_fixed_ranks(rule: Rule, trial: Trial) -> Rule:

@@ -16,6 +16,8 @@ from rulewright.ops import OPS, Op
 from rulewright.ops.build import apply, array_count, requirements, substitute, transform, var
 from rulewright.ops.expand import definition
 from rulewright.ops.formulas import has_formula, index_formula, loop_counters
+from rulewright.syntax.tensor_text import ARGUMENTS
+from rulewright_verify.refute import tensor_spelling
 
 Namer = Callable[[Term | Function], str]
 
@@ -54,6 +56,14 @@ HELPERS = {
     grown = np.exp(x - np.max(x, axis, keepdims=True, initial=-np.inf))
     return grown / fold(np.add, grown, (axis,), True, start=0)
 """,
+    "logsumexp": """def logsumexp(x, axis=None, keepdims=False):
+    top = np.max(x, axis, keepdims=True, initial=-np.inf)
+    top = np.where(np.isfinite(top), top, 0)
+    result = np.log(np.sum(np.exp(x - top), axis, keepdims=True)) + top
+    return result if keepdims else np.squeeze(result, axis)
+""",
+    "undefined": "def undefined():\n    raise IndexError('an index is out of range')\n",
+    **tensor_spelling.HELPERS,
     "provided": "def provided(test, value):\n    assert test, 'ill-formed'\n    return value\n",
     "fromfunction": """def fromfunction(element, shape, dtype):  # one element at a time
     result = np.zeros(shape, dtype)
@@ -68,13 +78,14 @@ HELPERS = {
     "fits": "fits = lambda y, x: np.ndim(y) <= np.ndim(x) and all(\n"
     "    a in (1, b) for a, b in zip(np.shape(y)[::-1], np.shape(x)[::-1]))",
 }
-_USES = {"tmod": "tdiv", "matmul": "fold", "softmax": "fold"}
+_USES = {"tmod": ("tdiv",), "matmul": ("fold",), "softmax": ("fold",), **tensor_spelling.USES}
 _CHAINS = ({"add", "sub"}, {"mul", "div"})
 _NOT_FINITE = {"nan": "np.nan", "inf": "np.inf", "-inf": "-np.inf"}
 # Kernels of ours that are one line of NumPy, so that a script need not import them.
 _PLAIN_FORMS = {
     "tdiv": "np.trunc(np.divide({}))",
     "sigmoid": "np.reciprocal(1 + np.exp(np.negative({})))",
+    "rsqrt": "np.reciprocal(np.sqrt({}))",
     "softplus": "np.logaddexp(0, {})",
 }
 # The reduction that each step of a loop makes.
@@ -87,6 +98,7 @@ class Spelling:
     """`real` is what stands for the reals, and `huge` asks for Python's integers.
 
     With `signed_zeros`, minimum and maximum order the zeros. With `strict`, every undefined operation raises.
+    With `lenient`, an index that is out of range spoils only its own elements, where NumPy would raise.
     """
 
     names: Namer
@@ -94,11 +106,12 @@ class Spelling:
     huge: bool = False
     signed_zeros: bool = False
     strict: bool = False
+    lenient: bool = False
     used: set[str] = field(default_factory=set)
     imports: set[str] = field(default_factory=set)
 
     def preamble(self) -> list[str]:
-        used = self.used | {_USES[name] for name in self.used if name in _USES}
+        used = self.used | {other for name in self.used for other in _USES.get(name, ())}
         return [*sorted(self.imports), *(source for name, source in HELPERS.items() if name in used)]
 
     def _helper(self, name: str) -> str:
@@ -147,7 +160,7 @@ class Spelling:
         """The node by its definition, where NumPy's function is missing or would not show the language's meaning."""
         record = OPS[node.op]
         is_missing = not record.numpy and (record.exact_definition or not record.own_kernel)
-        hides_order = node.dtype.is_float and record.family == "reduction"
+        hides_order = node.dtype.is_float and record.family == "reduction" and node.op != "logsumexp"
         hides_zeros = self.signed_zeros and node.op == "clip"
         needs_floats = self._is_object(node.dtype) and (record.transcendental or node.op == "variance")
         if record.definition and node.op != "nnz" and (is_missing or hides_order or hides_zeros or needs_floats):
@@ -173,8 +186,11 @@ class Spelling:
             return "" if node.op == "none" else names(node)
         if node.op == "call":
             return f"{names(node.function)}({', '.join(args)})"
-        if node.op == "fromfunction" or is_formula_only(node):
+        if node.op == "fromfunction" or is_formula_only(node) or (self.lenient and record.by_arrays):
             return self._formula(node, names)
+        if tensor_spelling.is_spelt(node):
+            count = len(args[record.operands]) if record.by_arrays and self.huge else len(args)
+            return tensor_spelling.spelt(node, [*args[:count], *map("np.int64({})".format, args[count:])], self._helper)
         if record.family == "inner":
             return self._inner(node, args, names)
         if record.family == "query":
@@ -207,6 +223,8 @@ class Spelling:
         if node.op in ("element", "read"):
             index = ", ".join(plain[i] for i in node.args[1:])
             return f"{_bracketed(node.args[0], args[0])}[{index}]" if index else args[0]
+        if node.op == "provided":
+            return f"({args[1]} if {args[0]} else {self._helper('undefined')}())"
         if node.op == "loop":
             pairs = zip(loop_counters(node), node.args[1:], strict=True)
             clauses = [f"for {names(position)} in range({plain[extent]})" for position, extent in pairs]
@@ -277,6 +295,8 @@ class Spelling:
             return f"{self._helper('fold')}({op}, {x}, {attrs.axis}, {attrs.keepdims}{start})"
         if zeros and node.op in ("cummin", "cummax"):
             return f"{self._helper('scan')}({self._helper(_PICKS[node.op[3:]])}, {x}, {node.axis})"
+        if node.op == "logsumexp":
+            return f"{self._helper('logsumexp')}({', '.join(words)})"
         if node.op == "softmax":
             return f"{self._helper('softmax')}({x}, {node.axis})"
         if OPS[node.op].accumulates and (dtype.is_word or dtype is BOOL):
@@ -314,6 +334,8 @@ class Spelling:
 def is_formula_only(node: Term) -> bool:
     """Whether nothing but its index formula says how to compute a node."""
     record = OPS[node.op]
+    if node.op in ARGUMENTS or tensor_spelling.is_spelt(node):
+        return not tensor_spelling.is_spelt(node)
     return bool(record.formula) and not (record.numpy or record.own_kernel or node.op == "slice")
 
 

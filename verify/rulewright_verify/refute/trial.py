@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -41,8 +42,18 @@ class Trial:
     @property
     def work(self) -> int:
         """What the trial cost, in units that are the same on every machine."""
-        inner = (v.size * self.known[node.args[0]].shape[-1] for node, v in self.known.items() if node.op == "matmul")
-        return sum(_NODE_WORK + value.size for value in self.known.values()) + 2 * sum(inner)
+        return sum(_NODE_WORK + value.size + 2 * self._products(node) for node, value in self.known.items())
+
+    def _products(self, node: Term) -> int:
+        """About how many products a node sums, in all."""
+        if node.op not in ("matmul", "conv", "conv_transpose", "einsum", "tensordot"):
+            return 0
+        result, x = self.known[node], self.known[node.args[0]]
+        if node.op == "matmul":
+            return int(result.size * x.shape[-1])
+        if node.op in ("einsum", "tensordot"):
+            return math.isqrt(x.size * self.known[node.args[-1]].size * result.size)
+        return (result if node.op == "conv" else x).size * math.prod(self.known[node.args[1]].shape[1:])
 
 
 def flat(array: Array) -> list[Element]:
