@@ -38,11 +38,11 @@ def test_textbook_algorithms(name, exact):
 
 def test_an_unknown_call_does_not_stop_the_rest():
     def function(A, B):
-        return np.linalg.solve(A, A @ B @ B[0])
+        return np.linalg.lstsq(A, A @ B @ B[0])[0]
 
     check(function, A, B)
     explanation = rw.explain(function, A, B)
-    assert "np.linalg.solve" in explanation.code
+    assert "np.linalg.lstsq" in explanation.code
     assert explanation.steps
 
 

@@ -228,8 +228,8 @@ def test_an_error_that_the_function_catches():
 
     fast = rw.optimize(factor)
     assert_same(fast(np.eye(2) * 4), np.eye(2) * 2)
-    with pytest.warns(UserWarning, match="LinAlgError"):
-        assert_same(fast(-np.eye(2)), np.zeros((2, 2)))
+    assert_same(fast(-np.eye(2)), np.zeros((2, 2)))
+    assert_same(fast(np.eye(2) * 9), np.eye(2) * 3)
 
 
 def test_a_shape_that_depends_on_the_data():

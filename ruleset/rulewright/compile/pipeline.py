@@ -21,6 +21,7 @@ from rulewright.compile.generate.sparsity import Sparsity
 from rulewright.compile.kernels.checks import is_identity, is_uniform
 from rulewright.compile.kernels.registry import REGISTRY
 from rulewright.compile.marks import marks_of
+from rulewright.compile.matrices import with_written_calls
 from rulewright.compile.recording import Recording
 from rulewright.compile.trace.state import Errors
 from rulewright.ir.term import Term, walk
@@ -84,11 +85,12 @@ def compile_recording(
     # A call that may raise is a root, since it must run even if a rule drops all that reads it.
     in_views = set(walk(*views))
     calls = [x for x in dict.fromkeys([*trace.may_raise, *trace.unbound(trace.shape_checks)]) if x not in in_views]
-    job = _Rewriting(recording, own + calls, caution)
+    calls += _unread(trace.raise_if_unread, [*traced, *calls])
+    job = _Rewriting(recording, with_written_calls(trace, own + calls, caution is Caution.FALLBACK), caution)
     roots = job.run(rewriter) if rewriter else job.roots
     rewritten = perf_counter()
 
-    new = dict(zip(job.roots, roots, strict=True))
+    new = dict(zip(own + calls, roots, strict=True))
     outputs = [
         replace(x, term=new[x.term]) if isinstance(x, Output) and not x.borrowed else x for x in recording.outputs
     ]
@@ -171,6 +173,7 @@ class _Rewriting:
             marks=dict(zip(marked, marks.values(), strict=True)),
             thorough=self.caution is Caution.VALUES,
             unfused=self._unfused(roots),
+            facts=None if self.caution is Caution.FALLBACK else self._facts(roots),
         )
         return roots
 

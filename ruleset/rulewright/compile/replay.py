@@ -29,7 +29,7 @@ _CONTINUOUS = {name for op in NAMED if op.continuous for name in (op.name, op.nu
     float_power square absolute reciprocal cbrt hypot exp2 log2 log10 logaddexp logaddexp2 sinh cosh arcsin arccos
     arctan arcsinh arccosh arctanh sinc deg2rad rad2deg imatmul dot vdot inner kron cross tensordot einsum convolve
     correlate polyval polyfit interp average std cov corrcoef ptp diff gradient trapezoid linspace partition median
-    quantile percentile cdist pdist squareform fftconvolve convolve2d correlate2d gaussian_filter
+    quantile percentile cdist pdist squareform fftconvolve convolve2d correlate2d gaussian_filter require_finite
     """.split()  # noqa: SIM905
 )
 _ROUNDING = ("round", "around", "rint", "trunc", "fix", "floor", "ceil", "modf", "divmod")

@@ -12,6 +12,8 @@ from time import perf_counter
 from types import MethodType
 from typing import Any
 
+from numpy.linalg import LinAlgError
+
 from rulewright.compile.capture.world import Inlinable, Scalars
 from rulewright.compile.kernels.checks import FormChangedError
 from rulewright.compile.kernels.ranges import SpoiltError
@@ -181,8 +183,8 @@ class Staged(Inlinable):
             variant = self.compiled(*args, **kwargs)
         try:
             return variant.run(*variant.match(args, kwargs) or ())
-        except (SpoiltError, FloatingPointError) as error:
-            if not _is_alarm(variant, error):
+        except (SpoiltError, FloatingPointError, LinAlgError) as error:
+            if not (self._is_spoilt(error) or _is_alarm(variant, error)):
                 raise
             problem = error
         return self._recover(variant, problem, args, kwargs)
@@ -191,7 +193,7 @@ class Staged(Inlinable):
         """Deal with an error in generated code."""
         if isinstance(problem, RulewrightError):
             raise problem
-        if isinstance(problem, SpoiltError):
+        if self._is_spoilt(problem):
             # A fused sparse program may be far too large to run as written.
             plain = self.transform is None and not variant.is_sparse
             return (self.function if plain else self._fallback)(*args, **kwargs)
@@ -209,6 +211,11 @@ class Staged(Inlinable):
             self._variants = [each for each in self._variants if each is not variant]
             problem = Untraceable("the shape or type of a result depends on the values in an array", None)
         return self._as_written(problem, args, kwargs)
+
+    def _is_spoilt(self, problem: BaseException) -> bool:
+        """Rewritten code may factor other matrices than the function does, so its `LinAlgError` proves nothing."""
+        is_rewritten = self._rewriter is not None and self._caution is not Caution.FALLBACK
+        return isinstance(problem, SpoiltError) or (is_rewritten and isinstance(problem, LinAlgError))
 
     @cached_property
     def _fallback(self) -> Staged:

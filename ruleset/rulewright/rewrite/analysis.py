@@ -1,4 +1,4 @@
-"""What follows from the facts about each subterm: bounds, definedness and constness."""
+"""What follows from the facts about each subterm: bounds, definedness, constness and structure."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from rulewright.ops.build import inline, make
 from rulewright.rewrite.facts import Facts, Foreign, Known
 from rulewright.rewrite.graph import VIEWS, arrays
 from rulewright.rewrite.ranges import INF, Range, exactly, intersect, of_number, of_truth, transfer, widest
+from rulewright.rewrite.structure import Structures, claim
 from rulewright.rules.rule import conjuncts
 
 MIRROR = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -33,6 +34,7 @@ class Analysis:
         self.truth: Callable[[Term], Range | None] = lambda condition: None
         self._counts: dict[Term, Range] = {}
         self._memo: dict[tuple[object, ...], Range] = {}
+        self.structures = Structures(self.of)
         for leaf, known in facts.leaves.items():
             self.know(leaf, known)
         for condition in conjuncts(facts.guard):
@@ -91,11 +93,14 @@ class Analysis:
         low, high = (0, 0) if known.nnz == 0 else (exactly(known.low), exactly(known.high))
         certain = low > -INF or high < INF or known.nonzero or not leaf.dtype.is_float
         self._state(leaf, Range(low, high, known.nonzero or low > 0 or high < 0, True, certain, known.const))
+        self.structures.state(leaf, known.structure)
         if known.nnz is not None:
             self._counts[leaf] = Range(0, known.nnz, certain=True)
 
     def _assume(self, condition: Term) -> None:
         self._state(condition, _TRUE)
+        if claimed := claim(condition):
+            self.structures.state(*claimed)
         if condition.op == "not" and condition.args[0].rank == 0:
             self._state(condition.args[0], Range(0, 0, certain=True))
         if condition.op != "all" or condition.attrs.axis is not None:

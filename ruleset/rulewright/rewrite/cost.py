@@ -16,6 +16,7 @@ from rulewright.ops import OPS
 from rulewright.ops.build import inline, substitute
 from rulewright.ops.formulas import has_formula, workload
 from rulewright.rewrite.analysis import Analysis
+from rulewright.rewrite.factoring import FACTORING, Factoring, is_gram_of_lower, triangular_factor
 from rulewright.rewrite.facts import Facts
 from rulewright.rewrite.graph import ELEMENTWISE, VIEWS, arrays, count_uses, uniform, with_args
 from rulewright.rewrite.sparse import Masked, Storage
@@ -64,6 +65,7 @@ class CostModel:
         self._prices: dict[Term, float] = {}
         self._alike: dict[tuple[object, ...], float] = {}
         self._sizes: dict[Term, float] = {}
+        self.factoring = Factoring(analysis.structures, self.size)
         self.storage = Storage(facts, self.elements)
         self.operands = self._sparse_operands if self.storage.any else arrays
 
@@ -78,8 +80,9 @@ class CostModel:
         return with_args(term, tuple(operands) + term.args[len(operands) :])
 
     def total(self, roots: Iterable[Term]) -> float:
-        """The cost of a program. A shared node counts once."""
-        return math.fsum(map(self.price, count_uses(roots, self.operands)))
+        """The cost of a program. A shared node counts once, and so does the factorisation of a matrix."""
+        nodes = count_uses(roots, self.operands)
+        return math.fsum(map(self.price, nodes)) - self.factoring.shared(nodes)
 
     def price(self, term: Term) -> float:
         """The cost of one node, once its operands are there."""
@@ -145,6 +148,8 @@ class CostModel:
             return _VIEW + (4 * self._traffic(term) if copies else 0)
         if op == "matmul":
             return self.product(term.args[0], term.args[1], term)
+        if op in FACTORING and term.args[0].rank is not None and term.rank is not None:
+            return self.factoring.price(term)
         if op in ELEMENTWISE:
             # Most nodes of a large program look alike.
             looks = [(a.shape, a.dtype, a if a.op in _TELLING else term.args.index(a)) for a in term.args]
@@ -185,6 +190,8 @@ class CostModel:
         if any(x.op == "transpose" and x.args[0] is y for x, y in ((a, b), (b, a))):
             # BLAS computes half of a symmetric product.
             work *= 0.6
+        if result.op == "matmul" and width == 1 and triangular_factor(result, self.factoring) is not None:
+            work *= 0.4 if is_gram_of_lower(result, self.analysis.structures) else 0.6
         copies = sum(2 * _CALL + _FAR * self.elements(x) for x in (a, b) if x.op == "broadcast_to")
         batches = math.prod(map(self.size, result.shape[:-2]))
         moved = self._traffic(a) + self._traffic(b) + self._traffic(result)

@@ -5,11 +5,26 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Flag, auto
 from numbers import Integral, Rational, Real
 from typing import NamedTuple
 
 from rulewright.errors import RulewrightError
 from rulewright.ir.term import Term
+
+
+class Structure(Flag):
+    """What a matrix is like. Only one that is square has any of these but `ORTHONORMAL`, which is said of columns."""
+
+    SYMMETRIC = auto()
+    # Symmetric, with no negative eigenvalue.
+    SEMIDEFINITE = auto()
+    DEFINITE = auto()
+    LOWER = auto()
+    UPPER = auto()
+    DIAGONAL = LOWER | UPPER
+    INVERTIBLE = auto()
+    ORTHONORMAL = auto()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +45,7 @@ class Known:
     sparse: bool = False
     expected_nnz: float | None = None
     const: bool = False
+    structure: Structure = Structure(0)  # noqa: RUF009
 
     def __post_init__(self) -> None:
         for name, bound in (("low", self.low), ("high", self.high)):

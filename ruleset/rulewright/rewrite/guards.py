@@ -10,8 +10,9 @@ from rulewright.ops import COMPARISONS, OPS
 from rulewright.ops.build import inline, requirements
 from rulewright.rewrite.analysis import MIRROR, Analysis
 from rulewright.rewrite.graph import ELEMENTWISE, arrays
-from rulewright.rewrite.match import Binding, build_node
+from rulewright.rewrite.match import Binding, build, build_node
 from rulewright.rewrite.ranges import Bound, Range, compare, of_number, of_truth
+from rulewright.rewrite.structure import claim, equates_matrices
 from rulewright.rules.rule import Rule, conjuncts
 
 # How surely a guard holds: not known to, with floats read as reals, or of the floats themselves.
@@ -26,6 +27,8 @@ class Guard:
         self._bounds: list[tuple[Term, str, Range, Term]] = []
         self._fits: list[tuple[Term, Term, Term]] = []
         self._others: list[Term] = []
+        # Conditions that the structure of matrices may decide.
+        self.structural: list[Term] = []
         self._on_left = set(walk(rule.left))
         for condition in conjuncts(rule.guard):
             self._sort(condition)
@@ -46,7 +49,7 @@ class Guard:
                     self._bounds.append((a, op, bound, condition))
                     self.pins.update({a: bound.low} if op == "eq" else {})
                     return
-        self._others.append(condition)
+        (self.structural if claim(condition) or equates_matrices(condition) else self._others).append(condition)
 
     def holds(self, binding: Binding, analysis: Analysis) -> int:
         """CERTAIN; AS_REALS if it holds with floats read as reals; or UNKNOWN."""
@@ -60,6 +63,13 @@ class Guard:
                 hard.append(condition)
             else:
                 return UNKNOWN
+        for condition in self.structural:
+            built = build(condition, binding)
+            kinds = {binding[variable].dtype.kind for variable in variables(condition)}
+            if not built.flaw and kinds <= {"real", "float"} and analysis.structures.holds(built):
+                verdict = AS_REALS if "float" in kinds else verdict
+            else:
+                hard.append(condition)
         for inner, outer, condition in self._fits:
             a, b = binding[inner].shape, binding[outer].shape
             if a and a != b and shapes.fits(a, b) is not True and (a, b) not in analysis.fitting:

@@ -23,6 +23,7 @@ from rulewright.ops.build import apply
 from rulewright.ops.expand import definition, expand
 from rulewright.ops.formulas import has_formula, index_formula
 from rulewright.ops.traits import is_elementwise
+from rulewright.rewrite.factoring import FACTORED
 from rulewright.rewrite.graph import ELEMENTWISE
 
 Labels: TypeAlias = tuple[int | None, ...]
@@ -103,11 +104,23 @@ def _operands(node: Term, labels: Labels, summed: Iterator[int], surely: bool) -
         meets = i == j or any(label is not None and label < 0 for label in labels)
         position = j if i is None or i < 0 else i
         return [(node.args[0], (position,))] if meets else []
+    if node.op in FACTORED or (node.op == "cholesky" and not surely):
+        return _of_factored(node, labels, summed)
     if has_formula(node):
         counters = list(zip(labels, node.shape, strict=True))
         return list(_FormulaReader(node, summed, surely).reads(index_formula(node), counters))
     body = definition(node, floats_too=True)
     return None if body is None else [(body, labels)]
+
+
+def _of_factored(node: Term, labels: Labels, summed: Iterator[int]) -> list[tuple[Term, Labels]]:
+    """Each element reads a whole matrix, and in a solve one whole column of the right-hand side."""
+    matrix, *right = node.args
+    is_vector = bool(right) and right[0].rank == 1
+    batch = labels[: len(labels) - {"det": 0, "logabsdet": 0}.get(node.op, 1 if is_vector else 2)]
+    found = [(matrix, (*batch, next(summed), next(summed)))]
+    found += [(side, (next(summed),) if is_vector else (*batch, next(summed), labels[-1])) for side in right]
+    return [(operand, own[len(own) - len(operand.shape) :]) for operand, own in found]
 
 
 class _FormulaReader:

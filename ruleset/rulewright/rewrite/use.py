@@ -78,7 +78,8 @@ class Use:
             return as_reals or "its result feeds a test for NaN or for equality"
         if not exact and level == NANS and not self._keeps_gaps(binding, analysis):
             return "its result feeds a comparison, and a NaN could vanish"
-        if self.evidence is not None and self.evidence.allows_undefined:
+        # Structure is known even of a matrix with undefined elements, of which the proof takes the guard to be false.
+        if self.evidence is not None and self.evidence.allows_undefined and not (self.guard and self.guard.structural):
             return ""
         # In a proof for the float type itself a NaN is one more value.
         gappy = {

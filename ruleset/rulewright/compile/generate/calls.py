@@ -12,7 +12,7 @@ import numpy as np
 
 from rulewright.compile.forms import Form
 from rulewright.compile.generate.plan import Namespace, Plan
-from rulewright.compile.kernels.checks import expect
+from rulewright.compile.kernels.checks import expect, require_finite
 from rulewright.compile.kernels.sparse import as_sparse, of_kind
 from rulewright.compile.replay import Attribute, Fixed, Method, Replay, item, name_of
 from rulewright.compile.trees import Tree
@@ -70,7 +70,7 @@ def _function_text(function: Any, names: Namespace) -> str:
         return f"np.{name}"
     if _is_name(name) and getattr(operator, name, None) is function:
         return f"operator.{name}"
-    return names.helper(item) if function is item else names.constant(function, name)
+    return names.helper(function) if function in (item, require_finite) else names.constant(function, name)
 
 
 def _call_text(replay: Replay, leaves: Iterator[str], names: Namespace) -> str:

@@ -19,6 +19,7 @@ from rulewright.ir.term import Term, literal
 from rulewright.ops import COMPARISONS, OPS
 from rulewright.ops.build import apply, array_count
 from rulewright.ops.tabulate import tabulate
+from rulewright.rewrite.factoring import FACTORING
 
 # The binary operators that Python has an augmented assignment for.
 _AUGMENTED = {
@@ -213,6 +214,11 @@ def concat(node: Term, names: Namespace) -> Plan:
     return Plan(f"np.concatenate([{', '.join(f'{{{at}}}' for at in range(len(node.args)))}], {node.axis})", node.args)
 
 
+def block_diag(node: Term, names: Namespace) -> Plan:
+    slots = ", ".join(f"{{{at}}}" for at in range(len(node.args)))
+    return Plan(f"{names.helper(OPS[node.op].function)}({slots})", node.args)
+
+
 def _padded(node: Term) -> tuple[Term, str]:
     """The array inside a run of pads with one value, and the subscript at which it lies."""
     x, starts = node, [0] * len(node.shape)
@@ -266,7 +272,9 @@ def by_record(node: Term, names: Namespace) -> Plan:
     words = [*(f"{{{at}}}" for at in range(record.arity)), *(str(_number(size)) for size in node.args[record.arity :])]
     function = f"np.{record.numpy}" if record.numpy else names.helper(record.function)
     plan = Plan(f"{function}({', '.join(words + axis_options(node))})", node.args[: record.arity])
-    if record.family == "structure":
+    if node.op in FACTORING:
+        plan.scalar = True
+    elif record.family == "structure" and node.op not in ("tril", "triu", "kron"):
         plan.memory = "view" if record.view else "either"
     return plan
 
@@ -279,6 +287,7 @@ PLANS: dict[str, Callable[[Term, Namespace], Plan]] = {
     **dict.fromkeys(("zeros_like", "ones_like"), like),
     **dict.fromkeys(("ndim", "dim"), lambda node, names: Plan(f"np.int64({_number(node)})", scalar=True)),
     "set_slice": set_slice,
+    "block_diag": block_diag,
     "fromfunction": by_record,
     "literal": lambda node, names: Plan(scalar_text(node), scalar=True),
     "outer": lambda node, names: Plan("{0}.reshape(-1, 1) * {1}.ravel()", node.args, compound=True),

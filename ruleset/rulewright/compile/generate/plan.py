@@ -22,6 +22,8 @@ RESERVED = frozenset(
         *("from_kernel", "inner", "sumsq", "row_sums", "column_sums", "axpy", "add_to_diagonal", "Product", "tabulate"),
         *("long_sum", "in_range", "product_in_range", "in_domain", "uncancelled", "moderate", "quietly"),
         *(op.name for op in NAMED if op.own_kernel),
+        *("factorise", "definite_factor", "Triangle", "solve_triangular", "invert_triangular", "triangular_product"),
+        *("triangular_gram", "require_finite"),
         *("sampled", "sampled_sum", "sparse_sum", "sparse_matmul", "as_sparse", "of_kind", "compressed"),
     }
 )

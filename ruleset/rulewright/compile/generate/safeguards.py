@@ -16,6 +16,8 @@ from rulewright.compile.kernels import ranges
 from rulewright.compile.marks import Mark
 from rulewright.ir.dtypes import REAL
 from rulewright.ir.term import Term
+from rulewright.rewrite.factoring import FACTORED
+from rulewright.rewrite.facts import Facts
 
 # From this many multiplications up, BLAS may share a product among threads, whose flags NumPy cannot see.
 _THREADED = 1 << 18
@@ -25,12 +27,16 @@ _THREADED_DOT = 10_000
 
 @dataclass(frozen=True)
 class Safeguards:
-    """`as_written` holds the sums that must be made by NumPy's own call, and `unfused` those that may not be fused."""
+    """`as_written` holds the sums that must be made by NumPy's own call, and `unfused` those that may not be fused.
+
+    `facts` are what the inputs are known to be. Without them, every solve and inverse is left to numpy.linalg.
+    """
 
     marks: Mapping[Term, Mark] = field(default_factory=dict)
     thorough: bool = False
     as_written: frozenset[Term] = frozenset()
     unfused: frozenset[Term] = frozenset()
+    facts: Facts | None = None
 
     @property
     def uses_flags(self) -> bool:
@@ -43,6 +49,9 @@ class Safeguards:
         """`plan`, with the checks that `node` needs. `sparse` says that SciPy has a part in it."""
         mark = self.marks.get(node)
         if not mark or plan.overwrites is not None or not plan.operands:
+            return plan
+        if node.op == "cholesky":
+            # A factor's elements are about the roots of its matrix's, and so further inside their range.
             return plan
         if any(x.dtype is REAL for x in plan.operands):
             # These may be anything that a library gives, and not arrays at all.
@@ -63,7 +72,7 @@ class Safeguards:
 
 def _hides_flags(node: Term) -> bool:
     if node.op != "matmul":
-        return node.op == "fromfunction" or (node.op == "opaque" and node.name.startswith("special."))
+        return node.op in ("fromfunction", *FACTORED) or (node.op == "opaque" and node.name.startswith("special."))
     work = count_of(node) * sizes_of(node.args[0])[-1]
     return work >= (_THREADED if node.shape else _THREADED_DOT) or not ranges.products_raise_flags()
 

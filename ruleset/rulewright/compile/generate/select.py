@@ -9,6 +9,7 @@ import numpy as np
 
 from rulewright.compile.forms import count_of
 from rulewright.compile.generate import calls, dense, fused
+from rulewright.compile.generate.factors import FactorPlans, wants_plans
 from rulewright.compile.generate.plan import Namespace, Plan, type_text
 from rulewright.compile.generate.safeguards import Safeguards
 from rulewright.compile.generate.simplify import uses_of
@@ -43,6 +44,8 @@ class Selector:
         self.uses = uses_of(roots)
         self.sparsity = Sparsity(walk(*roots, stop=inputs.__contains__), kinds, self.uses)
         self.kinds = self.sparsity.kinds
+        facts = safeguards.facts
+        self.factors = FactorPlans(self.uses, facts, names) if facts and wants_plans(self.uses, facts) else None
 
     def dense(self, term: Term) -> Term:
         """A term for the value of `term` as a NumPy array."""
@@ -56,6 +59,8 @@ class Selector:
         data = node.attrs.data
         if node.op == "opaque" and data == _DENSIFY:
             return Plan("{0}.toarray()", node.args)
+        if plan := self._by_structure(node):
+            return replace(plan, operands=tuple(map(self.dense, plan.operands)))
         if isinstance(data, Replay):
             operands = (
                 x if form.is_sparse else self.dense(x) for x, form in zip(node.args, data.operands, strict=True)
@@ -71,6 +76,12 @@ class Selector:
             plan = (not self.names.exact and self._fused(node)) or dense.PLANS[name](node, self.names)
             plan = replace(plan, operands=tuple(map(self.dense, plan.operands)))
         return plan
+
+    def _by_structure(self, node: Term) -> Plan | None:
+        is_sparse_product = node.op == "matmul" and any(arg in self.kinds for arg in node.args)
+        if self.factors is None or is_sparse_product or self._registered(node.op, node.args):
+            return None
+        return self.factors.plan(node)
 
     def _registered(self, name: str, operands: Sequence[Term]) -> Kernel | None:
         kind = next((self.kinds[x] for x in operands if x in self.kinds), np.ndarray)

@@ -41,6 +41,12 @@ def unshared(value: Any, *others: Any) -> Any:
     return value.copy("K") if any(np.may_share_memory(value, other) for other in others) else value
 
 
+def require_finite(array: Any) -> np.float64:
+    """SciPy's `check_finite`. It gives a number, as every node does."""
+    np.asarray_chkfinite(array)
+    return np.float64(0)
+
+
 def is_uniform(array: Any, value: Any) -> bool:
     """Whether every element has the very bits of `value`."""
     unsigned = f"u{array.itemsize}"

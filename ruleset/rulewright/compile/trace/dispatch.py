@@ -11,7 +11,7 @@ import numpy as np
 
 from rulewright.compile.forms import Form, form_of, sizes_of
 from rulewright.compile.replay import Attribute, Method, name_of
-from rulewright.compile.trace import elementwise, opaque, sparse, table, views
+from rulewright.compile.trace import elementwise, linalg, opaque, sparse, table, views
 from rulewright.compile.trace.opaque import IMMUTABLE, Call
 from rulewright.compile.trace.state import MOST_CALLS, current, refuse
 from rulewright.compile.trace.tracer import ArrayTracer, Tracer, as_tracer, traced
@@ -149,6 +149,8 @@ def _lower(call: Call) -> Any:
         return opaque.with_form(call, result.form) if len(result.buffer.group) == 1 else _DECLINED
     if not operands:
         return _DECLINED
+    if linalg.handles(call):
+        return linalg.lower(call)
     if function in table.VIEWING:
         return table.VIEWING[function](*call.args, **call.kwargs)
     if function in table.REARRANGING:

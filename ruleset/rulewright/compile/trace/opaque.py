@@ -181,14 +181,14 @@ def _nodes(call: Call, parts: list[Any], tree: Tree) -> list[Tracer]:
         terms = [whole]
     else:
         whole = call.node(None)
-        terms = [_item(whole, at, len(forms), form) for at, form in enumerate(forms)]
+        terms = [item_of(whole, at, len(forms), form) for at, form in enumerate(forms)]
     # The function may use no more of a result than its shape, which must be checked all the same.
     trace.may_raise += [whole, *(term for term in terms if term.shape and term is not whole)]
     trace.computed.update(zip(terms, map(plain, parts), strict=True))
     return [traced(term, form) for term, form in zip(terms, forms, strict=True)]
 
 
-def _item(whole: Term, position: int, count: int, form: Form) -> Term:
+def item_of(whole: Term, position: int, count: int, form: Form) -> Term:
     leaves = (Form(tuple, np.dtype(object), ()), Fixed.of(position), Fixed.of(count))
     replay = Replay(item, flatten(((0, 0, 0), {}))[1], leaves, form, checked=True)
     return build.opaque(replay, [whole], form.element, form.shape, "item")

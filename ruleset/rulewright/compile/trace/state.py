@@ -64,6 +64,10 @@ class Trace:
         self.bound: dict[Term, Term] = {}
         # Calls that may raise, and so must run even if nothing reads their results.
         self.may_raise: list[Term] = []
+        # Inverses and solves. One that nothing reads is there for the error that it may raise.
+        self.raise_if_unread: list[Term] = []
+        # For the term of such a call, the opaque node that makes the very call that was written.
+        self.as_written: dict[Term, Term] = {}
         # Calls whose shapes a transformation built on. They run so that a change in those shapes is noticed.
         self.shape_checks: list[Term] = []
         # Intermediate results of a call such as `einsum`, which NumPy itself might not have formed.
@@ -78,13 +82,13 @@ class Trace:
     @contextmanager
     def transforming(self) -> Iterator[None]:
         """Inside this, calls are lowered to operators wherever they can be, since the graph itself is wanted."""
-        before = self.exact, self.transformed, len(self.may_raise)
+        before = self.exact, self.transformed, len(self.may_raise), len(self.raise_if_unread)
         self.exact, self.transformed, self.was_transformed = False, True, True
         try:
             yield
         finally:
             self.exact, self.transformed = before[:2]
-            del self.may_raise[before[2] :]
+            del self.may_raise[before[2] :], self.raise_if_unread[before[3] :]
 
     def variable(self, label: str, form: Form, const: bool = False) -> Term:
         """A new leaf, named after `label` as far as that makes a harmless identifier."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rulewright.compile.replay import ARITHMETIC, Attribute, Method
-from rulewright.compile.trace import elementwise, products, reductions, structure, views
+from rulewright.compile.trace import elementwise, linalg, products, reductions, structure, views
 from rulewright.ir.term import Term
 from rulewright.ops import NAMED, Op
 
@@ -58,10 +58,12 @@ COMPUTING: dict[Any, Callable[..., Term]] = {
     np.outer: products.outer,
     np.linalg.multi_dot: products.multi_dot,
     np.linalg.matrix_power: products.matrix_power,
+    np.block: linalg.block,
     **structure.JOINING,
 }
 # The same for SciPy, by name, since it need not be installed.
 COMPUTING_BY_NAME: dict[str, Callable[..., Term]] = {
+    "linalg.block_diag": linalg.block_diag,
     "special.softmax": reductions.softmax,
     "special.log_softmax": reductions.log_softmax,
     "special.logsumexp": reductions.logsumexp,

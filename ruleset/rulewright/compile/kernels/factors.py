@@ -1,0 +1,188 @@
+"""Factorisations: a matrix is factored once, for all its solves, inverses and determinants.
+
+They work in float64 and raise `SpoiltError` at anything unusual, as the kernels for triangles do.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from rulewright.compile.kernels.lapack import scipy_linalg
+from rulewright.compile.kernels.ranges import SpoiltError
+from rulewright.compile.kernels.triangles import STRIP, finite, invert_triangular, substitute, triangular_gram
+
+_EPSILON = float(np.finfo(float).eps)
+# Two triangles that differ by this share of the diagonal differ by no more than factoring either would disturb it.
+_ASYMMETRY = 4 * _EPSILON
+# A pivot that is no larger than this share of its diagonal element, times the root of the size, may be only rounding.
+_LOST_PIVOT = 4 * _EPSILON
+# An inverse costs as much as this many of NumPy's solves, each of which factors the matrix again.
+_SOLVES_AN_INVERSE = 3
+
+
+class IndefiniteError(SpoiltError):
+    """A matrix that had to be positive definite is not, or is so nearly singular that LU might find it to be."""
+
+
+def definite_factor(matrix: Any) -> Any:
+    """The Cholesky factor of the lower triangle."""
+    factor = _cholesky(np.asarray(matrix, float))
+    if factor is None:
+        raise IndefiniteError
+    return factor.astype(matrix.dtype, copy=False)
+
+
+def _cholesky(matrix: Any) -> Any:
+    if linalg := scipy_linalg(len(matrix) ** 3):
+        turned = not matrix.flags.f_contiguous
+        stored, failed = linalg.lapack.dpotrf(matrix.T if turned else matrix, lower=not turned)
+        if failed:
+            return None
+        factor = stored.T if turned else stored
+    else:
+        try:
+            factor = np.linalg.cholesky(matrix)
+        except np.linalg.LinAlgError:
+            return None
+    # A NaN or an infinity anywhere in the triangle reaches a pivot, and fails this test too.
+    least = np.sqrt(matrix.diagonal()) * (_LOST_PIVOT * len(matrix) ** 0.5) ** 0.5
+    return factor if (factor.diagonal() > least).all() else None
+
+
+def is_symmetric(matrix: Any, slack: float = 0.0) -> bool:
+    """`slack` is how far two elements may differ, as a share of the diagonal elements in their row and column."""
+    roots = np.sqrt(matrix.diagonal() * slack) if slack else matrix.diagonal()
+    # The first strip is thin, since most matrices that are not symmetric show it at once.
+    edges = [0, *range(2, len(matrix), STRIP), len(matrix)]
+    for start, stop in pairwise(edges):
+        below, above = matrix[start:stop, :stop], matrix[:stop, start:stop].T
+        if (below == above).all():
+            continue
+        if not slack or not (abs(below - above) <= roots[start:stop, None] * roots[:stop]).all():
+            return False
+    return True
+
+
+def factorise(matrix: Any, uses: int) -> Factors:
+    """The quickest factorisation of this matrix for so many `uses`."""
+    wide = np.asarray(matrix, float)
+    with np.errstate(all="ignore"):
+        is_hopeful = (wide.diagonal() > 0).all() and is_symmetric(wide, _ASYMMETRY)
+        factor = _cholesky(wide) if is_hopeful else None
+    if factor is not None:
+        return _Cholesky(matrix, factor)
+    if linalg := scipy_linalg(len(matrix) ** 3 * uses, irreplaceable=uses > 1):
+        return _Pivoted(matrix, linalg.lapack)
+    return Factors(matrix, inverting=uses > _SOLVES_AN_INVERSE)
+
+
+class Factors:
+    """What can be had from a factored matrix. NumPy keeps no LU factors, so this base has its inverse at most."""
+
+    def __init__(self, matrix: Any, *, inverting: bool = False) -> None:
+        self.matrix, self.dtype, self._inverting = matrix, matrix.dtype, inverting
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        """The checks on a moved result read the operands that it came from."""
+        return self.matrix
+
+    def solve(self, b: Any, transposed: bool = False) -> Any:
+        return finite(self._solve(np.asarray(b, float), transposed), self.dtype) if b.size else b.copy()
+
+    def inverse(self) -> Any:
+        return finite(self._inverse(), self.dtype)
+
+    def sign(self) -> Any:
+        return self.dtype.type(self._determinant[0])
+
+    def logabsdet(self) -> Any:
+        return finite(self._determinant[1], self.dtype)
+
+    def det(self) -> Any:
+        sign, logarithm = self._determinant
+        with np.errstate(all="ignore"):
+            return finite(sign * np.exp(finite(logarithm, float)), self.dtype)
+
+    def _solve(self, b: Any, transposed: bool) -> Any:
+        matrix = self.matrix.T if transposed else self.matrix
+        if self._inverting:
+            inverse = self._kept_inverse.T if transposed else self._kept_inverse
+            x = inverse @ b
+            x += inverse @ (b - matrix @ x)
+            # On a matrix that is far from well-conditioned, one step of refinement does not settle.
+            if (abs(b - matrix @ x).max(axis=0) <= self._size * abs(x).max(axis=0)).all():
+                return x
+        return np.linalg.solve(matrix, b)
+
+    @cached_property
+    def _size(self) -> float:
+        """The residual that a solution of size 1 may leave."""
+        return float(np.linalg.norm(self.matrix)) * _EPSILON
+
+    @cached_property
+    def _kept_inverse(self) -> Any:
+        return np.linalg.inv(np.asarray(self.matrix, float))
+
+    def _inverse(self) -> Any:
+        return self._kept_inverse.copy()
+
+    @cached_property
+    def _determinant(self) -> tuple[Any, Any]:
+        return self._slogdet()
+
+    def _slogdet(self) -> tuple[Any, Any]:
+        sign, logarithm = np.linalg.slogdet(np.asarray(self.matrix, float))
+        return sign, logarithm
+
+
+class _Cholesky(Factors):
+    def __init__(self, matrix: Any, factor: Any) -> None:
+        super().__init__(matrix)
+        self._factor = factor
+
+    def _solve(self, b: Any, transposed: bool) -> Any:
+        return substitute(self._factor.T, substitute(self._factor, b, True), False)
+
+    def _inverse(self) -> Any:
+        return triangular_gram(invert_triangular(self._factor, True))
+
+    def _slogdet(self) -> tuple[Any, Any]:
+        return 1.0, 2 * np.log(self._factor.diagonal()).sum()
+
+
+class _Pivoted(Factors):
+    """The LU factors that NumPy would compute, so that the same matrices count as singular."""
+
+    def __init__(self, matrix: Any, lapack: Any) -> None:
+        super().__init__(matrix)
+        self._lapack = lapack
+        self._factors, self._pivots, is_singular = lapack.dgetrf(matrix)
+        if is_singular:
+            raise SpoiltError
+
+    def _solve(self, b: Any, transposed: bool) -> Any:
+        return self._lapack.dgetrs(self._factors, self._pivots, b, trans=int(transposed))[0]
+
+    def _inverse(self) -> Any:
+        room, _ = self._lapack.dgetri_lwork(len(self.matrix))
+        return self._lapack.dgetri(self._factors, self._pivots, lwork=int(room))[0]
+
+    def _slogdet(self) -> tuple[Any, Any]:
+        return _of_diagonal(self._factors.diagonal(), np.count_nonzero(self._pivots != np.arange(len(self._pivots))))
+
+
+class Triangle(Factors):
+    """A triangular matrix, which is its own factor. Only its determinant is asked for in this way."""
+
+    def _slogdet(self) -> tuple[Any, Any]:
+        return _of_diagonal(np.asarray(self.matrix.diagonal(), float), 0)
+
+
+def _of_diagonal(diagonal: Any, exchanges: int) -> tuple[Any, Any]:
+    if not (diagonal.all() and np.isfinite(diagonal).all()):
+        raise SpoiltError
+    return (-1.0) ** (exchanges + np.count_nonzero(diagonal < 0)), np.log(abs(diagonal)).sum()
