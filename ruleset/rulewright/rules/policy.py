@@ -18,7 +18,7 @@ from rulewright.ops import COMPARISONS
 from rulewright.ops.build import retype
 from rulewright.ops.expand import expand
 from rulewright.ops.formulas import walk_inside
-from rulewright.rules.parse import parse_rule
+from rulewright.rules.parse import parse_rule, unbound
 from rulewright.rules.rule import Rule
 from rulewright.syntax.definitions import Definitions
 
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _TESTS = COMPARISONS | {"isnan", "isfinite", "nnz"}
 _GROWING = frozenset(
     {"add", "sub", "mul", "div", "pow", "exp", "matmul", "outer", "sum", "sumsq", "prod", "trace", "loop"}
+    | {"conv", "conv_transpose", "avg_pool", "scatter_add", "einsum", "tensordot", "sinh", "cosh", "exp2"}
 )
 
 
@@ -47,6 +48,8 @@ class Policy:
 
         `evidence` is None for a rule with no proof. Ranks, guards and definedness are left to whoever matches it.
         """
+        if missing := unbound(rule):
+            return f"a match gives `{missing[0].name}` no value"
         if evidence is None and not self.unproved:
             return "it has no proof"
         if holds_in(rule, evidence, dtype):
