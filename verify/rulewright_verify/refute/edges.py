@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from fractions import Fraction
 
 from rulewright.ir.dtypes import DType
@@ -21,9 +22,12 @@ def _first_missing(dtype: DType) -> list[int]:
     return [(1 << dtype.precision) + 1, (2 << dtype.max_exponent) - half_step]
 
 
-def count_edges(nodes: list[Term]) -> list[int]:
-    """The sizes at which something that these nodes count stops fitting its type, the smallest first."""
-    counting = (node for node in nodes if _may_count(node))
+def count_edges(nodes: list[Term], positions: Collection[Term] = ()) -> list[int]:
+    """The sizes at which something that these nodes count stops fitting its type, the smallest first.
+
+    The variables among `positions` hold indices, which grow with the sizes.
+    """
+    counting = (node for node in nodes if _may_count(node) or any(part in positions for part in node.args))
     return sorted({edge for node in counting for edge in _first_missing(node.dtype)})
 
 

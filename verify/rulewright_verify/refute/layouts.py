@@ -14,7 +14,7 @@ from rulewright.ir.dtypes import BOOL, INTEGER
 from rulewright.ir.formula import formula_in
 from rulewright.ir.sizes import as_term, is_run
 from rulewright.ir.term import Term, size_names, variables, walk
-from rulewright.ops import NAMED
+from rulewright.ops import NAMED, OPS, windows
 from rulewright.ops.build import apply, requirements
 from rulewright.rules.rule import Rule, conjuncts, tested
 
@@ -27,6 +27,8 @@ _SEARCH_STEPS = 200
 _MENTIONED_SIZE = 5_000
 # How each round favours sizes. Empty arrays come late, since a counterexample with elements is easier to read.
 _MOODS = ("distinct", "small", "equal", "small", "ones", "distinct", "edge", "empty", "small", "edge", "large", "empty")
+# The work of a convolution is the product of a dozen sizes, so only about this many are drawn, and the rest are least.
+_VARIED = 6
 
 
 class _Condition:
@@ -69,6 +71,13 @@ def _size_conditions(rule: Rule) -> list[_Condition]:
             except (RulewrightError, shapes.UnknownRankError):
                 continue
     return [condition for condition in map(_Condition, found) if condition.usable]
+
+
+def _paddings(rule: Rule) -> list[Term] | None:
+    """The names in the paddings of a rule's convolutions and pools, or None if it has no such operator."""
+    sliding = [node for node in nodes_of(rule) if node.op in (*windows.CONVOLUTIONS, *windows.POOLS)]
+    paddings = [windows.options_of(node.args, OPS[node.op].arity)[1 + (node.op in windows.POOLS)] for node in sliding]
+    return size_names(*(size for padding in paddings for size in padding)) if sliding else None
 
 
 def element_count(shapes: dict[str, Shape]) -> int:
@@ -123,6 +132,7 @@ class Layouts:
         self.rank = _mentioned_rank(rule) if self.runs else 0
         fixed = [node for node in walk(*rule.terms) if node.rank and self.runs]
         self.neighbours = list(dict.fromkeys(node.shape for node in fixed))
+        self.paddings = _paddings(rule)
         self.rounds = 0
         self._shapes = {node.shape for node in walk(*rule.terms)}
         self._pinned: dict[Term, int] = {}
@@ -183,7 +193,9 @@ class Layouts:
             yield self._pinned[leaf]
             return
         reach = max([2, *taken]) + 1
-        if leaf.op == "size":
+        if self.paddings is not None and mood != "equal" and rng.random() > _VARIED / (len(self.names) + 1):
+            yield int(leaf not in self.paddings)
+        elif leaf.op == "size":
             yield self._favourite(mood, taken)
         elif mood == "least":
             yield rng.randint(-2, 2)

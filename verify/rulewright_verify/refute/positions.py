@@ -57,6 +57,8 @@ def lengths_indexed(rule: Rule) -> dict[Term, list[Term]]:
 
 
 def _drawn(rng: Random, style: str, length: int, count: int) -> list[int]:
+    if style == "last":
+        return [length - 1] * count
     if style == "distinct":
         order = rng.sample(range(length), min(length, count))
         return [order[at % len(order)] for at in range(count)]
@@ -68,10 +70,10 @@ def _drawn(rng: Random, style: str, length: int, count: int) -> list[int]:
     return sorted(positions) if style == "sorted" else positions
 
 
-def fill_positions(lengths: dict[Term, list[Term]], sample: Sample, rng: Random) -> None:
+def fill_positions(lengths: dict[Term, list[Term]], sample: Sample, rng: Random, wanted: str = "") -> None:
     """Give these variables new elements: mostly in range, with repeats and negative ones, and at times one beyond."""
     for leaf, options in lengths.items():
-        style, old = rng.choice(_STYLES), sample.inputs[leaf.name]
+        style, old = wanted or rng.choice(_STYLES), sample.inputs[leaf.name]
         try:
             known = [evaluate(option, sample.inputs, sample.sizes).item() for option in options]
         except RulewrightError:

@@ -92,7 +92,7 @@ class Refuter:
     def try_edges(self, work: int, deadline: float | None = None) -> None:
         """Try the sizes at which a count wraps or rounds, each name in turn, until one gives a counterexample."""
         spent, largest = 0, min(work // 4, _MOST_ELEMENTS)
-        for edge in count_edges(nodes_of(self.rule)):
+        for edge in count_edges(nodes_of(self.rule), self.positions):
             for style, (name, size) in product(_EDGE_STYLES, self.layouts.pins(edge, largest)):
                 if self.found or spent >= work or (deadline is not None and time.monotonic() > deadline):
                     return
@@ -150,8 +150,7 @@ class Refuter:
             seen = elements or seen
             inputs[leaf.name] = array_of(elements, shapes[leaf.name])
         sample = Sample(inputs, sizes)
-        if not plain:
-            fill_positions(self.positions, sample, rng)
+        fill_positions(self.positions, sample, rng, "last" if plain else "")
         steering = Steering(sample, rng, self.values.any_source)
         if varied and self.needles and rng.random() < 0.3:
             steering.satisfy(rng.choice(self.needles), passes=1)
