@@ -10,14 +10,17 @@ from rulewright.ops.build import array_count, make
 
 ELEMENTWISE = frozenset(name for name, op in OPS.items() if op.family == "elementwise")
 VIEWS = frozenset(name for name, op in OPS.items() if op.view)
-# How many operands are arrays, for the operators that take sizes after them. For a call it varies.
+# How many operands are arrays, for the operators that take sizes after them. For a call it varies, as it does
+# where there is an offset for each axis.
 _ARRAY_COUNT = {name: op.picks[1] for name, op in OPS.items() if op.family == "structure" and not op.by_arrays}
-_CALLS = frozenset(name for name, op in OPS.items() if op.family == "call")
+_VARYING = frozenset(
+    name for name, op in OPS.items() if op.family == "call" or any(param.at_run_time for param in op.signature)
+)
 
 
 def arrays(term: Term) -> tuple[Term, ...]:
     """The operands that are not sizes."""
-    return term.args[: array_count(term) if term.op in _CALLS else _ARRAY_COUNT.get(term.op)]
+    return term.args[: array_count(term) if term.op in _VARYING else _ARRAY_COUNT.get(term.op)]
 
 
 def with_args(term: Term, args: tuple[Term, ...]) -> Term:

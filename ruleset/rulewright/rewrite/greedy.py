@@ -42,6 +42,7 @@ class Sweep:
         self._normal: list[dict[Term, Term]] = [{} for _ in range(OPERAND + 1)]
         self._replaced: set[Term] = set()
         self._last_rank = -1
+        self._shallow = {op for op in _PLAIN if not index.looks_deep(op)}
         self._seen: dict[tuple[object, ...], tuple[list[Candidate], Range]] = {}
 
     def bottom_up(self, strategy: str) -> list[Term]:
@@ -177,7 +178,7 @@ class Sweep:
     def _candidates(self, term: Term) -> list[Candidate]:
         """The index's answer. For an elementwise node, that and its range follow from one look at its operands."""
         analysis = self.run.analysis
-        if term.op not in _PLAIN or term in analysis.stated:
+        if term.op not in self._shallow or term in analysis.stated:
             return self.index.candidates(term, analysis)
         a, b, ranges = term.args[0], term.args[-1], analysis.ranges
         first, last = ranges.get(a) or analysis.of(a), ranges.get(b) or analysis.of(b)

@@ -10,6 +10,7 @@ from rulewright.ir.term import Term
 from rulewright.ops import OPS
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.graph import arrays
+from rulewright.rewrite.match import Forms, only_form
 from rulewright.rewrite.offers import DEFAULTS, Offer, PythonRule
 from rulewright.rewrite.sketch import OTHER_VALUE, Slot, has_twins, pin_of
 from rulewright.rewrite.use import Use
@@ -57,12 +58,19 @@ class Index:
         self._by_head: dict[str | None, list[tuple[int, Offer]]] = {}
         self._found: dict[tuple[object, ...], list[Candidate]] = {}
         self._nearby: dict[tuple[object, ...], list[tuple[int, Offer]]] = {}
-        self._candidates: dict[tuple[int, DType, tuple[DType, ...]], list[Candidate]] = {}
-        self._made: dict[tuple[int, DType], Candidate] = {}
+        self._families: dict[str | None, list[tuple[int, Offer]]] = {}
+        self._candidates: dict[tuple[Offer, DType, tuple[DType, ...]], list[Candidate]] = {}
+        self._made: dict[tuple[Offer, DType], Candidate] = {}
         self.python = [(rank, rule) for rank, rule in enumerate(rules) if isinstance(rule, PythonRule)]
         for rank, rule in enumerate(rules):
             if isinstance(rule, Offer):
                 self._by_head.setdefault(rule.sketch.head, []).append((rank, rule))
+                if rule.sketch.family:
+                    self._families.setdefault(rule.sketch.head, []).append((rank, rule))
+
+    def looks_deep(self, op: str) -> bool:
+        """Whether the candidates for such a node depend on more than what its operands look like."""
+        return op in self._families or None in self._families
 
     def candidates(self, node: Term, analysis: Analysis) -> list[Candidate]:
         """The rules that could match this very node."""
@@ -75,12 +83,25 @@ class Index:
         if found is None:
             rules = [rule for rule in self._headed(node, operands) if rule[1].sketch.admits(slots)]
             found = self._found[key] = [candidate for rule in rules for candidate in self._typed(*rule, node)]
-        return found
+        return self.with_instances(found, node) if self._families else found
+
+    def with_instances(
+        self, found: list[Candidate], node: Term, forms: Forms = only_form, root: Forms = only_form
+    ) -> list[Candidate]:
+        """Some candidates, together with the instances of families that could match the node."""
+        families = [*self._families.get(node.op, ()), *self._families.get(None, ())]
+        more = [
+            candidate
+            for rank, family in families
+            for instance in family.instances(node, self._commuted, forms, root)
+            for candidate in self._typed(rank, instance, node)
+        ]
+        return sorted([*found, *more], key=lambda candidate: candidate.rank) if more else found
 
     def among(
         self, node: Term, operands: Sequence[Term], forms: Sequence[frozenset[str]], analysis: Analysis
     ) -> list[Candidate]:
-        """The rules that could match if each operand may be written with any of its `forms` on top."""
+        """The ordinary rules that could match if each operand may be written with any of its `forms` on top."""
         loose = tuple([Slot(None, len(arg.shape), _pin(arg, analysis)) for arg in operands[:3]])
         key = (*_outline(node, operands), loose)
         found = self._found.get((key, *forms[:3]))
@@ -99,7 +120,7 @@ class Index:
     def _typed(self, rank: int, offer: Offer, node: Term) -> list[Candidate]:
         """The rule in each type of the program under which the top of its left side has the node's types."""
         types = tuple(arg.dtype for arg in arrays(node)[:3])
-        key = (rank, node.dtype, types)
+        key = (offer, node.dtype, types)
         if key not in self._candidates:
             rule = offer.directed.rule
             left = rule.left
@@ -114,9 +135,9 @@ class Index:
         return self._candidates[key]
 
     def _candidate(self, rank: int, offer: Offer, dtype: DType) -> Candidate | None:
-        if (rank, dtype) not in self._made and (use := offer.use(dtype, self._commuted)):
-            self._made[rank, dtype] = Candidate(offer, rank, use, dtype, self._policy)
-        return self._made.get((rank, dtype))
+        if (offer, dtype) not in self._made and (use := offer.use(dtype, self._commuted)):
+            self._made[offer, dtype] = Candidate(offer, rank, use, dtype, self._policy)
+        return self._made.get((offer, dtype))
 
 
 def _outline(node: Term, operands: Sequence[Term]) -> tuple[object, ...]:

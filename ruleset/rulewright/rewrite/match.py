@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from rulewright.ir import shapes, sizes
+from rulewright.ir.dtypes import INTEGER
+from rulewright.ir.formula import is_size
 from rulewright.ir.sizes import as_term, is_run
 from rulewright.ir.term import Dim, Shape, Term, size_names, variables, walk
 from rulewright.ops import OPS
@@ -55,6 +57,8 @@ class RuleMatcher:
         self._sized: list[tuple[Term, int]] = []
         self._deferred: list[tuple[Term, int]] = []
         self._plan(commuted)
+        # A size may stand as an operand, as the start of a `dynamic_slice` does.
+        self._offsets = [(node, at) for node, at in self._deferred if node.dtype is INTEGER and _names_in(node)]
         self._names = size_names(*rule.terms)
         self._right = walk(rule.right)
         self._solved: dict[tuple[object, ...], Binding | None] = {}
@@ -128,8 +132,10 @@ class RuleMatcher:
     def bind(self, registers: Registers) -> Binding | None:
         """What each variable and size stands for; None unless the shapes are known to be as the rule declares."""
         binding = {variable: registers[at] for variable, at in self.variables.items()}
-        if self._shaped or self._sized:
+        if self._shaped or self._sized or self._offsets:
             key = (*[t.shape for t in binding.values()], *[_extents(p, registers[at]) for p, at in self._sized])
+            if self._offsets:
+                key += tuple(registers[at] for _, at in self._offsets)
             try:
                 solved = self._solved[key]
             except KeyError:
@@ -172,6 +178,10 @@ class RuleMatcher:
             if pairs is None:
                 return None
             equations += pairs
+        offsets = [(node, registers[at]) for node, at in self._offsets]
+        equations += [
+            (node, shapes.read_size(term)) for node, term in offsets if term.dtype is INTEGER and is_size(term)
+        ]
         solved = _solve(equations, binding)
         if solved is None or not all(name in solved for name in self._names):
             return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from copy import copy
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,8 +12,11 @@ from rulewright.errors import RulewrightError, nearest
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term
 from rulewright.ops import OPS
+from rulewright.rewrite.choices import Guess, Guesser, needs_offsets_early
+from rulewright.rewrite.match import Forms
 from rulewright.rewrite.sketch import Sketch
 from rulewright.rewrite.use import Use
+from rulewright.rules.instances import instance_of
 from rulewright.rules.policy import in_type
 from rulewright.rules.rule import Rule
 
@@ -61,15 +65,34 @@ class Offer:
         self.name, self.ruleset, self.sketch, self.keen = name, ruleset, sketch, keen
         self._read = read
         self._uses: dict[tuple[DType, frozenset[str]], Use | None] = {}
+        self._guessers: dict[frozenset[str], Guesser] = {}
+        self._instances: dict[Guess, Offer | None] = {}
 
     @cached_property
     def directed(self) -> Directed:
         return self._read()
 
+    def instances(self, subject: Term, commuted: frozenset[str], forms: Forms, root: Forms) -> list[Offer]:
+        """The ordinary rules of a family that could match `subject`."""
+        if commuted not in self._guessers:
+            self._guessers[commuted] = Guesser(self.directed.rule, commuted)
+        guesses = self._guessers[commuted].guesses(subject, forms, root)
+        self._instances.update({guess: self._instance(guess) for guess in guesses if guess not in self._instances})
+        return [instance for guess in guesses if (instance := self._instances[guess])]
+
+    def _instance(self, guess: Guess) -> Offer | None:
+        rule = instance_of(self.directed.rule, guess.choice)
+        if rule is None or rule.right.flaw or needs_offsets_early(rule):
+            return None
+        # A copy keeps all that a subclass says of where the rule may be used.
+        instance = copy(self)
+        instance.directed, instance._uses = self.directed._replace(rule=rule), {}
+        return instance
+
     def use(self, dtype: DType, commuted: frozenset[str]) -> Use | None:
         if (dtype, commuted) not in self._uses:
             rule, evidence, reversible = self.directed
-            typed = in_type(rule, dtype)
+            typed = None if rule.is_schema else in_type(rule, dtype)
             usable = typed is not None and not typed.left.flaw and typed.left.dtype is typed.right.dtype
             self._uses[dtype, commuted] = (
                 Use(rule, evidence, typed, dtype, reversible=reversible, commuted=commuted)

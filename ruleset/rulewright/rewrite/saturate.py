@@ -62,7 +62,8 @@ class Saturation:
         def root(term: Term, op: str) -> Iterable[Form]:
             return ((node, operands),)
 
-        for candidate in self.index.among(node, operands, forms, self.run.analysis):
+        ordinary = self.index.among(node, operands, forms, self.run.analysis)
+        for candidate in self.index.with_instances(ordinary, node, graph.forms, root):
             if share is not None and self._counts[candidate] >= share:
                 self.rested = True
                 continue

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from rulewright.ir.term import Term, variables
 from rulewright.ops import OPS
+from rulewright.rewrite.choices import depends_on_rank, opened, operators_for
 from rulewright.rewrite.graph import arrays, uniform
 from rulewright.rewrite.guards import Guard
 from rulewright.rewrite.ranges import Bound
@@ -36,13 +37,15 @@ class Slot(NamedTuple):
 class Sketch(NamedTuple):
     """`head` is None for a left side that is a bare variable. `slots` may stop short of the operands.
 
-    `rank` is that of the result, if it is fixed, and `twins` says that the two operands are one term.
+    `rank` is that of the result, if it is fixed, and `twins` says that the two operands are one term. A `family` is
+    matched through its instances, and only its head is known.
     """
 
     head: str | None
     slots: tuple[Slot, ...] = ()
     rank: int | None = None
     twins: bool = False
+    family: bool = False
 
     def admits(self, found: tuple[Slot, ...]) -> bool:
         return any(all(map(Slot.admits, self.slots, order)) for order in self._orders(found))
@@ -70,6 +73,9 @@ def pin_of(value: Bound) -> int:
 
 
 def sketch_rule(rule: Rule) -> Sketch:
+    if depends_on_rank(rule):
+        [head, *others] = operators_for(opened(rule.left))
+        return Sketch(None if others or head == "var" else head, family=True)
     pins = Guard(rule).pins
 
     def slot(operand: Term) -> Slot:

@@ -21,7 +21,7 @@ from rulewright.ops.record import Parameter
 from rulewright.syntax.operands import Operands, ShapeOf, is_axis, refusal
 from rulewright.syntax.subscripts import is_one_position
 from rulewright.syntax.tree import Node, arguments
-from rulewright.syntax.weak import unify, weak_number
+from rulewright.syntax.weak import settle, unify, weak_number
 
 _ARITHMETIC = ("add", "sub", "mul", "floordiv", "mod", "neg", "abs", "minimum", "maximum")
 _CONNECTIVES = ("and", "or", "not")
@@ -251,7 +251,7 @@ def _column(read: Operands, param: Parameter, node: Node) -> Term:
 
 
 def _start(read: Operands, node: Node) -> Term:
-    if node.kind == "none" or is_one_position(read.term(node)):
+    if node.kind == "none" or is_one_position(settle(read.term(node), INTEGER)):
         return _size(read, node)
     start = read.typed(node)
     if not start.dtype.is_integral:
