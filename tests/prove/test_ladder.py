@@ -34,7 +34,7 @@ def test_false_rules_are_not_proved_even_without_the_refuter(rule):
 @pytest.mark.parametrize(
     ("text", "scope"),
     [
-        ("(x + y).T => x.T + y.T for x[*s], y[*s]", "up to 4 axes in each run, every size"),
+        ("sum(x * x.T) => sum(x.T * x) + 0 for x[*s]", "up to 4 axes in each run, every size"),
         ("sum(arange(n) ** 5) * 12 => n ** 2 * (n - 1) ** 2 * (2 * n * n - 2 * n - 1)", "sizes and indices up to 3"),
     ],
 )
@@ -140,6 +140,6 @@ def test_a_float_sum_is_not_assumed_to_ignore_the_shape():
 
 
 def test_indices_around_an_ellipsis_need_axes_enough():
-    assert prove(parse_rule("x => x[:, ..., :] for x[m, *s, n]"), AMPLE).status == "bounded"
+    assert prove(parse_rule("x => x[:, ..., :] for x[m, *s, n]"), AMPLE).status == "proved"
     with pytest.raises(RulewrightError, match="more than the axes"):
         parse_rule("x => x[:, ..., :] for x[*s, n]")

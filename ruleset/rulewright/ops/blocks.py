@@ -68,8 +68,8 @@ def _record(name: str, formula: FormulaRule, *signature: Parameter, **fields: An
 
 _DIAGONAL = Parameter("k", "index", optional=True, default=0)
 RECORDS = [
-    _record("tril", _triangle("le"), X, _DIAGONAL),
-    _record("triu", _triangle("ge"), X, _DIAGONAL),
+    _record("tril", _triangle("le"), X, _DIAGONAL, stacked=True),
+    _record("triu", _triangle("ge"), X, _DIAGONAL, stacked=True),
     _record("kron", _kron, X, Y, accepts=NUMERIC, linear=False, cost=0.5),
     _record("block_diag", _block_diag, Parameter("blocks", "arrays", spread=True), numpy="", own_kernel=True),
 ]

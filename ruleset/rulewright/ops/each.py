@@ -161,21 +161,21 @@ _VALUE = Parameter("value", optional=True, default=0, scalar=True)
 RECORDS = [
     _record(
         "slice_each", _slice_each, X, _vector("start"), _vector("stop"), _vector("step", 1),
-        moves=True, continuous=True, ring=True, linear=True,
+        moves=True, continuous=True, ring=True, linear=True, axiswise=True,
     ),
     _record(
         "pad_each", _pad_each, X, _vector("low"), _vector("high"), _VALUE, _vector("interior", 0),
-        moves=True, continuous=True, ring=True, linear=True,
+        moves=True, continuous=True, ring=True, linear=True, axiswise=True, fills=1,
     ),
-    _record("dynamic_slice", _dynamic_slice, X, START, _vector("sizes"), continuous=True),
-    _record("dynamic_update_slice", _dynamic_update_slice, X, Y, START, continuous=True),
+    _record("dynamic_slice", _dynamic_slice, X, START, _vector("sizes"), continuous=True, axiswise=True),
+    _record("dynamic_update_slice", _dynamic_update_slice, X, Y, START, continuous=True, axiswise=True, fills=0),
     _record(
         "iota", _iota, Parameter("shape", "shape"), Parameter("axis", "axis"), DTYPE,
         accepts=NUMERIC, result="attrs", continuous=True, ring=True,
     ),
     _record(
         "correlate", _correlate, X, Parameter("w"), AXES, _vector("stride", 1), _vector("dilation", 1),
-        accepts=NUMERIC, accumulates=True, continuous=True, ring=True,
+        accepts=NUMERIC, accumulates=True, continuous=True, ring=True, axiswise=True,
     ),
 ]
 # fmt: on

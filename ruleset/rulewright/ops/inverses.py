@@ -43,7 +43,7 @@ def _solve(args: Args, attrs: Attrs, need: Need) -> Shape:
 
 def _record(name: str, shape_rule: ShapeRule, *signature: Parameter, **fields: Any) -> Op:
     usual: dict[str, Any] = {"numpy": f"linalg.{name}", "torch": "", "pytensor": "", "continuous": True}
-    fixed: dict[str, Any] = {"accepts": FRACTIONAL, "hideable": True, "accumulates": True}
+    fixed: dict[str, Any] = {"accepts": FRACTIONAL, "hideable": True, "accumulates": True, "stacked": True}
     return structure(name, None, *signature, shape_rule=shape_rule, **fixed, **usual | fields)
 
 

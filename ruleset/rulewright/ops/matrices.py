@@ -83,7 +83,7 @@ def _arange(args: Args, attrs: Attrs, need: Need) -> Indexed:
 RECORDS = [
     structure(
         "matmul", _matmul, X, Y, symbol="@", accepts=NUMERIC, onnx="MatMul", accumulates=True, continuous=True,
-        ring=True, tangent=_matmul_tangent,
+        ring=True, stacked=True, tangent=_matmul_tangent,
     ),
     structure(
         "outer", None, X, Y, accepts=NUMERIC, shape_rule=_outer, tangent=_outer_tangent,

@@ -156,6 +156,12 @@ class Op:
     ignores_order: bool = False
     # Given an axis, it treats each lane along that axis alone, and all lanes alike.
     lanewise: bool = False
+    # It treats the last two axes as a matrix, and each matrix of a stack alone. Stacks broadcast.
+    stacked: bool = False
+    # It is a product of one linear map for each axis, which depends on that axis's numbers alone. If it `fills`, that is
+    # so while the operand in that place is 0, which is read wherever the map of some axis reads nothing.
+    axiswise: bool = False
+    fills: int | None = None
 
     # Properties of a function of one real. A partial one is defined exactly on `domain`, if that is given.
     domain: Interval | None = None

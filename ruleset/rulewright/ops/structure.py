@@ -317,7 +317,7 @@ RECORDS = [
     ),
     _move(
         "set_slice", _set_slice, X, Y, Parameter("offsets", "offsets"), transpose=_set_slice_transpose,
-        numpy="", torch="", pytensor="set_subtensor",
+        numpy="", torch="", pytensor="set_subtensor", axiswise=True, fills=0,
     ),
     _move(
         "slice", _slice, arity=1, transpose=_slice_transpose,

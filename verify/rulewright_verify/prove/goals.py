@@ -59,20 +59,20 @@ class Goals:
         answer = self.search.contradict(formulas, goal)
         return None if answer.status == "unsat" else Failure(problem, goal, answer)
 
-    def shapes(self, problem: Problem, given: Term = TRUE) -> Failure | None:
-        """The right side is well-formed and has the left side's shape and type."""
+    def shapes(self, problem: Problem, given: Term = TRUE, also: Sequence[Term] = ()) -> Failure | None:
+        """The right side is well-formed and has the left side's shape and type, and the conditions in `also` hold."""
         lowering, (left, right, _) = self._lowering(problem), problem.terms
         if left.flaw or right.flaw or left.rank != right.rank or left.dtype is not right.dtype:
             goal = FALSE
         else:
             known = set(requirements(left))
-            needed = [lowering.size(condition) for condition in requirements(right) if condition not in known]
+            needed = [lowering.size(condition) for condition in (*requirements(right), *also) if condition not in known]
             goal = and_(*needed, *map(eq, lowering.extents(left), lowering.extents(right)))
         if goal is TRUE:
             return None
         return self._contradict(problem, "the shapes agree", [*self._hypotheses(problem, lowering), given, not_(goal)])
 
-    def _agreement(self, problem: Problem, lowering: Lowering, index: Index) -> tuple[Term, Term, Term]:
+    def agreement(self, problem: Problem, lowering: Lowering, index: Index) -> tuple[Term, Term, Term]:
         """That the left element is defined, that the right one is, and that they are equal."""
         left, right = lowering.element(problem.left, index), lowering.element(problem.right, index)
         # Built as it stands, so that the evidence shows both sides even when they are the same term.
@@ -85,7 +85,7 @@ class Goals:
         index = tuple(ZERO if n is logic.ONE else self.search.fresh.position() for n in extents)
         known = [*self._hypotheses(problem, lowering), *map(within, index, extents)]
         known += [*map(lowering.size, requirements(problem.right)), *map(eq, extents, lowering.extents(problem.right))]
-        left_defined, right_defined, equal = self._agreement(problem, lowering, index)
+        left_defined, right_defined, equal = self.agreement(problem, lowering, index)
         unproved = [part for part in logic.conjuncts(right_defined) if part not in logic.conjuncts(left_defined)]
         if unproved:
             yield "the right side is defined", [*known, left_defined, not_(and_(*unproved))]
@@ -137,7 +137,7 @@ class Goals:
         left, right, _ = problem.terms
         if known is FALSE or right.flaw or left.shape != right.shape or left.dtype is not right.dtype:
             return None if known is FALSE else self._contradict(problem, "the shapes agree", [known])
-        elements = (self._agreement(problem, lowering, index) for index in self._indices(left))
+        elements = (self.agreement(problem, lowering, index) for index in self._indices(left))
         differs = or_(*(and_(given, not_(and_(defined, equal))) for given, defined, equal in elements))
         return self._contradict(problem, "the values agree, element by element", [known, differs])
 

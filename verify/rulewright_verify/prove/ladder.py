@@ -6,15 +6,18 @@ import math
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 
 from rulewright.ir import sizes
 from rulewright.ir.term import Term, literal, walk
+from rulewright.ir.vectors import is_generic
 from rulewright.ops.build import apply
 from rulewright.ops.expand import expand
 from rulewright.ops.traits import is_elementwise, may_be_undefined
+from rulewright.rules.instances import instances, unanchored
 from rulewright.rules.powers import keep_apart
 from rulewright.rules.rule import Rule, conjunction
+from rulewright_verify.prove.axes.prover import at_every_rank
 from rulewright_verify.prove.batches import runs_of
 from rulewright_verify.prove.bounded import holds_up_to, is_within, values_up_to
 from rulewright_verify.prove.contradiction import ContradictionSearch
@@ -35,6 +38,8 @@ _BOUNDED_SIZES = (1, 2, 3)
 _BOUNDED_RANK = 2
 # A guard that keeps every size within one of these leaves few enough cases to write them all out.
 _FEW_SIZES = (4, 16)
+# Building an instance of a rule about any axes takes about as long as this many monomials of the normal form.
+_WORK_PER_INSTANCE = 50
 _GIVING_UP = (TooHardError, RecursionError)
 _DEFAULT = Budget()
 
@@ -47,6 +52,7 @@ class _Attempt:
         self.search = ContradictionSearch(solver, effort)
         self.goals = Goals(self.search, partial, any_zero)
         self.covers_all_ranks = True
+        self.beyond = ""
 
     def note(self, step: str) -> None:
         self.search.steps.append(step)
@@ -70,6 +76,32 @@ class _Attempt:
                 return values_up_to(self.goals, problem, bound)
         return failure or Failure(problem, "the values agree", Answer("unknown"))
 
+    def by_axes(self, problem: Problem) -> Failure | None:
+        """The argument that labels axes. If it fails, it leaves no trace in the evidence."""
+        steps, obligations = len(self.search.steps), len(self.search.solver.obligations)
+        reason = at_every_rank(problem, self.goals)
+        if reason is None:
+            return None
+        del self.search.steps[steps:], self.search.solver.obligations[obligations:]
+        self.goals = Goals(self.search, self.goals.partial, self.goals.any_zero)
+        self.beyond = reason
+        return Failure(problem, "", Answer("unknown"))
+
+    def _leading_cases(self, problem: Problem) -> Iterator[RankCase]:
+        """The cases of a rule that treats leading axes alike. There are none if it does not, and is proved otherwise."""
+        cases, found = self.cases(problem), []
+        try:
+            while self.covers_all_ranks and (case := next(cases, None)):
+                found.append(case)
+        except TooHardError:
+            if self.by_axes(problem):
+                raise
+            return iter(())
+        if not self.covers_all_ranks and not self.by_axes(problem):
+            self.covers_all_ranks = True
+            return iter(())
+        return chain(found, cases)
+
     def any_rank(self, problem: Problem) -> Failure | None:
         values_agree = False
         if is_elementwise(problem.left) and is_elementwise(problem.right):
@@ -79,7 +111,7 @@ class _Attempt:
             if failure and is_whole:
                 return failure
             values_agree = not failure
-        for case in self.cases(problem):
+        for case in self._leading_cases(problem):
             if not case.runs:
                 failure = self.goals.shapes(case.problem) if values_agree else self.fixed(case.problem)
             elif not case.leading_axes_agree(self.search):
@@ -95,6 +127,8 @@ class _Attempt:
         return None
 
     def prove(self, problem: Problem) -> Failure | None:
+        if is_generic(*problem.terms):
+            return self.by_axes(problem)
         return self.any_rank(simplified(problem)) if runs_of(problem.variables) else self.fixed(problem)
 
     def proof(self, rule: Rule, bound: Bound | None = None, reason: str = "") -> Proof:
@@ -106,8 +140,10 @@ class _Attempt:
 
 def _scope(rule: Rule, bound: Bound) -> str:
     ranks = "every rank" if bound.axes is None else f"up to {bound.axes} axes in each run"
+    if bound.axes is not None and rule.is_schema and (free := unanchored(rule)):
+        ranks += f" and in {', '.join(leaf.name for leaf in free)}"
     extent = "every size" if bound.size is None else f"sizes and indices up to {bound.size}"
-    if runs_of(rule.variables):
+    if runs_of(rule.variables) or rule.is_schema:
         return f"{ranks}, {extent}, every value"
     return f"{extent}, every value" if rule.sizes else "every value"
 
@@ -164,9 +200,8 @@ def prove(
     With `undefined`, the variables may hold undefined elements. `flags` are fast-math assumptions: `nnan`, `ninf` and
     `nsz`. With `bounded`, a rule that is not proved is tried at small sizes and ranks.
     """
-    if rule.is_schema:
-        return Proof("open", reason="no proof is tried for variables for axes")
-    solver, problem = Solver(budget), Problem.of(keep_apart(assuming(rule, flags) if flags else rule))
+    rule = keep_apart(assuming(rule, flags) if flags else rule)
+    solver, problem = Solver(budget), Problem.of(rule)
     options = undefined, "nsz" in flags and rule.left.dtype.is_float
     failures: list[Failure] = []
     reason, best = "the rule is too large for the provers", None
@@ -177,16 +212,16 @@ def prove(
                 if not (failure := attempt.prove(problem)):
                     if attempt.covers_all_ranks:
                         return attempt.proof(rule)
-                    return attempt.proof(rule, Bound(axes=_RANK_DEPTH), "an operator does not treat all axes alike")
+                    return attempt.proof(rule, Bound(axes=_RANK_DEPTH), attempt.beyond)
                 failures.append(failure)
-                reason = _reason(failure)
+                reason = _reason(failure) if failure.goal else attempt.beyond
             is_worth_more = solver.gave_up
             if effort == _EFFORTS[0] and bounded:
                 failures += _needle(solver, failures, options)
             if any(failure.answer.exact for failure in failures):
                 break
             if bounded and (effort == _EFFORTS[1] or (effort == _EFFORTS[0] and not is_worth_more)):
-                best = _bounded(solver, rule, problem, options, failures)
+                best = _at_low_ranks(solver, rule, options) or _bounded(solver, rule, options, failures)
             if not is_worth_more or any(failure.answer.exact for failure in failures):
                 break
     except OutOfTimeError:
@@ -205,25 +240,41 @@ def _needle(solver: Solver, failures: list[Failure], options: tuple[bool, bool])
     return []
 
 
-def _at_small_ranks(problem: Problem, rank: int) -> Iterator[Problem]:
-    runs = runs_of(problem.variables)
+def _at_small_ranks(rule: Rule, rank: int) -> Iterator[Problem]:
+    if rule.is_schema:
+        yield from (Problem.of(instance.rule) for instance in instances(rule, rank))
+        return
+    problem, runs = Problem.of(rule), runs_of(rule.variables)
     for lengths in product(range(rank + 1), repeat=len(runs)):
         axes = {r: tuple(sizes.size(f"#{r.name}.{a}") for a in range(n)) for r, n in zip(runs, lengths, strict=True)}
         yield with_runs(problem, axes)
 
 
-def _bounded(
-    solver: Solver, rule: Rule, problem: Problem, options: tuple[bool, bool], failures: list[Failure]
-) -> Proof | None:
+def _at_low_ranks(solver: Solver, rule: Rule, options: tuple[bool, bool]) -> Proof | None:
+    """For a rule about any axes, the highest rank up to which a third of the remaining time proves it at every size."""
+    stop, best = solver.seconds_left * 2 / 3, None
+    with suppress(*_GIVING_UP, OutOfTimeError), solver.until(stop):
+        attempt = _Attempt(solver, _EFFORTS[0] * 3, *options)
+        attempt.note("each rank and each choice of axes is proved by itself")
+        for rank in range(_BOUNDED_RANK, _RANK_DEPTH + 1) if rule.is_schema else ():
+            for case in _at_small_ranks(rule, rank):
+                solver.charge(_WORK_PER_INSTANCE)
+                if attempt.fixed(case):
+                    return best
+            best = attempt.proof(rule, Bound(rank))
+    return best
+
+
+def _bounded(solver: Solver, rule: Rule, options: tuple[bool, bool], failures: list[Failure]) -> Proof | None:
     """The largest bound that a third of the remaining time reaches. A bound of 1 says too little to be claimed."""
     stop, best = solver.seconds_left * 2 / 3, None
     with suppress(*_GIVING_UP, OutOfTimeError), solver.until(stop):
         for bound in _BOUNDED_SIZES:
             attempt, rank = _Attempt(solver, _EFFORTS[0] * 3, *options), min(bound, _BOUNDED_RANK)
             attempt.note(f"every size up to {bound} is written out")
-            for case in _at_small_ranks(problem, rank):
+            for case in _at_small_ranks(rule, rank):
                 if failure := holds_up_to(attempt.goals, case, bound):
-                    failures += [failure] if failure.answer.status == "sat" else []
+                    failures += [failure] if failure.answer.status == "sat" and not rule.is_schema else []
                     return None if failure.answer.status == "sat" else best
             best = attempt.proof(rule, Bound(rank, bound)) if bound > 1 else None
     return best

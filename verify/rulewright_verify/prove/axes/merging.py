@@ -1,0 +1,83 @@
+"""Axes that can be merged into one, whose size is the product of theirs.
+
+That is so if every array has, on each of them, either its own size or 1, in the same pattern, and no operator has numbers
+for each. Then broadcasting, flipping and reducing them all is the same as doing so to the one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping
+
+from rulewright.ir import sizes
+from rulewright.ir.term import Dim, Term, walk
+from rulewright.rules.rule import conjuncts, disjuncts
+from rulewright_verify.prove.axes.frames import Case, Kind, Selection
+from rulewright_verify.prove.axes.guards import survives_merging
+from rulewright_verify.prove.axes.scenes import Axis, Scene
+from rulewright_verify.prove.axes.schemas import Instance, Schema
+from rulewright_verify.prove.logic import TooHardError
+from rulewright_verify.prove.problem import size_condition
+
+_PROBE = -1
+# Five runs that broadcast together have 31 patterns, and the search meets each a few times.
+_MAX_PROBES = 200
+
+
+def merged_axes(schema: Schema, case: Case, kind: Kind) -> dict[Hashable, Axis] | None:
+    """One axis for each pattern of sizes that an axis of this kind can have, by what tells it from any other.
+
+    None if they cannot be merged. The right side must be known to be well-formed.
+    """
+    found: dict[Hashable, Axis] = {}
+    probes = [Axis(kind)]
+    for axis in probes:
+        if len(probes) > _MAX_PROBES:
+            raise TooHardError
+        instance = schema.instance(Scene(case, {_PROBE: axis}))
+        if instance is None or not instance.is_well_formed:
+            continue
+        if _PROBE in instance.scene.varied:
+            return None
+        if (ways := _split(instance)) is not None:
+            finer = (axis._replace(shares=_sharing(dict(axis.shares), *way)) for way in ways)
+            probes += [each for each in dict.fromkeys(finer) if each not in probes]
+            continue
+        dims = [instance.scene.of(plan).dims.get(_PROBE, 1) for plan in schema.arrays]
+        names = list(dict.fromkeys(dim for dim in dims if dim != 1))
+        if not _can_merge(instance, names) or (schema.sums_floats and len(names) > 1):
+            return None
+        if names:
+            sets = frozenset(part for part in kind if isinstance(part, Selection))
+            found[sets, tuple(None if dim == 1 else names.index(dim) for dim in dims)] = axis._replace(merged=True)
+    return found
+
+
+def _own_names(scene: Scene) -> dict[Term, Term]:
+    return {name: source for name, (source, label) in scene.sources.items() if label == _PROBE}
+
+
+def _can_merge(instance: Instance, dims: list[Dim]) -> bool:
+    own = _own_names(instance.scene)
+    left_over = (need for need in instance.needs if not own.keys().isdisjoint(walk(need)))
+    return all(dim in own for dim in dims) and all(map(survives_merging, left_over))
+
+
+def _split(instance: Instance) -> list[tuple[Term, Dim]] | None:
+    """The ways of meeting some condition that only makes sizes equal, or 1. None if there is no such condition."""
+    own = _own_names(instance.scene)
+    conditions = [*instance.needs, *conjuncts(sizes.as_term(size_condition(instance.problem.guard)))]
+    choices = [[next(_equated(part, own), None) for part in disjuncts(condition)] for condition in conditions]
+    usable = [[way for way in ways if way] for ways in choices if all(ways)]
+    return min(usable, key=len, default=None)
+
+
+def _equated(test: Term, own: Mapping[Term, Term]) -> Iterator[tuple[Term, Dim]]:
+    for name, value in (test.args, test.args[::-1]) if test.op == "eq" else ():
+        if name in own and value is sizes.as_term(1):
+            yield own[name], 1
+        elif name in own and value in own and (name.op == "index" or value.op == "size"):
+            yield own[name], own[value]
+
+
+def _sharing(shares: dict[Term, Dim], source: Term, value: Dim) -> frozenset[tuple[Term, Dim]]:
+    return frozenset({(source, value), *((old, value if new is source else new) for old, new in shares.items())})

@@ -1,0 +1,49 @@
+"""One view of an operator, whether or not its axes are variables."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rulewright.ir import vectors
+from rulewright.ir.sizes import as_term
+from rulewright.ir.term import Attrs, Term
+from rulewright.ir.vectors import is_vector
+from rulewright.ops.build import NONE, make
+from rulewright_verify.prove.axes.positions import items_of
+from rulewright_verify.prove.logic import TooHardError
+
+
+class Node(NamedTuple):
+    """`axis` is None or a tuple of numbers and sets."""
+
+    term: Term
+    op: str
+    args: tuple[Term, ...]
+    attrs: Attrs
+    axis: tuple[Term, ...] | None
+
+    @staticmethod
+    def of(term: Term) -> Node:
+        if term.op == "schema":
+            op, args, attrs, axis = vectors.base_parts(term)
+            return Node(term, op, args, attrs, None if axis is NONE else (axis,))
+        axes = term.attrs.axis
+        return Node(term, term.op, term.args, term.attrs, None if axes is None else tuple(map(as_term, axes)))
+
+    @property
+    def numbers(self) -> list[Term]:
+        """The axes, each of which must be given by a number."""
+        items = [item for each in self.axis or () for item in items_of(each)]
+        if not items or any(map(is_vector, items)):
+            raise TooHardError
+        return items
+
+    @property
+    def one_axis(self) -> Term:
+        if len(self.numbers) != 1:
+            raise TooHardError
+        return self.numbers[0]
+
+    def made(self, operands: Sequence[Term], axis: Sequence[int] | None = None) -> Term:
+        return make(self.op, tuple(operands), self.attrs._replace(axis=None if axis is None else tuple(axis)))
