@@ -158,8 +158,8 @@ class Op:
     lanewise: bool = False
     # It treats the last two axes as a matrix, and each matrix of a stack alone. Stacks broadcast.
     stacked: bool = False
-    # It is a product of one linear map for each axis, which depends on that axis's numbers alone. If it `fills`, that is
-    # so while the operand in that place is 0, which is read wherever the map of some axis reads nothing.
+    # It is a product of one linear map for each axis, which depends on that axis's numbers alone. If it `fills`, that
+    # is so while the operand in that place is 0, which is read wherever the map of some axis reads nothing.
     axiswise: bool = False
     fills: int | None = None
 

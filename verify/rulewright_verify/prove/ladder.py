@@ -88,7 +88,7 @@ class _Attempt:
         return Failure(problem, "", Answer("unknown"))
 
     def _leading_cases(self, problem: Problem) -> Iterator[RankCase]:
-        """The cases of a rule that treats leading axes alike. There are none if it does not, and is proved otherwise."""
+        """The cases of a rule that treats leading axes alike. None are left if it does not, but `by_axes` proves it."""
         cases, found = self.cases(problem), []
         try:
             while self.covers_all_ranks and (case := next(cases, None)):

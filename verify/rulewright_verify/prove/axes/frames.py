@@ -1,9 +1,9 @@
 """Giving each axis a label that it keeps through the whole rule, at any rank.
 
 A *frame* is the axes of some terms, and a *link* says where an operator takes the axes of one frame in another. Labels
-spread along a spanning tree of the links. The axes that an operator singles out are *named*. The solver shows that every
-link keeps the labels of all other axes, so those differ only in which frames have them and which sets hold them: their
-*kind*. It then lists the kinds, and the *cases* of how the named axes lie.
+spread along a spanning tree of the links. The axes that an operator singles out are *named*. The solver shows that
+every link keeps the labels of all other axes, so those differ only in which frames have them and which sets hold them:
+their *kind*. It then lists the kinds, and the *cases* of how the named axes lie.
 """
 
 from __future__ import annotations

@@ -122,6 +122,8 @@ class Guard:
 
         def build(scene: Scene) -> Entries:
             room = scene.of(outer)
-            return {at: as_term(agree(*map(shapes.read_size, (size, room[at])))) for at, size in scene.of(moved).items()}
+            return {
+                at: as_term(agree(*map(shapes.read_size, (size, room[at])))) for at, size in scene.of(moved).items()
+            }
 
         return (le if test.op == "fits" else eq)(*ranks), Plan(outer.frame, build)

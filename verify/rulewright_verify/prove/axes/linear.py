@@ -1,8 +1,8 @@
 """Rules that one axis of each kind decides, because each side is a product of one map for each axis.
 
 Take a side as a polynomial in the variables, in which each product of variables arises in only one way. Its coefficient
-is then a product: a factor from the named axes, and one from each other axis. If the sides agree with no other axis, and
-with any one, the factors can be exchanged one at a time, so the sides agree with any number.
+is then a product: a factor from the named axes, and one from each other axis. If the sides agree with no other axis,
+and with any one, the factors can be exchanged one at a time, so the sides agree with any number.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from rulewright.ops import OPS
 from rulewright.ops.build import array_count
 from rulewright.ops.traits import values_read
 
-# The products of variables that a term is a combination of. None if one may arise in two ways, or if it is no such thing.
+# The products of variables that a term is a sum of. None if one may arise in two ways, or if it is no such sum.
 _Products: TypeAlias = "list[frozenset[str]] | None"
 _CONSTANT: _Products = [frozenset()]
 _BILINEAR = ("mul", "matmul", "correlate")
@@ -52,7 +52,9 @@ def _products(node: Term, arrays: Sequence[_Products]) -> _Products:
         # The places that are filled are not a box, but what a box leaves out.
         return None
     is_linear = (record.linear or record.axiswise) and not any(values_read(arg) for arg in node.args[len(operands) :])
-    return [each for products in operands for each in products] if is_linear or node.op in ("add", "sub", "neg") else None
+    return (
+        [each for products in operands for each in products] if is_linear or node.op in ("add", "sub", "neg") else None
+    )
 
 
 def _is_number(node: Term) -> bool:

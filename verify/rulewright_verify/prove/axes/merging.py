@@ -1,7 +1,7 @@
 """Axes that can be merged into one, whose size is the product of theirs.
 
-That is so if every array has, on each of them, either its own size or 1, in the same pattern, and no operator has numbers
-for each. Then broadcasting, flipping and reducing them all is the same as doing so to the one.
+That is so if every array has, on each of them, either its own size or 1, in the same pattern, and no operator has
+numbers for each. Then broadcasting, flipping and reducing them all is the same as doing so to the one.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """How operators renumber axes, as formulas in the position of an axis.
 
-Each move is a bijection of all the integers. An axis that is removed moves out of range, and a new one comes from there.
+Each move is a bijection of all the integers. An axis that is removed goes out of range, as a new one was before.
 """
 
 from __future__ import annotations

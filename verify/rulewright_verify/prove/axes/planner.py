@@ -197,7 +197,9 @@ class Planner:
         source = self._runs[run]
         frame = self.frames.frame(sizes.add(source.rank, len(term.shape) - 1)) if len(term.shape) > 1 else source
         inner = self.moved_entries(self._entries(run, source), frame, shift(start))
-        spots = {at: at if at < start else sizes.add(source.rank, at - 1) for at in range(len(term.shape)) if at != start}
+        spots = {
+            at: at if at < start else sizes.add(source.rank, at - 1) for at in range(len(term.shape)) if at != start
+        }
         declared = {self.frames.named(frame, spot): term.shape[at] for at, spot in spots.items()}
 
         def build(scene: Scene) -> Placed:
@@ -257,7 +259,9 @@ class Planner:
             raise TooHardError
 
     def check(self, frame: Frame, entries: Callable[[Scene], Sequence[Term]]) -> None:
-        self._checks.append(Plan(frame, lambda scene: [shapes.read_size(entry, scene.need) for entry in entries(scene)]))
+        self._checks.append(
+            Plan(frame, lambda scene: [shapes.read_size(entry, scene.need) for entry in entries(scene)])
+        )
 
     def _vector(self, term: Term) -> Plan[Entries]:
         if term.op == "indices":

@@ -62,7 +62,14 @@ class Positions:
     def is_known(self, term: Term) -> bool:
         """Whether a number, a vector or a condition depends on positions, and on nothing else."""
         parts = walk(term, stop=_is_number_leaf)
-        allowed = {*shapes.SIZE_OPS, *vectors.GENERIC, "all"} - {"size", "index", "dim", "indices", "shape_of", "folded"}
+        allowed = {*shapes.SIZE_OPS, *vectors.GENERIC, "all"} - {
+            "size",
+            "index",
+            "dim",
+            "indices",
+            "shape_of",
+            "folded",
+        }
         is_plain = all(
             node.op in allowed and node.op != "schema" and (node.dtype in (INTEGER, BOOL) or is_vector(node))
             for node in parts
@@ -72,7 +79,9 @@ class Positions:
     def _read(self, term: Term, need: shapes.Need) -> Dim:
         parts = walk(term, stop=_is_number_leaf)
         leaves = {node: as_term(self._leaf(node)) for node in parts if _is_number_leaf(node)}
-        is_arithmetic = all(node.op in shapes.SIZE_OPS and node.op not in shapes.SIZE_LEAVES or node in leaves for node in parts)
+        is_arithmetic = all(
+            (node.op in shapes.SIZE_OPS and node.op not in shapes.SIZE_LEAVES) or node in leaves for node in parts
+        )
         if not is_arithmetic or any(node.dtype not in (INTEGER, BOOL) for node in parts):
             raise TooHardError
         return shapes.read_size(replace_nodes([term], leaves)[0], need)
@@ -89,7 +98,9 @@ class Positions:
         if node.op == "entry":
             order = self.permutation(node.args[0])
             return order.move.forward(self.axis(node.args[1], order.length))
-        return self.permutation(node.args[0]).length if node.args[0].dtype is PERMUTATION else self.rank_of(node.args[0])
+        return (
+            self.permutation(node.args[0]).length if node.args[0].dtype is PERMUTATION else self.rank_of(node.args[0])
+        )
 
     def axis(self, term: Term, rank: Dim) -> Dim:
         """The position of one of `rank` axes. A negative one counts from the end."""
@@ -134,7 +145,7 @@ class Positions:
         return Axes(holds, None, count, self.unknowns.set_to_end(name, holds, rank))
 
     def rank_with(self, items: Sequence[Term], rank: Dim) -> Dim:
-        """A rank from which taking these axes may leave `rank`. With a set among them, the caller must see that it does."""
+        """A rank from which taking these axes may leave `rank`. With a set among them, the caller must need that."""
         if not any(map(is_vector, items)):
             return sizes.add(rank, len(items))
         key = self.name(frozenset(items)), rank

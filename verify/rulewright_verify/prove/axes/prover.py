@@ -107,7 +107,9 @@ class _CaseProof:
         self.goals.search.steps.append(step)
         return True
 
-    def _instance(self, axes: Mapping[Label, Axis], binding: Mapping[Term, Term], tested: Tested = "fixed rank") -> Instance:
+    def _instance(
+        self, axes: Mapping[Label, Axis], binding: Mapping[Term, Term], tested: Tested = "fixed rank"
+    ) -> Instance:
         instance = self.schema.instance(Scene(self.case, axes, binding, tested))
         if instance is None or not instance.is_well_formed:
             raise TooHardError
@@ -124,7 +126,9 @@ class _CaseProof:
             return False
         if any(map(self.goals.values, problems)):
             return False
-        return self._note("each side is a product of one linear map for each axis, so one axis of a kind stands for all")
+        return self._note(
+            "each side is a product of one linear map for each axis, so one axis of a kind stands for all"
+        )
 
     def _axis_by_axis(self, merged: Sequence[Axis], kinds: Sequence[Kind]) -> bool:
         plain, apart = _numbered(merged), _numbered(map(Axis, kinds), len(merged))

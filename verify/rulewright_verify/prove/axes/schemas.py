@@ -48,7 +48,7 @@ class Instance:
 
 
 class Schema:
-    """`assumed` are conditions on ranks. With `names_one`, an axis is named in each array whose rank the guard tests."""
+    """`assumed` are conditions on ranks. With `names_one`, an axis is named in each array whose rank is tested."""
 
     def __init__(self, problem: Problem, solver: Solver, assumed: Mapping[Condition, bool], names_one: bool) -> None:
         self.unknowns = Unknowns(solver)

@@ -36,7 +36,11 @@ def step(planner: Planner, term: Term) -> Plan[Placed]:
         return _STEPS[node.op](planner, node)
     if record.ignores_order and AXES in record.signature:
         return _reduction(planner, node)
-    for claimed, planned in ((record.axiswise, _axiswise), (record.stacked, cores.stacked), (record.lanewise, _lanewise)):
+    for claimed, planned in (
+        (record.axiswise, _axiswise),
+        (record.stacked, cores.stacked),
+        (record.lanewise, _lanewise),
+    ):
         if claimed:
             return planned(planner, node)
     raise TooHardError(f"`{node.op}` is not known to treat all axes alike")
@@ -46,16 +50,17 @@ def _at_fixed_rank(planner: Planner, node: Node) -> Plan[Placed]:
     plans = [planner.array(arg) for arg in node.args]
     axes = [planner.frames.every_axis(plan.frame) for plan in plans]
     stand_ins = [_stand_in(arg, len(own), f"#{at}") for at, (arg, own) in enumerate(zip(node.args, axes, strict=True))]
-    rank = rebuild(node.term, stand_ins).rank
-    if rank is None:
+    sample = rebuild(node.term, stand_ins)
+    if sample.rank is None and not sample.flaw:
         raise TooHardError
+    planner.need(not sample.flaw)
     planner.note_fixed(node.term, whole=False)
 
     def build(scene: Scene) -> Term:
         new = (arranged(scene.of(plan), [*map(scene.label, own)]) for plan, own in zip(plans, axes, strict=True))
         return rebuild(node.term, [operand_under(node.term, *pair) for pair in zip(node.args, new, strict=True)])
 
-    return planner.in_order(rank, build)
+    return planner.in_order(sample.rank or 0, build)
 
 
 def _stand_in(term: Term, rank: int, name: str) -> Term:
