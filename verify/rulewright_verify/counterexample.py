@@ -40,12 +40,13 @@ class Counterexample:
 
     `left` is the side that is rewritten: for the `backward` direction of `<=>`, that is the side written on the right.
     `right` is None if that side is ill-formed, and `problem` then says why. `position` is the first element at fault.
+    `sizes` has a number for each size, index and axis, and a list for each set of axes, permutation and vector.
     `numpy` is a script that shows the difference.
     """
 
     kind: Literal["value", "shape", "dtype", "undefined"]
     direction: Literal["forward", "backward"]
-    sizes: dict[str, int]
+    sizes: dict[str, int | list[int]]
     inputs: dict[str, Value]
     left: Value
     right: Value | None

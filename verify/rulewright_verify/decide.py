@@ -17,9 +17,10 @@ from rulewright_verify.counterexample import DIRECTIONS
 from rulewright_verify.prove import Budget, admit, prove
 from rulewright_verify.prove.proof import Admission, Proof
 from rulewright_verify.refute.clarity import CLEAR
-from rulewright_verify.refute.refuter import DEEP, EDGES, QUICK, Refuter
+from rulewright_verify.refute.refuter import DEEP, EDGES, QUICK
 from rulewright_verify.refute.report import counterexample
-from rulewright_verify.refute.shrink import shrink
+from rulewright_verify.refute.schemas import SchemaRefuter, Search, refuter_for
+from rulewright_verify.refute.trial import Trial
 from rulewright_verify.sample import flexible
 from rulewright_verify.vacuity import fillable
 from rulewright_verify.verdict import InternalError, Verdict
@@ -65,11 +66,14 @@ def guarded_prove(rule: Rule, budget: Budget, **options: Any) -> Proof:
         return Proof("open", reason=f"the prover failed ({type(error).__name__}: {error})")
 
 
-def follow_up(search: Refuter, hints: Proof | Admission) -> None:
+def follow_up(search: Search, hints: Proof | Admission) -> None:
     """Evaluate where the solver's models point."""
     search.replay(hints.suspects)
     for layout in hints.layouts:
-        search.explore(layout.shapes, layout.sizes)
+        if isinstance(search, SchemaRefuter):
+            search.explore(layout.shapes, layout.sizes, choice=layout.choice)
+        else:
+            search.explore(layout.shapes, layout.sizes)
 
 
 class _Claim:
@@ -77,7 +81,8 @@ class _Claim:
 
     def __init__(self, rule: Rule, at: int, clock: Clock) -> None:
         self.rule, self.direction, self.clock = rule, DIRECTIONS[at], clock
-        self.search = Refuter(rule)
+        self.search = refuter_for(rule)
+        self.shrunk: Trial | None = None
         self.proof = Proof("open", reason="no proof was tried")
         self.admission = Admission("unknown")
         self.hurried = False
@@ -136,7 +141,7 @@ class _Claim:
         if self.status == "refuted" and self.search.found:
             if self.search.clarity < CLEAR:
                 self.search.run(QUICK, self.clock.deadline(0.2))
-            self.search.found = shrink(self.rule, self.search.found, self.clock.deadline(0.5))
+            self.shrunk = self.search.shrunk(self.clock.deadline(0.5))
 
     def _ask_admission(self, budget: Budget) -> None:
         if self.admitted:
@@ -181,7 +186,7 @@ class _Claim:
 
 def _verdict(rule: Rule, claims: list[_Claim]) -> Verdict:
     weakest = min(claims, key=lambda claim: _WEAKEST_FIRST.index(claim.status))
-    status, found = weakest.status, weakest.search.found
+    status, found = weakest.status, weakest.shrunk or weakest.search.found
 
     def labelled(claim: _Claim, text: str) -> str:
         return f"{claim.direction}: {text}" if rule.both and text else text

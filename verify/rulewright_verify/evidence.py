@@ -16,6 +16,7 @@ from rulewright.ops import OPS
 from rulewright.ops.build import inline
 from rulewright.ops.formulas import has_formula, index_formula
 from rulewright.rewrite.gain import gain
+from rulewright.rules.instances import typical
 from rulewright.rules.lock import Direction, Entry
 from rulewright.rules.policy import in_type, mentions_domain
 from rulewright.rules.powers import could_confuse
@@ -24,7 +25,8 @@ from rulewright_verify import workers
 from rulewright_verify.decide import decide, guarded_prove
 from rulewright_verify.floats import UNMEASURED, float_report
 from rulewright_verify.prove import SOLVER, Budget
-from rulewright_verify.refute.refuter import QUICK, Refuter
+from rulewright_verify.refute.refuter import QUICK
+from rulewright_verify.refute.schemas import refuter_for
 from rulewright_verify.verdict import InternalError
 
 LOCK_BUDGET = Budget(10.0, by_clock=False)
@@ -65,7 +67,7 @@ def lock_entry(
             allows_undefined=allows_undefined,
             floats=float_report(direction, budget, exact=exact, risk=risk) if rule.domain is REAL else None,
             also_in=other_types(direction, side, allows_undefined) if also_in else (),
-            gain=gain(direction).text,
+            gain=gain(typical(direction)).text,
         )
 
     return msgspec.structs.replace(entry, directions=tuple(map(findings, rule.directions())))
@@ -90,7 +92,7 @@ def lock_entries(
 
 def _holds(rule: Rule, budget: Budget, undefined: bool = False) -> bool | None:
     """True if a directed rule is proved, False if it is refuted, and None if neither."""
-    search = Refuter(rule, undefined=undefined, grade=False)
+    search = refuter_for(rule, undefined=undefined, grade=False)
     if search.run(QUICK // 2):
         return False
     proof = guarded_prove(rule, budget, undefined=undefined, bounded=False)
@@ -141,6 +143,8 @@ def is_ring_identity(rule: Rule) -> bool:
                 return False
             if node.op == "call":
                 pending.append(inline(node))
+            if node.op == "schema" and node.name == "call":
+                pending.append(node.function.body)
             if node.op == "fromfunction":
                 pending.append(index_formula(node))
     return True
@@ -150,6 +154,10 @@ def _in_ring(node: Term) -> bool:
     if node.op == "literal":
         return node.dtype in (INTEGER, BOOL) or (node.dtype is REAL and node.value == int(node.value))
     if OPS[node.op].family == "query" or node.op == "none":
+        return True
+    if node.op == "schema":
+        return node.dtype is REAL and (node.name == "call" or OPS[node.name].ring)
+    if OPS[node.op].family == "generic":
         return True
     if node.dtype is not REAL:
         sizes_only = all(arg.dtype in (INTEGER, BOOL) for arg in node.args)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cache, partial, reduce
 from types import MappingProxyType
 from typing import NamedTuple
@@ -27,6 +27,10 @@ class Choice(NamedTuple):
 
     runs: Mapping[Term, Shape]
     values: Mapping[Term, int | tuple[Dim, ...]]
+
+    @property
+    def key(self) -> Hashable:
+        return frozenset(self.runs.items()), frozenset(self.values.items())
 
 
 def instantiate(term: Term, choice: Choice, given: Mapping[Term, Term] = _NOTHING) -> Term:

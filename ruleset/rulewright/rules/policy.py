@@ -18,6 +18,7 @@ from rulewright.ops import COMPARISONS
 from rulewright.ops.build import retype
 from rulewright.ops.expand import expand
 from rulewright.ops.formulas import walk_inside
+from rulewright.rules.instances import typical
 from rulewright.rules.parse import parse_rule, unbound
 from rulewright.rules.rule import Rule
 from rulewright.syntax.definitions import Definitions
@@ -65,6 +66,7 @@ class Policy:
             return f"it is not proved bit for bit in {dtype}"
         if evidence and evidence.floats and evidence.floats.risky and not self.risky:
             return f"it is risky in floats: {evidence.floats.why}".removesuffix(": ")
+        rule = typical(rule)
         # Risk is measured in float32, and says little about a type that ends at 65504.
         if dtype is FLOAT16 and not self.risky and has_new_intermediate(rule):
             return "it is risky in float16, where a new intermediate result could overflow"

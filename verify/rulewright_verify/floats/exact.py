@@ -13,14 +13,16 @@ from rulewright.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS, DT
 from rulewright.ir.term import walk
 from rulewright.ops import OPS
 from rulewright.ops.expand import expand
+from rulewright.rules.instances import typical
 from rulewright.rules.policy import in_type
 from rulewright.rules.rule import Rule
 from rulewright_verify.clock import Clock
 from rulewright_verify.decide import guarded_prove
 from rulewright_verify.prove.ladder import assuming
 from rulewright_verify.reference import evaluate
-from rulewright_verify.refute.refuter import QUICK, Refuter
-from rulewright_verify.refute.trial import Trial
+from rulewright_verify.refute.refuter import QUICK
+from rulewright_verify.refute.schemas import refuter_for
+from rulewright_verify.refute.trial import Trial, rule_at
 from rulewright_verify.sample import Sample
 from rulewright_verify.verdict import InternalError
 
@@ -55,7 +57,7 @@ class _Ladder:
         self.lessons: list[Sample] = []
         self.stuck = False
         # The order of a sum is not specified, so a rule with one is either proved at once or not at all.
-        nodes = walk(*(expand(side, ("call",)) for side in (rule.left, rule.right)))
+        nodes = walk(*(expand(side, ("call",)) for side in typical(rule).terms[:2]))
         has_sums = any(OPS[node.op].family in ("reduction", "scan") or OPS[node.op].accumulates for node in nodes)
         self.share = _SHORT_SHARE if has_sums else _LONG_SHARE
 
@@ -63,7 +65,7 @@ class _Ladder:
         if self.stuck or not self.clock.left:
             return None
         rule = in_floats(self.rule, dtype)
-        search = Refuter(rule, grade=False)
+        search = refuter_for(rule, grade=False)
         # For each counterexample, the flags of which any one would excuse it.
         excuses: set[frozenset[str]] = set()
         work = QUICK if dtype is FLOAT32 else QUICK // 4
@@ -101,7 +103,7 @@ def _can_be_met(rule: Rule, flags: frozenset[str]) -> bool:
     """Whether some input is found to meet the flags. If a literal overflows, none meets `ninf`, and anything holds."""
     if flags <= {"nsz"}:
         return True
-    search = Refuter(assuming(rule, flags), grade=False)
+    search = refuter_for(assuming(rule, flags), grade=False)
     return any(search.witnessed for _ in search.trials(4 * QUICK))
 
 
@@ -109,7 +111,7 @@ def _excuses(rule: Rule, trial: Trial) -> frozenset[str]:
     """`nnan` and `ninf` cover every operand and result on the left, and `nsz` the sign of a zero result."""
     if trial.left is None or trial.right is None or not trial.positions:
         return frozenset()
-    left = expand(rule.left, ("call",))
+    left = expand(rule_at(rule, trial).left, ("call",))
     evaluate(left, trial.sample.inputs, trial.sample.sizes, trial.known)
     floats = [x for node in walk(left) if node.dtype.is_float for x in trial.known[node].flat if isinstance(x, float)]
     applies = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from rulewright.rules.instances import typical
 from rulewright.rules.lock import FloatReport
 from rulewright.rules.rule import Rule
 from rulewright_verify.clock import Clock
@@ -20,6 +21,6 @@ def float_report(rule: Rule, budget: Budget, *, exact: bool = True, risk: bool =
         return FloatReport(types)
     if not risk:
         return FloatReport(types, True, UNMEASURED.why)
-    why = rounding_risk(rule) if flags is None else ""
-    why = why or special_value_risk(rule)
+    why = rounding_risk(typical(rule)) if flags is None else ""
+    why = why or special_value_risk(typical(rule))
     return FloatReport(types, bool(why), why)

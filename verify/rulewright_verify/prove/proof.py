@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from rulewright.ops.instantiate import Choice
 from rulewright_verify.sample import Sample
 
 # How the title of an obligation ends if its script is false on sight, and so gives a solver nothing to check.
@@ -37,6 +38,8 @@ class Layout:
 
     shapes: dict[str, tuple[int, ...]]
     sizes: dict[str, int]
+    # The instance that they belong to, if the rule is about any axes.
+    choice: Choice | None = None
 
 
 @dataclass(frozen=True)

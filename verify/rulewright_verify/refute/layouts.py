@@ -23,6 +23,8 @@ Shape = tuple[int, ...]
 _STEPS = {"all": bool, **{op.name: op.on_numbers for op in NAMED if op.on_numbers and op.name != "pow"}}
 # How many values are tried, over all names, to meet the conditions on sizes.
 _SEARCH_STEPS = 200
+# With more indices than this, as where each axis has its own, the names that conditions link are searched by groups.
+_FEW_INDICES = 3
 # A larger number in a rule is too dear to try as a size.
 _MENTIONED_SIZE = 5_000
 # How each round favours sizes. Empty arrays come late, since a counterexample with elements is easier to read.
@@ -70,6 +72,8 @@ def _size_conditions(rule: Rule) -> list[_Condition]:
                 found += requirements(node)
             except (RulewrightError, shapes.UnknownRankError):
                 continue
+    if _has_many_indices(size_names(*rule.terms)):
+        found = [part for condition in found for part in _parts(condition)]
     return [condition for condition in map(_Condition, found) if condition.usable]
 
 
@@ -78,6 +82,23 @@ def _paddings(rule: Rule) -> list[Term] | None:
     sliding = [node for node in nodes_of(rule) if node.op in (*windows.CONVOLUTIONS, *windows.POOLS)]
     paddings = [windows.options_of(node.args, OPS[node.op].arity)[1 + (node.op in windows.POOLS)] for node in sliding]
     return size_names(*(size for padding in paddings for size in padding)) if sliding else None
+
+
+def _has_many_indices(names: list[Term]) -> bool:
+    return sum(name.op == "index" for name in names) > _FEW_INDICES
+
+
+def _parts(condition: Term) -> list[Term]:
+    return conjuncts(tested(condition)) if tested(condition).rank == 0 else [condition]
+
+
+def _linked(names: list[Term], conditions: list[_Condition]) -> list[list[Term]]:
+    """The names in groups that no condition joins."""
+    groups = [{name.name} for name in names]
+    for condition in conditions:
+        joined = set().union(*(group for group in groups if group & condition.names))
+        groups = [*(group for group in groups if not group & joined), joined]
+    return [[name for name in names if name.name in group] for group in groups]
 
 
 def element_count(shapes: dict[str, Shape]) -> int:
@@ -128,6 +149,8 @@ class Layouts:
         # Slices are mostly empty at random bounds, and an empty result tests only its shape.
         derived = [dim for dim in rule.left.shape if isinstance(dim, Term) and dim.args and not is_run(dim)]
         self.wishes = [wish for dim in derived if (wish := _Condition(apply("lt", 0, dim))).usable]
+        is_crowded = _has_many_indices(self.names)
+        self.groups = _linked(self.names, self.conditions + self.wishes) if is_crowded else [self.names]
         self.mentioned = mentioned_sizes(rule)
         self.rank = _mentioned_rank(rule) if self.runs else 0
         fixed = [node for node in walk(*rule.terms) if node.rank and self.runs]
@@ -214,13 +237,17 @@ class Layouts:
         yield 0
 
     def _sizes(self, mood: str) -> dict[str, int]:
-        found = self._solve(mood, self.conditions + self.wishes) if self.wishes and self.rng.random() < 0.6 else None
-        found = found or self._solve(mood, self.conditions)
-        return found or {leaf.name: next(self._choices(leaf, mood, {})) for leaf in self.names}
+        sizes: dict[str, int] = {}
+        for names in self.groups:
+            is_wished = self.wishes and self.rng.random() < 0.6
+            found = self._solve(names, mood, self.conditions + self.wishes) if is_wished else None
+            found = found or self._solve(names, mood, self.conditions)
+            sizes |= found or {leaf.name: next(self._choices(leaf, mood, {})) for leaf in names}
+        return sizes
 
-    def _solve(self, mood: str, conditions: list[_Condition]) -> dict[str, int] | None:
+    def _solve(self, names: list[Term], mood: str, conditions: list[_Condition]) -> dict[str, int] | None:
         """Backtracking over the names, for a limited number of steps."""
-        order = list(self.names)
+        order = list(names)
         if self.rng.random() < 0.3:
             self.rng.shuffle(order)
         order.sort(key=lambda name: name not in self._pinned)

@@ -20,6 +20,7 @@ from rulewright_verify.refute.clarity import CLEAR, clarity
 from rulewright_verify.refute.edges import conversion_edges, count_edges
 from rulewright_verify.refute.layouts import Layouts, Shape, element_count, nodes_of
 from rulewright_verify.refute.positions import fill_positions, lengths_indexed
+from rulewright_verify.refute.shrink import shrink
 from rulewright_verify.refute.steer import Steering
 from rulewright_verify.refute.trial import Trial, bind_shapes, flat, is_witness, run_trial
 from rulewright_verify.refute.values import STYLES, Values, as_element, literals
@@ -120,6 +121,10 @@ class Refuter:
             if vary:
                 self.explore(shapes, sizes, QUICK // 4)
         return trials
+
+    def shrunk(self, deadline: float | None = None) -> Trial | None:
+        """The counterexample, made small and plain."""
+        return self.found and shrink(self.rule, self.found, deadline)
 
     def explore(self, shapes: dict[str, Shape], sizes: dict[str, int], work: int = QUICK) -> None:
         """Try values at one layout."""

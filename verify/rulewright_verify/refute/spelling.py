@@ -182,6 +182,8 @@ class Spelling:
             text = self.number(node.value, node.dtype)
             plain = node.dtype is INTEGER or self._is_object(node.dtype)
             return text if plain else f"{self.dtype(node.dtype)}({text})"
+        if node.op == "ill_formed":
+            return f"{self._helper('provided')}(False, None)"
         if record.family == "leaf":
             return "" if node.op == "none" else names(node)
         if node.op == "call":

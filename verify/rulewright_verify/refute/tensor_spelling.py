@@ -7,9 +7,11 @@ from collections.abc import Callable
 from rulewright.ir.term import Term
 from rulewright.ops import windows
 from rulewright.syntax.tensor_text import ARGUMENTS
+from rulewright_verify.refute import each_spelling
 
 # As in `spelling`: what a script defines when it needs it. The loops add in the order of the reference evaluator.
 HELPERS = {
+    **each_spelling.HELPERS,
     "pad": """def pad(x, before, after, value, axis):
     x, value = np.moveaxis(x, axis, 0), np.asarray(value)
     assert value.shape == (), 'the value must be a scalar'
@@ -71,6 +73,7 @@ HELPERS = {
     "scatter_add": "scatter_add = lambda x, i, u, axis=0: written(np.add.at, x, i, u, axis)",
 }
 USES = {
+    **each_spelling.USES,
     **dict.fromkeys(windows.CONVOLUTIONS, ("per_axis",)),
     **dict.fromkeys(windows.POOLS, ("per_axis", "pool")),
     **dict.fromkeys(("scatter", "scatter_add"), ("written",)),
@@ -80,7 +83,7 @@ USES = {
 def is_spelt(node: Term) -> bool:
     """Whether `spelt` knows a node. NumPy would add the floats of a contraction in an order of its own."""
     is_float_sum = node.op in ("einsum", "tensordot") and node.dtype.is_float
-    return (node.op in ARGUMENTS and not is_float_sum) or node.op in ("pad", "gather", "tile")
+    return (node.op in ARGUMENTS and not is_float_sum) or node.op in ("pad", "gather", "tile", *each_spelling.OPERATORS)
 
 
 def spelt(node: Term, args: list[str], helper: Callable[[str], str]) -> str:
@@ -89,6 +92,8 @@ def spelt(node: Term, args: list[str], helper: Callable[[str], str]) -> str:
         axis, indices = node.axis, args[1:]
         items = [*":" * axis, *indices] if axis >= 0 else ["...", *indices, *":" * (-axis - len(indices))]
         return f"{args[0] if args[0].isidentifier() else f'({args[0]})'}[{', '.join(items)}]"
+    if node.op in each_spelling.OPERATORS:
+        return f"{helper(node.op)}({', '.join(each_spelling.arguments(node, args))})"
     if node.op == "tile":
         return f"np.tile({args[0]}, [{', '.join(args[1:])}])"
     if node.op == "pad":

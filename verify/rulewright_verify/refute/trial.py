@@ -9,6 +9,8 @@ from typing import Literal
 from rulewright.errors import IllFormedError
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Dim, Term
+from rulewright.ops.instantiate import instance_with_conditions
+from rulewright.rules.instances import instance_of
 from rulewright.rules.rule import Rule
 from rulewright_verify.reference import UNDEFINED, UNSURE, Array, Element, TooLargeError, agree, evaluate, guard_holds
 from rulewright_verify.sample import Sample
@@ -64,6 +66,9 @@ def flat(array: Array) -> list[Element]:
 def run_trial(rule: Rule, sample: Sample) -> Trial:
     """Evaluate both sides on a sample that fits the declarations."""
     trial = Trial(sample)
+    if rule.is_schema:
+        instance = sample.choice and instance_of(rule, sample.choice)
+        return run_trial(instance, sample) if instance else trial
     given = sample.inputs, sample.sizes, trial.known
     try:
         if not guard_holds(rule.guard, *given):
@@ -80,6 +85,20 @@ def run_trial(rule: Rule, sample: Sample) -> Trial:
     else:
         _compare(rule, trial, trial.left, trial.right)
     return trial
+
+
+def rule_at(rule: Rule, trial: Trial) -> Rule:
+    """The ordinary rule that a trial ran: for a rule about any axes, its instance."""
+    return (trial.sample.choice and instance_of(rule, trial.sample.choice)) or rule
+
+
+def holds_at(condition: Term, trial: Trial) -> bool:
+    """Whether a guard is certainly true on the sample of a trial."""
+    sample, conditions = trial.sample, [condition]
+    if sample.choice:
+        instance, lost = instance_with_conditions(condition, sample.choice)
+        conditions = [instance, *lost]
+    return all(guard_holds(part, sample.inputs, sample.sizes, trial.known) for part in conditions)
 
 
 def _compare(rule: Rule, trial: Trial, left: Array, right: Array) -> None:

@@ -17,9 +17,9 @@ from rulewright.rules.rule import Rule, conjunction
 from rulewright_verify.clock import Clock
 from rulewright_verify.decide import follow_up, guarded_prove
 from rulewright_verify.prove import Budget
-from rulewright_verify.reference import guard_holds
-from rulewright_verify.refute.refuter import QUICK, Refuter
-from rulewright_verify.refute.trial import Trial, flat, is_witness, run_trial
+from rulewright_verify.refute.refuter import QUICK
+from rulewright_verify.refute.schemas import Search, refuter_for
+from rulewright_verify.refute.trial import Trial, flat, holds_at, is_witness, run_trial
 from rulewright_verify.repair.conditions import KINDS, Condition, conditions
 from rulewright_verify.sample import flexible
 from rulewright_verify.verdict import InternalError
@@ -89,7 +89,7 @@ class _Repair:
     def _gather(self) -> None:
         deadline = self.clock.deadline(0.3)
         for direction in self.directions:
-            trials = list(Refuter(direction, largest=4, grade=False).trials(8 * QUICK, deadline))
+            trials = list(refuter_for(direction, largest=4, grade=False).trials(8 * QUICK, deadline))
             self.may_vary = self.may_vary or self._varies(trials) or (bool(self.leaves) and not self.rule.guard)
             for trial in trials:
                 if (self.bad if trial.failed else self.good).bit_count() < _KEPT:
@@ -98,7 +98,7 @@ class _Repair:
         narrow = [c for c in self.candidates if c.kind in ("zero", "value") or c.weight < 0.5]
         groups = [[c] for c in narrow] + [[a, b] for at, a in enumerate(narrow) for b in narrow[at + 1 : at + 8]]
         for seed, group in enumerate(groups[:100]):
-            search = Refuter(_guarded(self.directions[0], group), seed=seed, largest=4, grade=False)
+            search = refuter_for(_guarded(self.directions[0], group), seed=seed, largest=4, grade=False)
             admitted = (trial for trial in search.trials(QUICK // 8, deadline) if trial.result != "outside")
             for trial in islice(admitted, 3 - len(group)):
                 if not trial.failed:
@@ -111,9 +111,8 @@ class _Repair:
             return
         bit, self.count = 1 << self.count, self.count + 1
         self.bad, self.good = self.bad | bit * failed, self.good | bit * (not failed)
-        sample = trial.sample
         for at, condition in enumerate(self.candidates):
-            if all(guard_holds(atom, sample.inputs, sample.sizes, trial.known) for atom in condition.atoms):
+            if all(holds_at(atom, trial) for atom in condition.atoms):
                 self.passes[at] |= bit
 
     def _best(self) -> tuple[int, ...] | None:
@@ -146,7 +145,7 @@ class _Repair:
 
     def _judge(self, parts: Sequence[Condition]) -> Literal["proved", "too narrow", "not proved"]:
         directions = _guarded(self.rule, parts).directions()
-        searches = [Refuter(direction, seed=self.count, grade=False) for direction in directions]
+        searches = [refuter_for(direction, seed=self.count, grade=False) for direction in directions]
         seen: list[Trial] = []
         for search, plain in zip(searches, self.directions, strict=True):
             for trial in search.trials(2 * QUICK, self.clock.deadline(0.3)):
@@ -166,7 +165,7 @@ class _Repair:
             len({x if x == x else "nan" for each in inputs for x in flat(each[leaf.name])}) > 1 for leaf in self.leaves
         )
 
-    def _prove(self, search: Refuter, plain: Rule) -> bool:
+    def _prove(self, search: Search, plain: Rule) -> bool:
         share = self.clock.budget(0.9, self.clock.whole.seconds * _PROOF_SHARE)
         proof = guarded_prove(search.rule, share, bounded=False)
         follow_up(search, proof)
