@@ -35,7 +35,7 @@ def _way(node: Term, side: int) -> Hashable:
         is_array = not all(map(is_run, base.shape))
         return "scalar" if variables(exponent) else "number", is_array or base.shape
     # `full` and `broadcast_to` are one term but two layouts, so the sides may differ where their terms do not.
-    may_be_view = any(part.op == "broadcast_to" for part in walk(exponent))
+    may_be_view = any(part.op in ("broadcast_to", "schema") for part in walk(exponent))
     return "array", exponent, base.shape, side if may_be_view else None
 
 

@@ -77,15 +77,8 @@ class _Attempt:
         return failure or Failure(problem, "the values agree", Answer("unknown"))
 
     def by_axes(self, problem: Problem) -> Failure | None:
-        """The argument that labels axes. If it fails, it leaves no trace in the evidence."""
-        steps, obligations = len(self.search.steps), len(self.search.solver.obligations)
-        reason = at_every_rank(problem, self.goals)
-        if reason is None:
-            return None
-        del self.search.steps[steps:], self.search.solver.obligations[obligations:]
-        self.goals = Goals(self.search, self.goals.partial, self.goals.any_zero)
-        self.beyond = reason
-        return Failure(problem, "", Answer("unknown"))
+        self.beyond = at_every_rank(problem, self.goals) or ""
+        return Failure(problem, "", Answer("unknown")) if self.beyond else None
 
     def _leading_cases(self, problem: Problem) -> Iterator[RankCase]:
         """The cases of a rule that treats leading axes alike. None are left if it does not, but `by_axes` proves it."""

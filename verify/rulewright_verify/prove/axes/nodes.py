@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rulewright.ir import vectors
-from rulewright.ir.sizes import as_term
-from rulewright.ir.term import Attrs, Term
+from rulewright.ir.sizes import as_term, is_run
+from rulewright.ir.term import Attrs, Function, Term, walk
 from rulewright.ir.vectors import is_vector
-from rulewright.ops.build import NONE, make
+from rulewright.ops.build import NONE, make, substitute
+from rulewright.ops.expand import expand
 from rulewright_verify.prove.axes.positions import items_of
 from rulewright_verify.prove.logic import TooHardError
 
@@ -44,6 +45,28 @@ class Node(NamedTuple):
         if len(self.numbers) != 1:
             raise TooHardError
         return self.numbers[0]
+
+    @property
+    def function(self) -> Function:
+        assert isinstance(self.attrs.data, Function), "not a call"
+        return self.attrs.data
+
+    @property
+    def passed(self) -> dict[Term, Term]:
+        return dict(zip(self.function.params, self.args, strict=True))
+
+    def body(self) -> Term | None:
+        """The body of a call, if the `def` asks no more of its arguments than that they are well-formed."""
+        function = self.function
+        shapes = [param.shape for param in function.params if param.op == "var"]
+        is_open = all(len(shape) == 1 and is_run(shape[0]) for shape in shapes) and len(set(shapes)) == len(shapes)
+        if not is_open or function.condition or any(param.op == "size" for param in function.params):
+            return None
+        inside = walk(expand(function.body, only=["call"]))
+        if self.term.op == "schema" and any(node.op == "pow" and node.dtype.is_float for node in inside):
+            # `keep_apart` has not told the ways of computing this power apart.
+            return None
+        return substitute(function.body, self.passed)
 
     def made(self, operands: Sequence[Term], axis: Sequence[int] | None = None) -> Term:
         return make(self.op, tuple(operands), self.attrs._replace(axis=None if axis is None else tuple(axis)))

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from rulewright.ir.term import Term
+from rulewright.ir.term import Term, walk
+from rulewright.ops.build import apply
 from rulewright_verify.prove.axes.flat import holds_when_flat
 from rulewright_verify.prove.axes.frames import Case, Kind
 from rulewright_verify.prove.axes.linear import is_multilinear
 from rulewright_verify.prove.axes.merging import merged_axes
+from rulewright_verify.prove.axes.nodes import Node
 from rulewright_verify.prove.axes.profiles import values_agree
 from rulewright_verify.prove.axes.scenes import Axis, Label, Scene, Tested
 from rulewright_verify.prove.axes.schemas import Instance, Schema, schemas
+from rulewright_verify.prove.contradiction import ContradictionSearch
 from rulewright_verify.prove.goals import Goals
 from rulewright_verify.prove.logic import TooHardError
 from rulewright_verify.prove.lowering import has_folds
@@ -22,32 +25,81 @@ from rulewright_verify.prove.problem import Problem
 
 def at_every_rank(problem: Problem, goals: Goals) -> str | None:
     """None if the rule is proved, and otherwise why it is not."""
-    reason = None
-    for names_one in (False, True):
-        asks_for_ranks = False
+    reasons = []
+    for argument in (_by_operands, _by_labels, _by_order):
         try:
-            for schema in schemas(problem, goals.search.solver, names_one):
-                asks_for_ranks = bool(schema.planner.measured)
-                _prove(schema, goals)
+            with _evidence_only_on_success(goals.search):
+                argument(problem, Goals(goals.search, goals.partial, goals.any_zero))
+                return None
         except TooHardError as error:
-            reason = reason or str(error) or "the argument about axes does not reach this rule"
-            if not asks_for_ranks:
-                break
-        else:
-            return None
-    return None if holds_when_flat(problem, goals) or _operands_agree(problem, goals) else reason
+            reasons.append(str(error))
+    return next(filter(None, reasons), "the arguments about axes do not reach this rule")
 
 
-def _operands_agree(problem: Problem, goals: Goals) -> bool:
-    """Whether the sides apply one operator to arrays that can each be rewritten to the other's."""
-    left, right, _ = problem.terms
+@contextmanager
+def _evidence_only_on_success(search: ContradictionSearch) -> Iterator[None]:
+    steps, obligations = len(search.steps), len(search.solver.obligations)
+    try:
+        yield
+    except TooHardError:
+        del search.steps[steps:], search.solver.obligations[obligations:]
+        raise
+
+
+def _by_order(problem: Problem, goals: Goals) -> None:
+    if not holds_when_flat(problem, goals):
+        raise TooHardError
+
+
+def _by_operands(problem: Problem, goals: Goals) -> None:
+    """The sides apply one operator to arrays that can each be rewritten to the other's."""
+    left, right = _opened(problem.left), _opened(problem.right)
     if (left.op, left.attrs, len(left.args)) != (right.op, right.attrs, len(right.args)) or goals.any_zero:
-        return False
+        raise TooHardError
     pairs = [(a, b) for a, b in zip(left.args, right.args, strict=True) if a is not b]
     if not pairs or any(a.rank is not None for a, _ in pairs):
-        return False
+        raise TooHardError
     goals.search.steps.append("the sides apply one operator, so its operands are compared")
-    return not any(at_every_rank(replace(problem, left=a, right=b), goals) for a, b in pairs)
+    if any(at_every_rank(replace(problem, left=a, right=b), goals) for a, b in pairs):
+        raise TooHardError
+
+
+def _opened(term: Term) -> Term:
+    """A call as its body, if that is well-formed just where the call is."""
+    node = Node.of(term)
+    body = node.body() if node.op == "call" else None
+    if body is None or not set(node.args) <= set(walk(body)):
+        return term
+    may_divide = any({part.op, part.name} & {"floordiv", "mod", "pow"} for part in walk(*node.args))
+    is_checked = any(param.op == "permutation" for param in node.passed)
+    return term if may_divide or is_checked else _opened(body)
+
+
+def _by_labels(problem: Problem, goals: Goals) -> None:
+    """A guard such as `ndim(x) > 0` says nothing of an axis that is not named, so a second try names one."""
+    tests_ranks = False
+    try:
+        with _evidence_only_on_success(goals.search):
+            for schema in schemas(problem, goals.search.solver):
+                tests_ranks = schema.tests_ranks
+                _prove(schema, goals)
+    except TooHardError:
+        if not tests_ranks:
+            raise
+        for schema in schemas(problem, goals.search.solver, names_one=True):
+            _prove(schema, Goals(goals.search, goals.partial, goals.any_zero))
+
+
+def admits_nothing(problem: Problem, goals: Goals, filled: Collection[str]) -> bool:
+    """`Goals.no_input`, at every rank."""
+    problem = replace(problem, right=problem.left)
+    with suppress(TooHardError):
+        for schema in schemas(problem, goals.search.solver, names_one=True):
+            kinds = schema.frames.kinds()
+            if not all(_CaseProof(schema, case, goals).admits_nothing(kinds, filled) for case in schema.frames.cases()):
+                return False
+        return True
+    return False
 
 
 def _prove(schema: Schema, goals: Goals) -> None:
@@ -84,6 +136,21 @@ class _CaseProof:
                 raise TooHardError("no proof was found that the shapes agree on every axis")
         if not self._values_agree(named, single):
             raise TooHardError("no proof was found that the values agree at every rank")
+
+    def admits_nothing(self, kinds: Sequence[Kind], filled: Collection[str]) -> bool:
+        named = self.schema.instance(Scene(self.case, {}))
+        if named is None:
+            return True
+        # An element may be defined only thanks to the axes that are left out.
+        defined = replace(named.problem, left=apply("zeros_like", named.problem.left))
+        if not self.goals.no_input(defined, filled):
+            return True
+        merged: dict[Hashable, Axis] = {}
+        for kind in kinds:
+            if (found := merged_axes(self.schema, self.case, kind)) is None:
+                return False
+            merged |= found
+        return not self.goals.no_input(self._instance(_numbered(merged.values()), {}, "all").problem, filled)
 
     def _values_agree(self, named: Instance, single: Mapping[Kind, Instance]) -> bool:
         merged: dict[Hashable, Axis] = {}

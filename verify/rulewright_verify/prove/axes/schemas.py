@@ -9,7 +9,7 @@ from typing import Any
 
 from rulewright.ir import sizes
 from rulewright.ir.sizes import Condition, as_term
-from rulewright.ir.term import Term, variables, walk
+from rulewright.ir.term import Term, walk
 from rulewright.ops.build import requirements
 from rulewright_verify.prove.axes.frames import Frames
 from rulewright_verify.prove.axes.guards import Guard
@@ -55,6 +55,8 @@ class Schema:
         self.frames = Frames(self.unknowns)
         self.planner = planner = Planner(self.frames, step, assumed)
         self.left, self.guard = planner.array(problem.left), Guard(planner, problem.guard)
+        self._variables = [*map(planner.array, problem.variables)]
+        self.tests_ranks = bool(planner.measured)
         for frame in planner.measured if names_one else ():
             self.frames.named(frame, 0)
         self._given = planner.plans()
@@ -98,7 +100,7 @@ class Schema:
             wanted, right = [FALSE], left
         shown = set(requirements(left))
         guard = sizes.both(guard, *(need for need in given if need not in shown))
-        problem = Problem(left, right, as_term(guard), tuple(variables(left, right, as_term(guard))), ())
+        problem = Problem(left, right, as_term(guard), tuple(scene.of(plan).term for plan in self._variables), ())
         tests = [scene.of(plan) for plan in self.guard.tests]
         return Instance(problem, scene, scene.labels(self.left.frame), given, wanted, tests)
 

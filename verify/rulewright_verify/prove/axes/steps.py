@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 
 from rulewright.ir import sizes
 from rulewright.ir.dtypes import INTEGER
-from rulewright.ir.sizes import as_term, eq, is_run, le
-from rulewright.ir.term import Function, Term
+from rulewright.ir.sizes import as_term, eq, le
+from rulewright.ir.term import Term
 from rulewright.ir.vectors import PERMUTATION, is_vector
 from rulewright.ops import OPS
-from rulewright.ops.build import NONE, inline, operand_under, rebuild, substitute, var
+from rulewright.ops.build import NONE, inline, operand_under, rebuild, var
 from rulewright.ops.record import AXES
 from rulewright_verify.prove.axes import cores, moves
 from rulewright_verify.prove.axes.frames import Frame, Selection
@@ -260,17 +260,12 @@ def _with_numbers(
 
 def _call(planner: Planner, node: Node) -> Plan[Placed]:
     """A call is its body. Its declarations may be forgotten on the left, but not on the right."""
-    function = node.attrs.data
-    assert isinstance(function, Function), "not a call"
-    passed = dict(zip(function.params, node.args, strict=True))
-    for param, arg in passed.items():
+    for param, arg in node.passed.items():
         planner.argument(param, arg)
-    shapes = [param.shape for param in passed if param.op == "var"]
-    is_open = all(len(shape) == 1 and is_run(shape[0]) for shape in shapes) and len(set(shapes)) == len(shapes)
-    if is_open and not function.condition and all(param.op != "size" for param in passed):
-        return planner.array(substitute(function.body, passed))
+    if (body := node.body()) is not None:
+        return planner.array(body)
     if planner.is_right_side or node.term.op == "schema":
-        raise TooHardError(f"the declarations of `{function.name}` are not followed at every rank")
+        raise TooHardError("the declarations of a `def` are not followed at every rank")
     return planner.array(inline(node.term))
 
 
