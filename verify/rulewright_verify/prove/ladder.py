@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, product
+from itertools import chain, islice, product
 
 from rulewright.ir import sizes
 from rulewright.ir.term import Term, literal, walk
@@ -17,7 +17,7 @@ from rulewright.ops.traits import is_elementwise, may_be_undefined
 from rulewright.rules.instances import instances, unanchored
 from rulewright.rules.powers import keep_apart
 from rulewright.rules.rule import Rule, conjunction
-from rulewright_verify.prove.axes.prover import at_every_rank
+from rulewright_verify.prove.axes.prover import admits_nothing, at_every_rank
 from rulewright_verify.prove.batches import runs_of
 from rulewright_verify.prove.bounded import holds_up_to, is_within, values_up_to
 from rulewright_verify.prove.contradiction import ContradictionSearch
@@ -40,6 +40,8 @@ _BOUNDED_RANK = 2
 _FEW_SIZES = (4, 16)
 # Building an instance of a rule about any axes takes about as long as this many monomials of the normal form.
 _WORK_PER_INSTANCE = 50
+# How many of its instances are searched for an input.
+_INSTANCES = 200
 _GIVING_UP = (TooHardError, RecursionError)
 _DEFAULT = Budget()
 
@@ -193,8 +195,8 @@ def prove(
     With `undefined`, the variables may hold undefined elements. `flags` are fast-math assumptions: `nnan`, `ninf` and
     `nsz`. With `bounded`, a rule that is not proved is tried at small sizes and ranks.
     """
-    rule = keep_apart(assuming(rule, flags) if flags else rule)
-    solver, problem = Solver(budget), Problem.of(rule)
+    rule = assuming(rule, flags) if flags else rule
+    solver, problem = Solver(budget), Problem.of(keep_apart(rule))
     options = undefined, "nsz" in flags and rule.left.dtype.is_float
     failures: list[Failure] = []
     reason, best = "the rule is too large for the provers", None
@@ -214,7 +216,7 @@ def prove(
             if any(failure.answer.exact for failure in failures):
                 break
             if bounded and (effort == _EFFORTS[1] or (effort == _EFFORTS[0] and not is_worth_more)):
-                best = _at_low_ranks(solver, rule, options) or _bounded(solver, rule, options, failures)
+                best = _at_low_ranks(solver, rule, options, failures) or _bounded(solver, rule, options, failures)
             if not is_worth_more or any(failure.answer.exact for failure in failures):
                 break
     except OutOfTimeError:
@@ -235,15 +237,15 @@ def _needle(solver: Solver, failures: list[Failure], options: tuple[bool, bool])
 
 def _at_small_ranks(rule: Rule, rank: int) -> Iterator[Problem]:
     if rule.is_schema:
-        yield from (Problem.of(instance.rule) for instance in instances(rule, rank))
+        yield from (Problem.of(keep_apart(instance), choice) for instance, choice in instances(rule, rank))
         return
-    problem, runs = Problem.of(rule), runs_of(rule.variables)
+    problem, runs = Problem.of(keep_apart(rule)), runs_of(rule.variables)
     for lengths in product(range(rank + 1), repeat=len(runs)):
         axes = {r: tuple(sizes.size(f"#{r.name}.{a}") for a in range(n)) for r, n in zip(runs, lengths, strict=True)}
         yield with_runs(problem, axes)
 
 
-def _at_low_ranks(solver: Solver, rule: Rule, options: tuple[bool, bool]) -> Proof | None:
+def _at_low_ranks(solver: Solver, rule: Rule, options: tuple[bool, bool], failures: list[Failure]) -> Proof | None:
     """For a rule about any axes, the highest rank up to which a third of the remaining time proves it at every size."""
     stop, best = solver.seconds_left * 2 / 3, None
     with suppress(*_GIVING_UP, OutOfTimeError), solver.until(stop):
@@ -252,7 +254,8 @@ def _at_low_ranks(solver: Solver, rule: Rule, options: tuple[bool, bool]) -> Pro
         for rank in range(_BOUNDED_RANK, _RANK_DEPTH + 1) if rule.is_schema else ():
             for case in _at_small_ranks(rule, rank):
                 solver.charge(_WORK_PER_INSTANCE)
-                if attempt.fixed(case):
+                if failure := attempt.fixed(case):
+                    failures += [failure, *_needle(solver, [failure], options)]
                     return best
             best = attempt.proof(rule, Bound(rank))
     return best
@@ -267,7 +270,7 @@ def _bounded(solver: Solver, rule: Rule, options: tuple[bool, bool], failures: l
             attempt.note(f"every size up to {bound} is written out")
             for case in _at_small_ranks(rule, rank):
                 if failure := holds_up_to(attempt.goals, case, bound):
-                    failures += [failure] if failure.answer.status == "sat" and not rule.is_schema else []
+                    failures += [failure] if failure.answer.status == "sat" else []
                     return None if failure.answer.status == "sat" else best
             best = attempt.proof(rule, Bound(rank, bound)) if bound > 1 else None
     return best
@@ -278,8 +281,6 @@ def admit(rule: Rule, budget: Budget = _DEFAULT, filled: Collection[Term] | None
 
     An input does not count if the variables in `filled` are empty. By default they are all that may have elements.
     """
-    if rule.is_schema:
-        return Admission("unknown")
     solver, problem = Solver(budget), Problem.of(rule)
     names = {variable.name for variable in (flexible(rule.variables) if filled is None else filled)}
     failures: list[Failure] = []
@@ -287,14 +288,19 @@ def admit(rule: Rule, budget: Budget = _DEFAULT, filled: Collection[Term] | None
         for effort in _EFFORTS:
             attempt = _Attempt(solver, effort)
             with suppress(*_GIVING_UP):
-                found = _inputs(attempt, replace(problem, right=problem.left), names)
+                if rule.is_schema and admits_nothing(problem, attempt.goals, names):
+                    return Admission("none", _why_vacuous(rule))
+                if rule.is_schema:
+                    found = _inputs_of_instances(attempt, rule, names)
+                else:
+                    found = _inputs(attempt, replace(problem, right=problem.left), names)
                 if not found and attempt.covers_all_ranks:
                     return Admission("none", _why_vacuous(rule))
                 failures += found
             if not solver.gave_up or any(failure.answer.exact for failure in failures):
                 break
     clues = _open(failures, "")
-    is_exact = not runs_of(rule.variables) and any(failure.answer.exact for failure in failures)
+    is_exact = (rule.is_schema or not runs_of(rule.variables)) and any(failure.answer.exact for failure in failures)
     return Admission("some" if is_exact else "unknown", "", clues.suspects, clues.layouts)
 
 
@@ -310,14 +316,30 @@ def _inputs(attempt: _Attempt, problem: Problem, names: set[str]) -> list[Failur
         if case.runs and attempt.search.contradict(case.hypotheses(), "no shapes pass").status == "unsat":
             continue
         fixed = case.instance(case.patterns(attempt.search)) if case.runs else case.problem
-        if failure := attempt.goals.no_input(fixed, names):
-            found.append(failure)
-            if failure.answer.status == "sat" and not failure.answer.exact:
-                with suppress(TooHardError):
-                    written = attempt.goals.no_input(fixed.at(failure.answer.model), names, unroll=True)
-                    found += [written] if written else []
+        if some := _inputs_at_fixed_rank(attempt, fixed, names):
+            return [*found, *some]
+    return []
+
+
+def _inputs_of_instances(attempt: _Attempt, rule: Rule, names: set[str]) -> list[Failure]:
+    attempt.covers_all_ranks = False
+    if not {*rule.variables, *rule.axis_variables} <= set(walk(rule.left)):
+        # Only the left side says which instances there are.
+        return []
+    for problem in islice(_at_small_ranks(replace(rule, right=rule.left), _BOUNDED_RANK), _INSTANCES):
+        if found := _inputs_at_fixed_rank(attempt, problem, names):
             return found
     return []
+
+
+def _inputs_at_fixed_rank(attempt: _Attempt, problem: Problem, names: set[str]) -> list[Failure]:
+    if not (failure := attempt.goals.no_input(problem, names)):
+        return []
+    if failure.answer.status == "sat" and not failure.answer.exact:
+        with suppress(TooHardError):
+            written = attempt.goals.no_input(problem.at(failure.answer.model), names, unroll=True)
+            return [failure, written] if written else [failure]
+    return [failure]
 
 
 def _why_vacuous(rule: Rule) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from math import prod
 
@@ -13,6 +13,7 @@ from rulewright.ir.numbers import Number, coerce
 from rulewright.ir.sizes import Condition, as_term
 from rulewright.ir.term import Dim, Term, literal, size_names, walk
 from rulewright.ops.build import requirements, substitute
+from rulewright.ops.instantiate import Choice
 from rulewright.rules.rule import Rule, conjuncts, disjuncts, tested
 from rulewright_verify.prove.logic import TRUE, TooHardError
 from rulewright_verify.prove.proof import Layout
@@ -35,11 +36,13 @@ class Problem:
     guard: Term
     variables: tuple[Term, ...]
     sizes: tuple[tuple[str, Term], ...]
+    # What makes it an instance of a rule about any axes.
+    choice: Choice | None = field(default=None, compare=False)
 
     @staticmethod
-    def of(rule: Rule) -> Problem:
+    def of(rule: Rule, choice: Choice | None = None) -> Problem:
         names = tuple((leaf.name, leaf) for leaf in rule.sizes)
-        return Problem(rule.left, rule.right, rule.guard or TRUE, tuple(rule.variables), names)
+        return Problem(rule.left, rule.right, rule.guard or TRUE, tuple(rule.variables), names, choice)
 
     @property
     def terms(self) -> tuple[Term, Term, Term]:
@@ -52,7 +55,8 @@ class Problem:
     def substituted(self, binding: Mapping[Term, Term]) -> Problem:
         left, right, guard = (substitute(term, binding) for term in self.terms)
         variables = tuple(substitute(variable, binding) for variable in self.variables)
-        return Problem(left, right, guard, variables, tuple((n, substitute(t, binding)) for n, t in self.sizes))
+        names = tuple((name, substitute(term, binding)) for name, term in self.sizes)
+        return Problem(left, right, guard, variables, names, self.choice)
 
     def at(self, model: Model) -> Problem:
         """The case with the model's sizes. One that the model leaves open is 1."""
@@ -61,7 +65,7 @@ class Problem:
     def layout(self, model: Model) -> Layout:
         case = self.at(model)
         dims = {variable.name: tuple(map(_whole, variable.shape)) for variable in case.variables}
-        return Layout(dims, {name: _whole(shapes.read_size(term)) for name, term in case.sizes})
+        return Layout(dims, {name: _whole(shapes.read_size(term)) for name, term in case.sizes}, self.choice)
 
     def sample(self, model: Model) -> Sample | None:
         """The model's inputs. An element that it does not mention repeats one that it does."""
@@ -80,7 +84,7 @@ class Problem:
             usual = next((known[spot] for spot in spots if spot in known), next(iter(known.values()), None))
             usual = coerce(1, variable.dtype) if usual is None else usual
             inputs[variable.name] = array_of((known.get(spot, usual) for spot in spots), shape)
-        return Sample(inputs, layout.sizes)
+        return Sample(inputs, layout.sizes, self.choice)
 
     def uniform(self) -> dict[str, Term]:
         """The variables that the guard fixes to one value, by `x == c` or `nnz(x) == 0`."""
