@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,10 +13,11 @@ from random import Random
 
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import BOOL, dtype_named
-from rulewright.ir.sizes import is_run, size
+from rulewright.ir.sizes import as_term, is_run, size
 from rulewright.ir.term import Term, literal, variables, walk
-from rulewright.ops import OPS
-from rulewright.ops.build import apply, make, substitute, var
+from rulewright.ops import OPS, windows
+from rulewright.ops.build import apply, array_count, make, substitute, var
+from rulewright.ops.contractions import paired_axes
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.policy import in_type
 from rulewright.rules.rule import Rule
@@ -42,20 +44,61 @@ _SIBLINGS = (
     ("sum", "prod", "mean", "variance", "min", "max", "sumsq"),
     ("cumsum", "cumprod", "cummin", "cummax", "sort", "softmax", "flip"),
     ("any", "all"),
+    ("sinh", "cosh", "arcsin", "arccos", "arctan", "log2", "exp2", "rsqrt", "tanh", "exp", "log"),
+    ("logsumexp", "max", "sum"),
+    ("argmax", "argmin"),
+    ("conv", "conv_transpose"),
+    ("max_pool", "avg_pool"),
+    ("scatter", "scatter_add"),
+    ("swapaxes", "moveaxis"),
 )
 _DOMAINS = tuple(map(dtype_named, ("real", "integer", "int4", "int8", "uint8", "int32", "float16", "float32")))
 
 
 def true_rules() -> list[list[Rule]]:
-    """The directed rules of each `-hold` file, and of the provers' own tests."""
+    """The directed rules of each `-hold` file, and of the provers' own tests, that have no variables for axes."""
     paths = [*sorted(CORPUS.glob("*-hold.rules")), CORPUS.parent / "prove" / "true.rules"]
-    files = (read_rules(path).rules for path in paths)
-    return [[direction for rule in rules for direction in rule.directions()] for rules in files]
+    files = ([rule for rule in read_rules(path).rules if not rule.is_schema] for path in paths)
+    return [[direction for rule in rules for direction in rule.directions()] for rules in files if rules]
 
 
 def _sibling(node: Term, rule: Rule, rng: Random) -> Term:
-    family = next((names for names in _SIBLINGS if node.op in names), (node.op,))
-    return make(rng.choice(family), node.args, node.attrs)
+    family = rng.choice([names for names in _SIBLINGS if node.op in names] or [(node.op,)])
+    name = rng.choice(family)
+    return make(name, node.args, node.attrs if name == node.op else node.attrs._replace(data=None))
+
+
+def _other_option(node: Term, rule: Rule, rng: Random) -> Term:
+    """Another size in one place alone, such as one stride of a convolution, or other labels in a contraction."""
+    if node.op == "avg_pool" and rng.random() < 0.3:
+        return make(node.op, node.args, node.attrs._replace(data=None if node.attrs.data else windows.UNCOUNTED))
+    if node.op == "einsum":
+        words = re.split(r"(,|->|\.\.\.)", str(node.attrs.data))
+        at = rng.randrange(0, len(words), 2)
+        words[at] = "".join(rng.sample(words[at], len(words[at])))
+        return make(node.op, node.args, node.attrs._replace(data="".join(words)))
+    if node.op == "tensordot":
+        left, right = paired_axes(node.attrs)
+        return make(node.op, node.args, node.attrs._replace(data=(left, tuple(rng.sample(right, len(right))))))
+    if node.op not in (*windows.CONVOLUTIONS, *windows.POOLS, "tile", "repeat"):
+        return node
+    args, places = list(node.args), range(array_count(node), len(node.args))
+    if not places:
+        return node
+    at = rng.choice(places)
+    args[at] = as_term(rng.choice((0, 1, 2, apply("add", args[at], 1), args[rng.choice(places)])))
+    return make(node.op, tuple(args), node.attrs)
+
+
+def _other_index(node: Term, rule: Rule, rng: Random) -> Term:
+    """An array of positions in another order, with repeats, or moved towards the ends of its axis."""
+    if not OPS[node.op].by_arrays:
+        return node
+    *others, index = node.args
+    step = literal(rng.choice((1, 2)), index.dtype)
+    options = [apply(name, index, step) for name in ("add", "sub", "floordiv", "mod")]
+    options += [apply(name, index) for name in ("abs", "neg", "flip", "relu")]
+    return make(node.op, (*others, rng.choice(options)), node.attrs)
 
 
 def _swapped(node: Term, rule: Rule, rng: Random) -> Term:
@@ -74,6 +117,8 @@ def _other_axis(node: Term, rule: Rule, rng: Random) -> Term:
         return node
     if OPS[node.op].family == "reduction" and rng.random() < 0.2:
         return make(node.op, node.args, node.attrs._replace(keepdims=not node.attrs.keepdims))
+    if OPS[node.op].by_arrays and len(node.attrs.axis or ()) > 1:
+        return node
     axes = rng.sample(range(rank), rank if node.op == "transpose" else 1)
     return make(node.op, node.args, node.attrs._replace(axis=tuple(axes)))
 
@@ -145,6 +190,8 @@ MUTATIONS: dict[str, Callable[[Rule, Random], Rule]] = {
     "swap": _in_a_term(_swapped),
     "axis": _in_a_term(_other_axis),
     "constant": _in_a_term(_other_constant),
+    "option": _in_a_term(_other_option),
+    "index": _in_a_term(_other_index),
     "operand": _in_a_term(_other_operand),
     "wrap": _in_a_term(_wrapped),
     "guard": _dropped_guard,
@@ -153,7 +200,7 @@ MUTATIONS: dict[str, Callable[[Rule, Random], Rule]] = {
     "reverse": lambda rule, rng: replace(rule, left=rule.right, right=rule.left),
 }
 # The other mutations often leave a rule true.
-_WEIGHTS = {"operator": 4, "constant": 3, "operand": 3, "axis": 2, "wrap": 2, "guard": 2}
+_WEIGHTS = {"operator": 4, "constant": 3, "operand": 3, "axis": 2, "wrap": 2, "guard": 2, "option": 3, "index": 3}
 
 
 def rule_text(rule: Rule) -> str:

@@ -16,8 +16,8 @@ HEAVY = True
 WANTED = 20_000
 # Seeds for one task. Fewer would spend more on messages, and more would lose more to a solver that hangs.
 _BATCH = 10
-# Seconds for one task, which as a rule takes a fifth of one.
-_HARD_STOP = 6.0
+# Seconds for one task, which as a rule takes a fifth of one. A worker's first may have to import torch.
+_HARD_STOP = 10.0
 _REPORT_EVERY = 2_000
 
 

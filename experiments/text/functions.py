@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import scipy.special
 
+from experiments.text import tensors
 from experiments.text.values import (
     BOOL,
     DOMAIN,
@@ -23,6 +24,7 @@ from experiments.text.values import (
     converted,
     each,
     holds,
+    moved,
     number,
     result,
     stored,
@@ -110,7 +112,9 @@ def _roughly(function: Function, operands: list[Value]) -> Value:
     if operands[0].type is not REAL:
         raise AbstainError
     arrays = [operand.array.astype(np.float64) for operand in operands]
-    if operands[0].rough and (np.abs(arrays[0]) < _NEAR_ZERO).any():
+    # The inverse sine and cosine end at -1 and 1.
+    rough = (np.abs(array)[..., None] for array, operand in zip(arrays, operands, strict=True) if operand.rough)
+    if any(np.isclose(array, (0, 1), 0, _NEAR_ZERO).any() for array in rough):
         raise AbstainError
     found = function(*arrays)
     if not (np.abs(found) < _LARGEST_ROUGH).all():
@@ -129,12 +133,12 @@ def _along(function: Function, x: Value, axis: Any, keepdims: Any, name: str, is
     """A reduction or a scan. Lanes are made contiguous, so that the order of a sum does not depend on the layout."""
     [x] = unified([x], takes_bools=name not in ("sum", "cumsum", "mean", "var"))
     if is_scan and axis is None:
-        x, axis = _moved(np.ravel, x), 0
+        x, axis = moved(np.ravel, x), 0
     axes = tuple(range(x.array.ndim)) if axis is None else _sizes(axis, least=None)
     axes = tuple(sorted(np.lib.array_utils.normalize_axis_tuple(axes, x.array.ndim)))
-    moved = np.moveaxis(x.array, axes, range(-len(axes), 0))
-    kept = moved.shape[: moved.ndim - len(axes)]
-    lanes = moved.reshape(*kept, int(np.prod(moved.shape[len(kept) :]))).copy()
+    turned = np.moveaxis(x.array, axes, range(-len(axes), 0))
+    kept = turned.shape[: turned.ndim - len(axes)]
+    lanes = turned.reshape(*kept, int(np.prod(turned.shape[len(kept) :]))).copy()
     is_float = bool(x.type and x.type.kind == "float")
     if is_float and ("min" in name or "max" in name):
         _check_zeros(lanes)
@@ -174,7 +178,7 @@ def _gathered(elements: Iterable[Value]) -> Value:
         raise AbstainError from None
     if not found:
         return Value(np.zeros(0, dtype=object), None)
-    return _moved(lambda *arrays: np.stack(arrays), *found)
+    return moved(lambda *arrays: np.stack(arrays), *found)
 
 
 def _fromfunction(element: Function, shape: Any) -> Value:
@@ -210,27 +214,16 @@ def _sizes(shape: Any, least: int | None = 0) -> tuple[int, ...]:
     return sizes
 
 
-def _moved(function: Function, *given: Value, takes_bools: bool = True) -> Value:
-    operands = unified(given, takes_bools)
-    found = function(*(operand.array for operand in operands))
-    return result(np.asarray(found, dtype=object) if operands[0].array.dtype == object else found, operands)
-
-
 def _reshape(x: Value, *shape: Any) -> Value:
     given = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple | list) else shape
     # Only a written -1 is a wildcard.
     _sizes([size for size in given if size.sized or size.steps])
-    return _moved(lambda array: array.reshape(_sizes(given, least=-1)), x)
+    return moved(lambda array: array.reshape(_sizes(given, least=-1)), x)
 
 
 def _subscript(x: Value, item: Any) -> Value:
-    def plain(part: Any) -> Any:
-        if isinstance(part, slice):
-            return slice(*map(plain, (part.start, part.stop, part.step)))
-        return operator.index(part) if isinstance(part, Value) else part
-
-    items = tuple(map(plain, item if isinstance(item, tuple) else (item,)))
-    return _moved(lambda array: array[items], x)
+    items = tuple(map(tensors.index_of, item if isinstance(item, tuple) else (item,)))
+    return moved(lambda array: tensors.in_range(lambda *parts: array[parts], *items), x)
 
 
 def _full(shape: Any, value: Value, dtype: Type | None = None) -> Value:
@@ -243,16 +236,16 @@ def _like(fill: int, x: Value) -> Value:
 
 
 def _where(condition: Value, x: Value, y: Value) -> Value:
-    return _moved(partial(np.where, converted(condition, BOOL).array), x, y)
+    return moved(partial(np.where, converted(condition, BOOL).array), x, y)
 
 
 def _pad(x: Value, before: Value, after: Value, value: Value | None = None, axis: Any = 0) -> Value:
     def pad(array: Any, fill: Any) -> Any:
-        moved = np.moveaxis(array, operator.index(axis), 0)
-        ends = [np.full((size, *moved.shape[1:]), fill.item(), array.dtype) for size in _sizes((before, after))]
-        return np.moveaxis(np.concatenate([ends[0], moved, ends[1]]), 0, operator.index(axis))
+        turned = np.moveaxis(array, operator.index(axis), 0)
+        ends = [np.full((size, *turned.shape[1:]), fill.item(), array.dtype) for size in _sizes((before, after))]
+        return np.moveaxis(np.concatenate([ends[0], turned, ends[1]]), 0, operator.index(axis))
 
-    return _moved(pad, x, number(0) if value is None else value)
+    return moved(pad, x, number(0) if value is None else value)
 
 
 def _set_slice(x: Value, block: Value, *given: Value) -> Value:
@@ -265,11 +258,11 @@ def _set_slice(x: Value, block: Value, *given: Value) -> Value:
         whole[region] = part
         return whole
 
-    return _moved(write, x, block)
+    return moved(write, x, block)
 
 
 def _product(function: Function, *operands: Value) -> Value:
-    return _moved(function, *operands, takes_bools=False)
+    return moved(function, *operands, takes_bools=False)
 
 
 def _logical(ufunc: Any) -> Function:
@@ -296,6 +289,12 @@ def _softmax(x: Value, axis: Any = -1) -> Value:
     return _roughly(np.divide, [grown, total])
 
 
+def _logsumexp(x: Value, axis: Any = None, keepdims: Any = False) -> Value:
+    if x.type is not REAL or not x.array.ndim:
+        raise AbstainError
+    return _roughly(partial(scipy.special.logsumexp, axis=_optional(axis), keepdims=bool(keepdims)), [x])
+
+
 def _softplus(x: Any) -> Any:
     return np.logaddexp(np.zeros_like(x), x)
 
@@ -320,7 +319,12 @@ def _optional(axes: Any) -> Any:
 
 
 _FUNCTIONS: dict[str, Function] = {
+    **tensors.FUNCTIONS,
     "cast": converted,
+    "rsqrt": lambda x: _call("reciprocal", _call("sqrt", x)),
+    "std": lambda x, *axis, **options: _call("sqrt", _FUNCTIONS["var"](x, *axis, **options)),
+    "norm": lambda x, **options: _call("sqrt", _FUNCTIONS["sumsq"](x, **options)),
+    "logsumexp": _logsumexp,
     "where": _where,
     "tdiv": _tdiv,
     "relu": lambda x: _call("maximum", _call("multiply", x, number(1)) if x.type is BOOL else x, number(0)),
@@ -339,14 +343,13 @@ _FUNCTIONS: dict[str, Function] = {
     "sort": _scan("sort", partial(np.sort, stable=True), -1),
     "argsort": _scan("argsort", partial(np.argsort, stable=True), -1),
     **{name: partial(_product, getattr(np, name)) for name in ("matmul", "dot", "outer", "trace")},
-    **{name: partial(_moved, getattr(np, name)) for name in ("ravel", "diag")},
-    "transpose": lambda x, axes=None: _moved(partial(np.transpose, axes=_optional(axes)), x),
-    "flip": lambda x, axis=None: _moved(partial(np.flip, axis=_optional(axis)), x),
+    **{name: partial(moved, getattr(np, name)) for name in ("ravel", "diag")},
+    "transpose": lambda x, axes=None: moved(partial(np.transpose, axes=_optional(axes)), x),
+    "flip": lambda x, axis=None: moved(partial(np.flip, axis=_optional(axis)), x),
     "reshape": _reshape,
-    "broadcast_to": lambda x, shape: _moved(partial(np.broadcast_to, shape=_sizes(shape)), x),
-    "concatenate": lambda parts, axis=0: _moved(lambda *xs: np.concatenate(xs, operator.index(axis)), *parts),
+    "broadcast_to": lambda x, shape: moved(partial(np.broadcast_to, shape=_sizes(shape)), x),
+    "concatenate": lambda parts, axis=0: moved(lambda *xs: np.concatenate(xs, operator.index(axis)), *parts),
     "pad": _pad,
-    "roll": lambda x, shift, axis=None: _moved(partial(np.roll, shift=shift.__index__(), axis=_optional(axis)), x),
     "set_slice": _set_slice,
     "fromfunction": _fromfunction,
     "range": _range,
@@ -378,8 +381,8 @@ def function_named(name: str) -> Function:
 
 def _attribute(x: Value, name: str) -> Any:
     """`x.T` and `x.shape` are values, and any other attribute is a method."""
-    if name in ("T", "shape", "ndim"):
-        return function_named("transpose" if name == "T" else name)(x)
+    if name in ("T", "mT", "shape", "ndim"):
+        return function_named({"T": "transpose", "mT": "matrix_transpose"}.get(name, name))(x)
     return partial(function_named(name), x)
 
 

@@ -21,7 +21,7 @@ _SORTS = {
     **dict.fromkeys("lm", "literal"),
     **dict.fromkeys("ij", "bound"),
     **dict.fromkeys("uv", "element"),
-    **{"o": "other", "s": "size", "w": "axis", "h": "position"},
+    **{"o": "other", "s": "size", "w": "axis", "h": "position", "z": "indices", "d": "option", "g": "margin"},
 }
 # A type that is listed twice is drawn twice as often.
 _TYPES = (
@@ -46,6 +46,8 @@ _SHAPES = (
     (("[n, n]", "[n, n]"), ("shaped", "axes", "matrix", "square")),
     (("[*t]", "[*t]"), ()),
 )
+_INDEX_SHAPES = ("[r]", "[r]", "[r]", "[n]", "[2]", "[]", "[r, 2]")
+_INDEX_TYPES = ("integer", "integer", "integer", "int2", "int8", "uint8")
 _UNUSED = ("w[k]", "w[k]", "w[n, k]", "w[*t]", "w: int8", "const w[k]: bool", "half[k]")
 _SPELLINGS = (
     ("abs", "absolute", "fabs"),
@@ -60,6 +62,10 @@ _SPELLINGS = (
     ("tmod", "fmod"),
     ("cast", "astype"),
     ("eye", "identity"),
+    ("arcsin", "asin"),
+    ("arccos", "acos"),
+    ("arctan", "atan"),
+    ("arctan2", "atan2"),
     ("float16", "half"),
     ("float32", "f32"),
     ("float64", "double"),
@@ -75,6 +81,7 @@ _OPERATOR_NAMES: dict[type[ast.AST], tuple[str, ...]] = {
     **{ast.GtE: ("ge", "greater_equal"), ast.Eq: ("eq", "equal"), ast.NotEq: ("ne", "not_equal")},
 }
 _METHODS = {"sum", "prod", "mean", "var", "min", "max", "any", "all", "cumsum", "reshape", "ravel", "flatten", "astype"}
+_METHODS |= {"argmax", "argmin", "std", "take", "repeat", "squeeze", "swapaxes"}
 # How often a name, an operator or a literal is spelt in another way.
 _RESPELT = 0.2
 
@@ -185,6 +192,8 @@ class _Writer:
         declared = [f"{name}{shape}{own}" for name, shape in zip("xy", self.shapes, strict=True) if shape or own]
         if "p" in used and (rng.random() < 0.8 or self.shapes[0]):
             declared.append(f"p{self.shapes[0]}: bool")
+        if "z" in used:
+            declared.append(f"z{rng.choice(_INDEX_SHAPES)}: {rng.choice(_INDEX_TYPES)}")
         if "k" in used and rng.random() < 0.8:
             declared.append("k: index")
         if "n" in used and rng.random() < 0.9:
@@ -194,7 +203,7 @@ class _Writer:
         rng.shuffle(declared)
         clauses = [f" for {', '.join(declared)}"] if declared else []
         guard = self.written(self.tree("guard", 0))
-        if rng.random() < 0.25 and set(re.findall(r"\b[xyknp]\b", guard)) <= used:
+        if rng.random() < 0.25 and set(re.findall(r"\b[xyzknp]\b", guard)) <= used:
             clauses.append(f" if {ast.unparse(ast.parse(guard))}")
         clauses += [] if self.domain.name == "real" else [f" in {self.domain.name}"]
         rng.shuffle(clauses)

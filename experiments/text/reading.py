@@ -20,7 +20,13 @@ _DECLARATION = re.compile(r"(?:const )?(\w+)(?:\[([^\]]*)\])?(?:: (\w+))?")
 _CONSTANTS = {"inf": np.inf, "nan": np.nan}
 # The position of the argument that is a shape or a size, by function.
 _SHAPE_ARGUMENTS = {"zeros": 0, "ones": 0, "full": 0, "reshape": 1, "broadcast_to": 1, "fromfunction": 1}
+_SHAPE_ARGUMENTS |= {"tile": 1, "repeat": 1}
 _INDEX_ARGUMENTS = {"pad": slice(1, 3), "roll": slice(1, 2), "set_slice": slice(2, None), "range": slice(None)}
+_INDEX_ARGUMENTS |= dict.fromkeys(("conv", "conv_transpose"), slice(2, 5))
+_INDEX_ARGUMENTS |= dict.fromkeys(("max_pool", "avg_pool"), slice(1, 4))
+_INDEX_KEYWORDS = ("stride", "padding", "dilation")
+# The names in the arguments of these are arrays, even inside a subscript.
+_OF_ARRAYS = ("shape", "len", "ndim", "argmax", "argmin", "argsort", "take")
 _SIZE_FUNCTIONS = ("eye", "identity", "arange")
 _MODULES = ("np", "numpy")
 
@@ -145,6 +151,7 @@ def _number_places(tree: ast.AST) -> Iterator[tuple[str, ast.AST]]:
         if isinstance(node.func, ast.Attribute):
             name = node.func.attr
             arguments[:0] = [] if getattr(node.func.value, "id", "") in _MODULES else [node.func.value]
+        yield from (("index", keyword.value) for keyword in node.keywords if keyword.arg in _INDEX_KEYWORDS)
         if name in _SHAPE_ARGUMENTS:
             shape = arguments[_SHAPE_ARGUMENTS[name]]
             yield "shape" if isinstance(shape, ast.Name) else "size", shape
@@ -156,9 +163,9 @@ def _number_places(tree: ast.AST) -> Iterator[tuple[str, ast.AST]]:
 
 def _names_outside_queries(tree: ast.AST) -> Iterator[str]:
     head = tree.func if isinstance(tree, ast.Call) else tree
-    if (getattr(head, "id", "") if head is not tree else "") in ("shape", "len", "ndim"):
+    if (getattr(head, "id", "") if head is not tree else "") in _OF_ARRAYS:
         return
-    if getattr(head, "attr", "") in ("shape", "len", "ndim"):
+    if getattr(head, "attr", "") in _OF_ARRAYS:
         return
     if isinstance(tree, ast.Name):
         yield tree.id
@@ -177,7 +184,7 @@ class _Scope(dict[str, Any]):
         return self[name]
 
     def __getattr__(self, name: str) -> Any:
-        return self[name]
+        return Value(np.asarray(np.pi, object), None, rough=True) if name == "pi" else self[name]
 
 
 def _literal(value: Any) -> Value:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from fractions import Fraction
@@ -113,6 +113,9 @@ def converted(value: Value, target: Type) -> Value:
     array = value.array
     if value.type is target:
         return value
+    if value.rough and value.type is None and not value.steps and target.kind in ("real", "float"):
+        # Only `np.pi` is rough before it has a type. In floats it is a literal like any other.
+        return Value(stored(value.array, target), target, rough=target is REAL)
     if value.rough:
         raise AbstainError
     if target is BOOL:
@@ -185,3 +188,10 @@ def result(array: Any, operands: Sequence[Value], rough: bool = False) -> Value:
     array = np.asarray(array).astype(object)
     steps = (*array.flat, *(x for operand in operands for x in (*operand.steps, *operand.array.flat)))
     return Value(array, None, steps, any(operand.sized for operand in operands))
+
+
+def moved(function: Callable[..., Any], *given: Value, takes_bools: bool = True) -> Value:
+    """A NumPy function of operands that were given one type."""
+    operands = unified(given, takes_bools)
+    found = function(*(operand.array for operand in operands))
+    return result(np.asarray(found, dtype=object) if operands[0].array.dtype == object else found, operands)

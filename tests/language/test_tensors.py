@@ -222,7 +222,8 @@ def contraction(chance):
     words, arrays = [], {}
     for name in "xyz"[: chance.randint(1, 3)]:
         labels = chance.choices("ijK", k=chance.randint(0, 3))
-        shape = [chance.choice([extents[label]] * 12 + [1, 2]) for label in labels]
+        # NumPy does not check a repeated label whose first size is 0.
+        shape = [extents[label] and chance.choice([extents[label]] * 12 + [1, 2]) for label in labels]
         if chance.random() < 0.3:
             at = chance.randint(0, len(labels))
             labels[at:at], shape[at:at] = ["..."], chance.choice([(), (2,), (1,), (3, 2)])

@@ -171,6 +171,10 @@ def _scatter(node: Term, x: Array, updates: Array, *indices: Array) -> Array:
 
 def _laid_out(x: Array, own: str, order: str) -> Array:
     """An operand with the axes of its `...` first, and then one for each letter of `order`: 1 long if it has none."""
+    front, _, back = own.partition("...")
+    extents = {*zip(front, x.shape, strict=False), *zip(back[::-1], x.shape[::-1], strict=False)}
+    # NumPy does not check this when the first size is 0.
+    _require(len(extents) == len(dict(extents)), "a repeated label has two sizes")
     absent = "".join(letter for letter in order if letter not in own)
     places = np.arange(x.size).reshape(x.shape + (1,) * len(absent))
     return np.asarray(x.ravel()[np.einsum(f"{own}{absent}->...{order}", places)], object)
