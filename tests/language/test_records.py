@@ -55,7 +55,7 @@ def examples(name, dtype):
 def inputs(term, chance, draw=None):
     draw = draw or (lambda: chance.randint(-120, 120))
     leaves = [arg for arg in term.args if arg.op == "var"]
-    positions = term.args[OPS[term.op].arity :] if OPS[term.op].by_arrays else ()
+    positions = term.args[OPS[term.op].arity : array_count(term)] if OPS[term.op].arity else ()
     draws = {x: lambda: chance.randint(0, 1) for x in leaves if x.dtype is BOOL}
     draws |= dict.fromkeys(positions, lambda: chance.randint(-1, 0))
     return {x.name: filled(x, draws.get(x, draw)) for x in leaves}

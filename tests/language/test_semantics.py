@@ -29,7 +29,7 @@ from rulewright_verify.reference import (
     evaluate,
     guard_holds,
 )
-from tests.language import generate, tensors
+from tests.language import each, generate, tensors
 
 MACHINE = [dtype_named(name) for name in ("float16", "float32", "float64", "int8", "uint8", "int64", "bool")]
 
@@ -143,8 +143,8 @@ def in_numpy(node, arrays, sizes):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-# test_tensors.py compares the tensor operators with the libraries that define them.
-@pytest.mark.parametrize("op", [op for op in generate.OPERATORS if op not in tensors.OPERATORS])
+# test_tensors.py and test_each.py compare the tensor operators with the libraries that define them.
+@pytest.mark.parametrize("op", [op for op in generate.OPERATORS if op not in (*tensors.OPERATORS, *each.OPERATORS)])
 def test_the_evaluator_agrees_with_numpy(op):
     compared = set()
     for term, arrays, sizes in draws(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rulewright.compile.forms import count_of, numpy_type, sizes_of
+from rulewright.compile.generate import each
 from rulewright.compile.generate.plan import Namespace, Plan, number_text, scalar_text, type_text
 from rulewright.compile.generate.simplify import inserts_axes
 from rulewright.compile.kernels import dense
@@ -286,6 +287,7 @@ PLANS: dict[str, Callable[[Term, Namespace], Plan]] = {
     **dict.fromkeys(("slice", "take"), subscript),
     **dict.fromkeys(("zeros_like", "ones_like"), like),
     **dict.fromkeys(("ndim", "dim"), lambda node, names: Plan(f"np.int64({_number(node)})", scalar=True)),
+    **each.PLANS,
     "set_slice": set_slice,
     "block_diag": block_diag,
     "fromfunction": by_record,

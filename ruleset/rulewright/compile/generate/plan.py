@@ -24,6 +24,7 @@ RESERVED = frozenset(
         *(op.name for op in NAMED if op.own_kernel),
         *("factorise", "definite_factor", "Triangle", "solve_triangular", "invert_triangular", "triangular_product"),
         *("triangular_gram", "require_finite"),
+        *("clamped", "correlate"),
         *("sampled", "sampled_sum", "sparse_sum", "sparse_matmul", "as_sparse", "of_kind", "compressed"),
     }
 )

@@ -22,7 +22,10 @@ def correlate(x: Any, w: Any, axes: Sequence[int], strides: Sequence[int], dilat
     rank, taps = x.ndim, [w.shape[axis] for axis in axes]
     spans = [(count - 1) * dilation + 1 for count, dilation in zip(taps, dilations, strict=True)]
     steps = dict(zip(axes, strides, strict=True))
-    kept = (*(slice(None, None, steps.get(axis, 1)) for axis in range(rank)), *(slice(None, None, d) for d in dilations))
+    kept = (
+        *(slice(None, None, steps.get(axis, 1)) for axis in range(rank)),
+        *(slice(None, None, d) for d in dilations),
+    )
     # Both get an axis at the end for each of the kernel's.
     windows = sliding_window_view(x, spans, tuple(axes))[(*kept, ...)]  # type: ignore[call-overload]
     weights = np.moveaxis(w, axes, range(rank - len(axes), rank)).reshape(
