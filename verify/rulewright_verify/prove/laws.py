@@ -170,6 +170,19 @@ class Laws:
             if quotient is not logic.ZERO:
                 yield implies(ne(y, logic.ZERO), eq(term, add(quotient, logic.floordiv(rest, y))))
             yield implies(lt(logic.ZERO, y), logic.within(logic.sub(x, mul(y, term)), y))
+            yield from self._divided_twice(term)
+
+    def _divided_twice(self, term: Term) -> Facts:
+        """`(a // b + r) // y` is `(a + r * b) // (b * y)`, which is exact just if both divisions are."""
+        x, y = term.args
+        for monomial, scale in self.normal.polynomial(x).terms.items():
+            inner = monomial_term(monomial, scale, INTEGER)
+            if inner.op == "floordiv":
+                a, b = inner.args
+                whole, both = add(a, mul(logic.sub(x, inner), b)), mul(b, y)
+                is_exact = eq(eq(whole, mul(both, term)), and_(eq(a, mul(b, inner)), eq(x, mul(y, term))))
+                known = and_(eq(term, logic.floordiv(whole, both)), is_exact)
+                yield self.normal.term(implies(and_(lt(logic.ZERO, b), lt(logic.ZERO, y)), known))
 
     def _bitwise(self, term: Term) -> Facts:
         x, y = term.args

@@ -161,7 +161,7 @@ class Folds:
         body = mul(*factors)
         if wider != span:
             return self.sum(wider, body)
-        removals = (self._solve, self._count, self._powers, self._exclude)
+        removals = (self._solve, self._count, self._powers, self._exclude, self._on_grid)
         for step in (*removals, self._join_blocks, self._merge_axes, self._split_axis):
             if (result := step(span, body)) is not None:
                 return result
@@ -241,6 +241,30 @@ class Folds:
                 rest = Range(span.binders, tuple(other for other in span.conditions if other is not condition))
                 return self.sum(rest, body) - self.sum(rest.joined((), condition.args[0]), body)
         return None
+
+    def _on_grid(self, span: Range, body: Term) -> Polynomial | None:
+        """Where `i + r` must be a multiple of a size d, the sum runs over the quotient. If d is 0, that fixes i."""
+        for quotient in (node for node in walk(*span.conditions) if node.op == "floordiv" and logic.is_ground(node)):
+            dividend, step = quotient.args
+            on_grid = self.normal.term(logic.eq(dividend, mul(step, quotient)))
+            if on_grid not in span.conditions or span.touches(step) or step.op == "literal":
+                continue
+            rest = Range(span.binders, tuple(other for other in span.conditions if other is not on_grid))
+            at_zero = self.normal.term(logic.eq(dividend, ZERO))
+            for binder in span.binders:
+                if (found := self.normal.polynomial(dividend).linear_in(binder)) and abs(found[0]) == 1:
+                    value = mul(logic.sub(mul(step, binder), found[1].term()), literal(int(found[0]), INTEGER))
+                    changes = {quotient: binder, binder: value}
+                    coarse = self._tidy(rest.changed(changes))
+                    if self._is_confined(coarse, binder):
+                        spaced = self.sum(coarse.joined((), logic.ne(step, ZERO)), replace(body, changes))
+                        return spaced + self.sum(rest.joined((), and_(logic.eq(step, ZERO), at_zero)), body)
+        return None
+
+    def _is_confined(self, span: Range, binder: Term) -> bool:
+        """Whether a binder plainly takes finitely many values, whatever the others do."""
+        found = (self._linear(condition, binder) for condition in span.conditions if condition.op == "le")
+        return {sign for sign, rest in filter(None, found) if not span.touches(rest.term())} == {-1, 1}
 
     def extent(self, span: Range, binder: Term) -> Polynomial | None:
         """The n of a binder that runs over `0 <= i < n` whatever the others do. None unless n is never negative."""
