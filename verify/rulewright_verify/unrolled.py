@@ -18,11 +18,12 @@ from rulewright.export.smt_arrays import Element, Script, all_of, applied, posit
 from rulewright.export.smtlib import counterexample
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL, DType
 from rulewright.ir.sizes import as_term
-from rulewright.ir.term import Term, literal, variables, walk
+from rulewright.ir.term import Dim, Term, literal, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, substitute, var
 from rulewright.ops.expand import domain_tests
 from rulewright.ops.traits import is_elementwise, may_be_undefined
+from rulewright.rules.instances import instances
 from rulewright.rules.rule import Rule, conjuncts, operator_text, tested
 from rulewright_verify.evidence import is_ring_identity
 from rulewright_verify.prove import Budget, smtlib
@@ -38,6 +39,9 @@ _CASES = 4
 _ELEMENTS_IF_POLYNOMIAL = 12
 # Solvers are far slower on a rule that divides, compares or rounds.
 _ELEMENTS_OTHERWISE = 4
+# A rule about any axes is taken at the first of these ranks at which it applies, among this many choices.
+_RANKS, _CHOICES = (3, 4, 5), 2_000
+_INSTANCES, _CASES_OF_INSTANCE = 8, 2
 # The solver's work, in seconds, for learning whether a rule holds whatever its unknown functions are.
 _SCREENING = 2.0
 
@@ -48,7 +52,7 @@ def unrolled(rule: Rule) -> list[str]:
     Raises InexpressibleError if there are none whose answers would say anything about the rule.
     """
     scripts = []
-    for about, case in _cases(rule):
+    for about, case in _cases_of_instances(rule) if rule.is_schema else _cases(rule):
         script = WithUnknowns()
         fails = counterexample(script, case)
         text = comment(";", about) + "\n".join([*script.lines, f"(assert {fails})", ""])
@@ -64,6 +68,22 @@ def unrolled(rule: Rule) -> list[str]:
 def _is_unsatisfiable(text: str) -> bool:
     solver = Solver(Budget(_SCREENING, by_clock=False))
     return solver.check(smtlib.Script(text, {}, frozenset()), "", _SCREENING, "tactics").status == "unsat"
+
+
+def _cases_of_instances(rule: Rule) -> Iterator[tuple[str, Rule]]:
+    """Cases from a few of the instances of a rule about any axes that have a low rank."""
+    for rank in _RANKS:
+        if found := list(instances(rule, rank, limit=_CHOICES)):
+            break
+    for instance, choice in Random(0).sample(found, min(len(found), _INSTANCES)):
+        values = [f"{leaf.name} = {_shown(value)}" for leaf, value in choice.values.items()]
+        yield from ((", ".join([*values, about]), case) for about, case in _cases(instance)[:_CASES_OF_INSTANCE])
+
+
+def _shown(value: int | tuple[Dim, ...]) -> str:
+    if isinstance(value, int):
+        return str(value)
+    return f"[{', '.join(str(entry) if isinstance(entry, int) else entry.name for entry in value)}]"
 
 
 def _cases(rule: Rule) -> list[tuple[str, Rule]]:

@@ -19,12 +19,14 @@ from rulewright.rewrite.run import Run
 from rulewright.rewrite.saturate import Saturation
 from rulewright.rewrite.sizing import unify
 from rulewright.rewrite.sketch import sketch_rule
+from rulewright.rules.instances import instances
 from rulewright.rules.lock import Direction
 from rulewright.rules.parse import unbound
 from rulewright.rules.policy import Policy
 from rulewright.rules.rule import Rule
 
 _BACKWARD = "backward"
+_RANK, _CHOICES = 3, 200
 
 
 class Deriver:
@@ -58,7 +60,13 @@ class Deriver:
         self._indexes.clear()
 
     def derives(self, goal: Rule, iterations: int = 5, nodes: int = 100_000) -> bool:
-        """Whether every direction of `goal` follows. Its variables are constants, and its guard is assumed."""
+        """Whether every direction of `goal` follows. Its variables are constants, and its guard is assumed.
+
+        A goal about any axes is tried at each of its instances of a low rank, and must have one.
+        """
+        if goal.is_schema:
+            cases = [[each.rule for each in instances(way, _RANK, limit=_CHOICES)] for way in goal.directions()]
+            return all(cases) and all(self.derives(case, iterations, nodes) for way in cases for case in way)
         return all(self._follows(direction, iterations, nodes) for direction in goal.directions())
 
     def _follows(self, goal: Rule, iterations: int, nodes: int) -> bool:

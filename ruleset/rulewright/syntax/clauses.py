@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from rulewright import limits
-from rulewright.errors import Place, RulewrightError
+from rulewright.errors import Place, RulewrightError, nearest
 from rulewright.ir import sizes, vectors
-from rulewright.ir.dtypes import BOOL, INTEGER, DType, dtype_named
+from rulewright.ir.dtypes import BOOL, INTEGER, DType, dtype_named, find_dtype
 from rulewright.ir.term import Dim, Shape, Term
 from rulewright.ops.build import var
 from rulewright.syntax.signatures import SIGNATURES
@@ -18,6 +18,7 @@ from rulewright.syntax.tree import Node, arguments
 
 # Functions that give sizes or positions, though the names in their arguments are arrays.
 _OF_ARRAYS = ("shape", "ndim", "len", "argmax", "argmin", "argsort", "take", "take_along_axis")
+_NOT_ARRAYS = ("index", "size", *vectors.KINDS)
 _USAGE = "declare variables as in `X[m, n], c[], x[*s], p: bool, k: index, a: axis, const c`"
 
 
@@ -97,6 +98,8 @@ def read_declarations(tokens: Sequence[Token], used: Collection[str] | None = No
                 raise RulewrightError(f"`{name}: {kind}` takes no shape", "remove the brackets", head[1].place)
             names.sizes[name] = vectors.variable(kind, name)
         else:
+            if kind and len(head) == 1 and not find_dtype(kind) and (hint := nearest(kind, _NOT_ARRAYS, "")):
+                raise RulewrightError(f"unknown type `{kind}`", hint, typed[0][0].place)
             shape = _read_shape(head[1:]) if head[1:] else None
             names.arrays[name] = Declaration(shape, read_dtype(typed[0]) if typed else None, const)
     _check_dims(names, places)

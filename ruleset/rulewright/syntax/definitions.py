@@ -155,14 +155,15 @@ class Definitions:
             self._typed[key] = self._elaborate(self[name], domain, given)
         return self._typed[key]
 
-    def on_elements(self, domain: DType, name: str, given: Mapping[str, Term]) -> Term:
+    def in_place(self, domain: DType, name: str, given: Mapping[str, Term]) -> Term:
         """The body with these terms for its parameters. A weak one stays weak, unless its type is declared."""
         definition = self[name]
         names = read_declarations(definition.declarations, definition.params)
         declared = {param: array.dtype for param, array in names.arrays.items() if array.dtype}
+        names.has_vectors |= any(map(vectors.is_generic, given.values()))
         elaborator = Elaborator(names, domain, self)
         elaborator.passed = {**given, **{param: settle(given[param], dtype) for param, dtype in declared.items()}}
-        return elaborator.expression(definition.body)
+        return elaborator.body(definition.body)
 
     def _elaborate(self, definition: Definition, domain: DType, given: tuple[DType, ...]) -> Function:
         name, params = definition.name, definition.params
@@ -178,7 +179,9 @@ class Definitions:
                 arrays.append(names.variable(param, domain))
         leaves = (*arrays, *(names.sizes[param] for param in params if param in names.sizes))
         elaborator = Elaborator(names, domain, self)
-        body = settle(elaborator.expression(definition.body), domain, domain.counting)
+        body = settle(elaborator.body(definition.body), domain, domain.counting)
+        if vectors.is_vector(body):
+            _check_abbreviation(definition, names, body)
         condition = _on_sizes(elaborator, definition.condition) if definition.condition else None
         bound, terms = {*leaves, *size_names(*leaves)}, (body, condition or body)
         for leaf in (*variables(*terms), *size_names(*terms), *vectors.axis_variables(*terms)):
@@ -187,6 +190,16 @@ class Definitions:
                 raise RulewrightError(f"`{name}` uses `{leaf.name}`, which nothing binds", remedy)
         written = () if params == tuple(leaf.name for leaf in leaves) else params
         return Function(name, leaves, body, definition.text, condition, written)
+
+
+def _check_abbreviation(definition: Definition, names: Names, body: Term) -> None:
+    """The body of a `def` of a vector takes the place of each call, so nothing else is left to make one ill-formed."""
+    used = {node.name for node in walk(body) if not node.args}
+    has_shapes = any(array.shape is not None for array in names.arrays.values())
+    has_sizes = any(leaf.op == "size" for leaf in names.sizes.values())
+    if definition.condition or has_shapes or has_sizes or not used.issuperset(definition.params):
+        remedy = "use each parameter, and leave conditions, shapes and `size` to the rules"
+        raise RulewrightError(f"`{definition.name}` is a vector, and so only an abbreviation", remedy)
 
 
 def _on_sizes(elaborator: Elaborator, clause: Node) -> Term:

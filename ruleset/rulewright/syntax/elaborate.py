@@ -12,7 +12,7 @@ from rulewright.ir.dtypes import BOOL, WEAK, DType
 from rulewright.ir.formula import bound_name
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Attrs, Function, Term, literal
-from rulewright.ir.vectors import is_generic, is_vector
+from rulewright.ir.vectors import WORDS, is_generic, is_vector
 from rulewright.ops import OPS
 from rulewright.ops.build import PI, apply, call, cast, make, schema
 from rulewright.syntax import vectors
@@ -40,7 +40,7 @@ class Defined(Protocol):
 
     def function(self, domain: DType, name: str, given: tuple[DType, ...]) -> Function: ...
 
-    def on_elements(self, domain: DType, name: str, given: Mapping[str, Term]) -> Term: ...
+    def in_place(self, domain: DType, name: str, given: Mapping[str, Term]) -> Term: ...
 
 
 class Elaborator(Operands):
@@ -55,6 +55,11 @@ class Elaborator(Operands):
         """The term of an expression. It is still weak if it is made of literals and sizes alone."""
         self._read(root)
         return self.term(root)
+
+    def body(self, root: Node) -> Term:
+        """The term of a definition's body, which may be a vector."""
+        self._read(root)
+        return self.vector(root) if self.is_vector(root) else self.term(root)
 
     def _read(self, root: Node) -> None:
         types = {arguments(n).get("dtype") for n in root.walk() if n.kind == "call"}
@@ -138,6 +143,9 @@ class Elaborator(Operands):
         function = self.defined.function(self.domain, node.text, tuple(arg.dtype for arg in written))
         given = dict(zip(function.written or [param.name for param in function.params], written, strict=True))
         args = [_passed(given[param.name], param) for param in function.params]
+        if is_vector(function.body):
+            in_place = {param.name: _in_place(arg, param) for param, arg in zip(function.params, args, strict=True)}
+            return self.defined.in_place(self.domain, node.text, in_place)
         if is_generic(*function.params, function.body, *filter(None, [function.condition])):
             return schema("call", args, Attrs(data=function))
         term = call(function, args)
@@ -151,7 +159,7 @@ class Elaborator(Operands):
             for (name, arg), child in zip(given.items(), node.children, strict=True)
             if arg.dtype is WEAK and not any(map(is_float_text, child.walk()))
         }
-        return self.defined.on_elements(self.domain, node.text, typed | whole)
+        return self.defined.in_place(self.domain, node.text, typed | whole)
 
     def _lazy(self, node: Node) -> Term:
         if node.kind == "chain":
@@ -263,6 +271,14 @@ def _check_precedence(node: Node) -> None:
 
 def _joined(op: str, parts: Sequence[Term]) -> Term:
     return reduce(lambda a, b: apply(op, a, b), parts)
+
+
+def _in_place(arg: Term, param: Term) -> Term:
+    """An argument as it stands in the body of a `def` of a vector."""
+    if param.op in ("axis_set", "permutation") and arg.dtype is not param.dtype:
+        # Written out, it would be read as a vector of numbers.
+        raise RulewrightError(f"`{param.name}` cannot be written out here", f"pass a variable: `{WORDS[param.op]}`")
+    return arg if param.op == "var" or is_vector(arg) else cast(arg, WEAK)
 
 
 def _passed(arg: Term, param: Term) -> Term:

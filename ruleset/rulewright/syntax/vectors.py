@@ -80,7 +80,7 @@ def on_vectors(read: Operands, call: Node) -> Term | None:
     if name in _ON_SETS and AXIS_SET in types:
         return _node("combined", AXIS_SET, *(listed_axes(read, child) for child in call.children), name=name)
     if name in _ARITHMETIC:
-        _check_not_joined(read, call)
+        _check_operands(read, call)
         return _node("each", INDICES, *(_numbers(read, child) for child in call.children), name=name)
     if name in _CONNECTIVES:
         return _node("each", FLAGS, *(_flag(read.values.get(child), child) for child in call.children), name=name)
@@ -89,8 +89,11 @@ def on_vectors(read: Operands, call: Node) -> Term | None:
     return _of_one(read, name, first) if is_alone else None
 
 
-def _check_not_joined(read: Operands, call: Node) -> None:
+def _check_operands(read: Operands, call: Node) -> None:
     values = [read.values.get(child) for child in call.children]
+    if any(isinstance(value, Term) and value.op == "var" for value in values):
+        remedy = "for an array take one entry, as in `v[a]`; for a vector declare `v: indices`"
+        raise RulewrightError("an array and a vector do not mix", remedy)
     is_open = any(isinstance(value, ShapeOf) and value.array.rank is None for value in values)
     if call.text == "add" and is_open and not read.draft and any(child.kind == "tuple" for child in call.children):
         raise RulewrightError("`+` adds vectors axis by axis, and does not join them", "add an axis with `expand_dims`")

@@ -18,6 +18,7 @@ from rulewright.ops.build import apply
 from rulewright.rules.rule import Rule
 from rulewright_verify.refute.layouts import mentioned_sizes
 from rulewright_verify.refute.values import as_element, literals
+from rulewright_verify.repair import axes
 
 KINDS = ("shape", "size", "sign", "zero", "value", "order", "range", "finite")
 # How much of its worth a guard keeps for each condition, so that a plain guard beats a slightly weaker odd one.
@@ -54,6 +55,7 @@ def conditions(rule: Rule, kinds: Collection[str] = KINDS) -> list[Condition]:
     leaves = rule.variables
     numeric = [leaf for leaf in leaves if leaf.dtype is not BOOL]
     found = [
+        *(Condition("size", (apply("all", test),)) for test in axes.tests(rule)),
         *_shapes(rule, leaves),
         *_sizes(rule),
         *_signs(rule, numeric),
@@ -78,10 +80,12 @@ def _shapes(rule: Rule, leaves: list[Term]) -> Iterator[Condition]:
         if fits is not True and (None in (x.rank, y.rank) or fits is not False):
             yield Condition("shape", (_atom("fits", y, x),), _shape_weight(x, y))
     ranks = sorted({0, 1, 2, *(node.rank for node in walk(*rule.terms) if node.rank)})
+    # A rule about any axes is of little use at a few ranks.
+    weight = _NARROW if rule.is_schema else _UNUSUAL
     for leaf in leaves:
         for rank in ranks if leaf.rank is None else ():
             for op in ("ge", "le", "eq") if rank else ("eq",):
-                yield Condition("shape", (_atom(op, apply("ndim", leaf), rank),), _UNUSUAL)
+                yield Condition("shape", (_atom(op, apply("ndim", leaf), rank),), weight)
 
 
 def _shape_weight(x: Term, y: Term) -> float:

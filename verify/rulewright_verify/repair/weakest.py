@@ -59,6 +59,13 @@ def _guarded(rule: Rule, chosen: Sequence[Condition]) -> Rule:
     return replace(rule, guard=conjunction(list(dict.fromkeys(atoms))))
 
 
+def _is_idle(trial: Trial) -> bool:
+    """Nearly any rule about axes holds with no axes or no elements, so a guard earns nothing by admitting that."""
+    if not trial.sample.choice or trial.left is None:
+        return False
+    return not trial.left.size or not any(array.ndim for array in trial.known.values())
+
+
 class _Repair:
     """`passes[i]` has a bit for each recorded trial that condition `i` lets in. `good` and `bad` sort the trials."""
 
@@ -107,7 +114,7 @@ class _Repair:
     def _record(self, trial: Trial, direction: Rule) -> None:
         others = (run_trial(other, trial.sample) for other in self.directions if other != direction)
         failed = trial.failed or any(other.failed for other in others)
-        if not failed and not is_witness(flexible(self.leaves), trial):
+        if not failed and (_is_idle(trial) or not is_witness(flexible(self.leaves), trial)):
             return
         bit, self.count = 1 << self.count, self.count + 1
         self.bad, self.good = self.bad | bit * failed, self.good | bit * (not failed)
