@@ -22,6 +22,11 @@ def readable(text: str) -> str:
     return _UNDECODED.sub(lambda run: run[0].encode(errors="surrogateescape").decode(errors="replace"), text)
 
 
+def printable(line: str) -> str:
+    """A line with escapes for the characters that could break out of a comment, or that XML cannot hold."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in readable(line))
+
+
 def read_text(path: str | Path) -> str:
     """The text of a UTF-8, UTF-16 or UTF-32 file, with every line ending as `\\n`."""
     try:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from rulewright import __version__
-from rulewright.files import readable
+from rulewright.files import printable, readable
 from rulewright.ir.term import walk
 from rulewright.rules.lock import Direction
 from rulewright.rules.policy import Policy
@@ -93,8 +93,7 @@ def name_of(locked: LockedRuleset) -> str:
 
 def comment(marker: str, *lines: str) -> str:
     """Comment lines that nothing in the text can break out of."""
-    escaped = ("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
-    return "".join(f"{marker} {line}".rstrip() + "\n" for line in escaped)
+    return "".join(f"{marker} {printable(line)}".rstrip() + "\n" for line in lines)
 
 
 def banner(locked: LockedRuleset) -> str:
