@@ -17,6 +17,7 @@ PUBLIC = [
     "rulewright.rewrite",
     "rulewright.rules.importers",
     "rulewright_verify",
+    "rulewright_verify.testing",
     "rulewright_miner",
 ]
 

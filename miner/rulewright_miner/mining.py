@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -18,7 +19,8 @@ from rulewright.errors import Place, RulewrightError
 from rulewright.files import read_text, write_text
 from rulewright.rules.lock import Lock, lock_path, read_lock
 from rulewright.rules.ruleset import Ruleset
-from rulewright.rules.store import LockedRuleset, load, save
+from rulewright.rules.store import LockedRuleset, load, row_of, save
+from rulewright.tabular import Tabular
 from rulewright_miner.engine.ledger import Ledger, Undecided
 from rulewright_miner.jobs import Job, StoppedError
 from rulewright_miner.jobs.executors import Executor, LocalWorkers
@@ -35,7 +37,7 @@ MOST_SIZE = 12
 
 
 @dataclass(frozen=True)
-class Mined:
+class Mined(Tabular):
     """The proved rules with their lock, and the candidates left undecided.
 
     `partial` says why the job stopped early, if it did. `stages` gives the CPU seconds of each kind of work, and
@@ -51,9 +53,21 @@ class Mined:
     shared: Mapping[str, float]
     notes: Mapping[str, str]
 
+    _COLUMNS = (*LockedRuleset._COLUMNS, "note")
+    _BRIEF = (*LockedRuleset._BRIEF, "note")
+
     @property
     def partial(self) -> str:
         return self.lock.partial
+
+    def _rows(self) -> list[dict[str, Any]]:
+        proved = LockedRuleset(self.ruleset, self.lock)._rows()
+        undecided = [row_of(each.rule) | {"status": "undecided", "note": each.reason} for each in self.undecided]
+        return [row | {"note": self.notes.get(row["id"], "")} for row in proved] + undecided
+
+    def _caption(self) -> str:
+        stopped = f" (stopped early: {self.partial})" if self.partial else ""
+        return f"{self.ruleset.name}, from {self.terms:,} terms in {self.seconds:.1f} s{stopped}"
 
 
 def mine(

@@ -69,6 +69,10 @@ class Counterexample:
 
 
 def describe(rule: Rule, found: Counterexample) -> list[str]:
+    return [*summary(rule, found), "to see it in NumPy:", indent(found.numpy.rstrip(), "  ")]
+
+
+def summary(rule: Rule, found: Counterexample) -> list[str]:
     lines = []
     if rule.both:
         claim = rule.directions()[DIRECTIONS.index(found.direction)]
@@ -82,7 +86,7 @@ def describe(rule: Rule, found: Counterexample) -> list[str]:
         if value:
             detail = {"shape": f"    shape {value.shape}", "dtype": f"    type {value.dtype}"}.get(found.kind, "")
             lines.append(f"  {label} = {_array(value)}{detail}")
-    return [*lines, "to see it in NumPy:", indent(found.numpy.rstrip(), "  ")]
+    return lines
 
 
 def _array(value: Value) -> str:

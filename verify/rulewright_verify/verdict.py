@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from html import escape
 from textwrap import indent
 from typing import Any
 
 from rulewright.rules.behaviour import describe_floats
 from rulewright.rules.lock import FloatReport, Status
 from rulewright.rules.rule import Rule
+from rulewright.rules.store import row_of
 from rulewright.syntax.printer import show_guard
-from rulewright_verify.counterexample import DIRECTIONS, Counterexample, describe
+from rulewright.tabular import Tabular
+from rulewright_verify.counterexample import DIRECTIONS, Counterexample, describe, summary
 
 
 class InternalError(Exception):
@@ -47,6 +50,13 @@ class Verdict:
     def __repr__(self) -> str:
         return f"<Verdict {self.status}: {self.rule}>"
 
+    def _repr_html_(self) -> str:
+        return f'<pre style="white-space: pre-wrap">{escape(str(self))}</pre>'
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with this one row, as in `Verdicts`."""
+        return Verdicts([self]).to_pandas()
+
     def to_json(self) -> dict[str, Any]:
         """The object that `verify-rule --json` prints."""
         data: dict[str, Any] = {
@@ -71,6 +81,31 @@ class Verdict:
             guard = show_guard(self.suggestion.guard, self.rule.domain)
             data["suggestion"] = {"guard": guard, "rule": str(self.suggestion)}
         return data
+
+
+class Verdicts(list[Verdict], Tabular):
+    """A list of verdicts that turns into a DataFrame, and shows as a table in a notebook."""
+
+    _COLUMNS = ("name", "rule", "status", "scope", "domain", "reason", "counterexample", "suggestion", "seconds", "id")
+    _BRIEF = ("name", "rule", "status", "reason", "counterexample", "suggestion")
+
+    def _rows(self) -> list[dict[str, Any]]:
+        return [row_of(verdict.rule) | _cells(verdict) for verdict in self]
+
+    def _caption(self) -> str:
+        return f"{len(self)} rule{'s' * (len(self) != 1)}"
+
+
+def _cells(verdict: Verdict) -> dict[str, Any]:
+    rule, found, guard = verdict.rule, verdict.counterexample, verdict.suggestion and verdict.suggestion.guard
+    return {
+        "status": verdict.status,
+        "scope": verdict.scope,
+        "reason": verdict.reason,
+        "counterexample": "\n".join(summary(rule, found)) if found else "",
+        "suggestion": show_guard(guard, rule.domain) if guard else "",
+        "seconds": verdict.seconds,
+    }
 
 
 def render(verdict: Verdict, explain: bool = False) -> str:

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import dtype_named
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.rule import Rule
+from rulewright.rules.ruleset import Ruleset, read_rules
+from rulewright.rules.store import LockedRuleset, locate
 from rulewright_verify import workers
 from rulewright_verify.request import TIMEOUT, Request
-from rulewright_verify.verdict import InternalError, Verdict
+from rulewright_verify.verdict import InternalError, Verdict, Verdicts
 
 
 class _Answer:
@@ -41,12 +44,8 @@ def verify(
     `timeout` is a hard limit in seconds. `floats` reports what a proved rule over the reals does to floats, and
     `suggest` looks for a guard that mends a refuted one. Bad input raises RulewrightError.
     """
-    if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
-        raise RulewrightError(f"the timeout is {timeout!r}", "give a number of seconds above 0")
-    if not isinstance(rule, str | Rule):
-        raise RulewrightError(f"a {type(rule).__name__} is not a rule", "give the rule's text, or a parsed rule")
-    parsed = parse_rule(rule, dtype_named(str(domain))) if isinstance(rule, str) else rule
-    task = partial(_Answer(), request=Request(timeout, floats, suggest))
+    task = partial(_Answer(), request=_request(timeout, floats, suggest))
+    parsed = _parsed(rule, domain)
     started = time.monotonic()
     try:
         result = workers.call(task, parsed, timeout=timeout)
@@ -56,6 +55,41 @@ def verify(
     if isinstance(result, workers.Lost) and isinstance(result.error, InternalError):
         raise result.error
     return _settled(parsed, result, min(timeout, time.monotonic() - started))
+
+
+def verify_rules(
+    rules: str | Path | LockedRuleset | Ruleset | Iterable[str | Rule],
+    *,
+    domain: str = "real",
+    timeout: float = TIMEOUT,
+    floats: bool = False,
+    suggest: bool = False,
+) -> Verdicts:
+    """`verify` for each rule of a file, a shipped ruleset, a loaded one or a list, on all cores."""
+    request = _request(timeout, floats, suggest)
+    if isinstance(rules, str | Path):
+        rules = read_rules(locate(rules), dtype_named(str(domain)))
+    if isinstance(rules, LockedRuleset):
+        rules = rules.ruleset
+    parsed = [_parsed(rule, domain) for rule in (rules.rules if isinstance(rules, Ruleset) else rules)]
+    verdicts = Verdicts()
+    for result in verify_all(parsed, request, workers.cores()):
+        if isinstance(result, InternalError):
+            raise result
+        verdicts.append(result)
+    return verdicts
+
+
+def _request(timeout: float, floats: bool, suggest: bool) -> Request:
+    if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
+        raise RulewrightError(f"the timeout is {timeout!r}", "give a number of seconds above 0")
+    return Request(timeout, floats, suggest)
+
+
+def _parsed(rule: str | Rule, domain: str) -> Rule:
+    if not isinstance(rule, str | Rule):
+        raise RulewrightError(f"a {type(rule).__name__} is not a rule", "give the rule's text, or a parsed rule")
+    return parse_rule(rule, dtype_named(str(domain))) if isinstance(rule, str) else rule
 
 
 def verify_all(rules: Sequence[Rule], request: Request, jobs: int = 1) -> Iterator[Verdict | InternalError]:

@@ -50,6 +50,7 @@ class Entry(_Record, frozen=True):
     """The verdict on one rule. `directions` runs forward, then backward for `<=>`.
 
     `powers_apart`: the rule has float powers that NumPy computes in different ways, and its proofs kept them apart.
+    `accepted`: it is not proved, and its owners have recorded that this verdict passes their checks.
     """
 
     id: str
@@ -60,6 +61,7 @@ class Entry(_Record, frozen=True):
     solver: str
     directions: tuple[Direction, ...] = ()
     powers_apart: bool = False
+    accepted: bool = False
 
 
 def evidence_for(entry: Entry | None, direction: int) -> Direction | None:

@@ -4,25 +4,31 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from rulewright.errors import Place, RulewrightError, nearest
 from rulewright.files import write_files
+from rulewright.rules.behaviour import behaviour
 from rulewright.rules.lock import Direction, Entry, Lock, encode_lock, evidence_for, lock_path, read_lock
 from rulewright.rules.powers import trusted
 from rulewright.rules.rule import Rule
 from rulewright.rules.ruleset import Ruleset, read_rules
+from rulewright.tabular import Tabular
 
 SHIPPED = Path(__file__).parent / "shipped"
 
 
 @dataclass(frozen=True)
-class LockedRuleset:
+class LockedRuleset(Tabular):
     """A ruleset and its lock, if it has one."""
 
     ruleset: Ruleset
     lock: Lock | None = None
+
+    _COLUMNS = ("name", "rule", "status", "scope", "domain", "gain", "floats", "also_in", "accepted", "id")
+    _BRIEF = ("name", "rule", "status", "gain", "floats")
 
     def entries(self) -> Iterator[tuple[Rule, Entry | None]]:
         """Each rule with the lock's entry for exactly that rule."""
@@ -36,6 +42,29 @@ class LockedRuleset:
         for rule, entry in self.entries():
             for at, direction in enumerate(rule.directions()):
                 yield direction, evidence_for(entry, at)
+
+    def _rows(self) -> list[dict[str, Any]]:
+        return [row_of(rule, entry) for rule, entry in self.entries()]
+
+    def _caption(self) -> str:
+        return f"{self.ruleset.name or 'rules'} {self.ruleset.version}".strip()
+
+
+def row_of(rule: Rule, entry: Entry | None = None) -> dict[str, Any]:
+    """A rule in a table. The evidence is that of its forward direction."""
+    evidence = evidence_for(entry, 0) or Direction()
+    return {
+        "name": rule.name,
+        "rule": " ".join([replace(rule, name="").head(), *rule.clauses()]),
+        "status": entry.status if entry else "not locked",
+        "scope": entry.scope if entry else "",
+        "domain": rule.domain.name,
+        "gain": evidence.gain,
+        "floats": behaviour(evidence.floats) if evidence.floats else "",
+        "also_in": evidence.also_in,
+        "accepted": bool(entry and entry.accepted),
+        "id": rule.id,
+    }
 
 
 def shipped_names() -> list[str]:

@@ -8,15 +8,19 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from rulewright.cli.run import BAD_INPUT, FAILED, OK, UNDECIDED, positive, report
-from rulewright.errors import RulewrightError
+from rulewright.errors import Place, RulewrightError
 from rulewright.files import write_files
 from rulewright.rewrite.library import own_rules_files, sketches_path, sketches_text
+from rulewright.rules.acceptance import check_words, with_acceptance
 from rulewright.rules.diff import claims
 from rulewright.rules.lock import Entry, Lock, lock_path
 from rulewright.rules.powers import trusted
+from rulewright.rules.rule import Rule
 from rulewright.rules.ruleset import Ruleset
 from rulewright.rules.store import load, save_lock
-from rulewright_verify.cli.verify import exit_code, tally
+from rulewright.tabular import tally
+from rulewright_verify.cli import junit
+from rulewright_verify.cli.verify import exit_code
 from rulewright_verify.evidence import LOCK_BUDGET, lock_entries
 from rulewright_verify.prove import Budget
 from rulewright_verify.verdict import InternalError
@@ -32,42 +36,68 @@ def configure(parser: argparse.ArgumentParser) -> None:
     effort = "the solver's effort for each rule, counted in steps so that every machine agrees (default: 10)"
     add("--timeout", type=positive(float), default=LOCK_BUDGET.seconds, metavar="SECONDS", help=effort)
     add("--jobs", "-j", type=positive(int), default=cores(), metavar="N", help="rules at once (default: one a core)")
+    accept = "record that a rule's verdict passes: its name or id, or `bounded`, `tested` or `unknown` for all such"
+    add("--accept", action="append", default=[], metavar="RULE_OR_STATUS", help=accept)
+    junit.add_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    codes = []
+    if args.accept:
+        _check_accept(args)
+    codes: list[int] = []
+    cases: list[junit.Case] = []
     for name in args.files:
         try:
-            codes.append(_lock_file(name, args))
+            codes.append(_lock_file(name, args, cases))
         except RulewrightError as error:
             report(error)
+            cases.append(junit.error_case(error, name))
             codes.append(BAD_INPUT)
         except InternalError as error:
             print(f"internal error: {error}", file=sys.stderr)
+            cases.append(junit.Case(Place(name), "the file", "error", "internal error", str(error)))
             codes.append(UNDECIDED)
+    if args.junit:
+        junit.write_report(args.junit, cases)
     return min(codes, key=_WORST_FIRST.index)
 
 
-def _lock_file(name: str, args: argparse.Namespace) -> int:
+def _check_accept(args: argparse.Namespace) -> None:
+    if args.check:
+        raise RulewrightError("`--check` writes nothing, so it cannot accept", "give `--accept` without it")
+    rules = [rule for name in args.files for rule in load(name).ruleset.rules]
+    check_words(args.accept, [label for rule in rules for label in (rule.name, rule.id)])
+
+
+def _lock_file(name: str, args: argparse.Namespace, cases: list[junit.Case]) -> int:
+    """Write or check one lock, and add what a report says of it to `cases`."""
     loaded = load(name)
     ruleset, old = loaded.ruleset, loaded.lock
     path = ruleset.path or Path(name)
     if args.check and (problems := mismatches(ruleset, old)):
-        return _stale(path, problems)
+        return _stale(path, problems, cases)
     partial = old.partial if old and _same_rules(ruleset, old) else ""
-    new = Lock(ruleset.name, ruleset.version, _entries(ruleset, args), partial)
+    new = Lock(ruleset.name, ruleset.version, with_acceptance(_entries(ruleset, args), old, args.accept), partial)
     for rule, entry in zip(ruleset.rules, new.entries, strict=True):
+        cases.append(junit.rule_case(rule, entry.status, _verdict(rule, entry), accepted=entry.accepted))
         if entry.status != "proved":
-            print(f"{rule.place}: {entry.status}: {rule}" + (f" ({entry.scope})" if entry.scope else ""))
-    statuses = [entry.status for entry in new.entries]
+            print(f"{rule.place}: {_verdict(rule, entry)}")
     if not args.check:
         save_lock(path, new)
         if path.resolve() in own_rules_files():
             write_files({sketches_path(path): sketches_text(path)})
     elif old and (problems := unconfirmed(old, new.entries)):
-        return _stale(path, problems)
-    print(f"{lock_path(path)}: {'up to date' if args.check else 'written'}, {tally(statuses)}")
-    return exit_code(statuses)
+        return _stale(path, problems, cases)
+    print(f"{lock_path(path)}: {'up to date' if args.check else 'written'}, {tally(map(_status, new.entries))}")
+    return exit_code(entry.status for entry in new.entries if not entry.accepted)
+
+
+def _status(entry: Entry) -> str:
+    return entry.status + " and accepted" * entry.accepted
+
+
+def _verdict(rule: Rule, entry: Entry) -> str:
+    return f"{_status(entry)}: {rule}" + (f" ({entry.scope})" if entry.scope else "")
 
 
 def _entries(ruleset: Ruleset, args: argparse.Namespace) -> tuple[Entry, ...]:
@@ -114,8 +144,8 @@ def unconfirmed(old: Lock, entries: Iterable[Entry]) -> list[str]:
     return problems
 
 
-def _stale(path: Path, problems: list[str]) -> int:
-    print(f"{lock_path(path)}: stale; run `rulewright lock {path}`")
-    for problem in problems:
-        print(f"  {problem}")
+def _stale(path: Path, problems: list[str], cases: list[junit.Case]) -> int:
+    text = "\n  ".join([f"{lock_path(path)}: stale; run `rulewright lock {path}`", *problems])
+    cases.append(junit.Case(Place(str(path)), "the lock", "failure", "stale", text))
+    print(text)
     return FAILED

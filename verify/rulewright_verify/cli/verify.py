@@ -7,7 +7,6 @@ import json
 import os
 import re
 import sys
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -18,6 +17,8 @@ from rulewright.ir.dtypes import DType, dtype_named
 from rulewright.rules.rule import Rule
 from rulewright.rules.ruleset import scan_file, scan_rules
 from rulewright.rules.store import locate
+from rulewright.tabular import tally
+from rulewright_verify.cli import junit
 from rulewright_verify.request import TIMEOUT, Request
 from rulewright_verify.verdict import InternalError, Verdict, render
 from rulewright_verify.verifier import verify_all
@@ -42,6 +43,7 @@ def _parser() -> Parser:
     add("--suggest", action="store_true", help="look for a guard that mends a refuted rule")
     add("--explain", action="store_true", help="show how each proof went")
     add("--emit-smt", type=Path, metavar="DIR", help="write SMT-LIB files there, for a second solver")
+    junit.add_option(parser)
     add("--version", action="version", version=f"verify-rule {__version__}")
     return parser
 
@@ -53,30 +55,29 @@ def exit_code(statuses: Iterable[str]) -> int:
     return UNDECIDED if seen - {"proved"} else OK
 
 
-def tally(statuses: Iterable[str]) -> str:
-    return ", ".join(f"{count} {status}" for status, count in Counter(statuses).most_common())
-
-
 def _check(args: argparse.Namespace) -> int:
     domain = dtype_named(args.domain)
     rules: list[Rule] = []
-    bad = 0
+    cases: list[junit.Case] = []
     for number, argument in enumerate(args.rules, 1):
         found, errors = _read(argument, f"<rule {number}>" if len(args.rules) > 1 else "<rule>", domain)
         rules += found
-        bad += len(errors)
         for error in errors:
             report(error)
+            cases.append(junit.error_case(error, argument))
     if args.emit_smt:
         _make_folder(args.emit_smt)
-    statuses = []
+    bad, statuses = len(cases), []
     results = verify_all(rules, Request(args.timeout, args.floats, args.suggest), args.jobs)
     for rule, result in zip(rules, results, strict=True):
         if isinstance(result, InternalError):
             print(f"internal error: {result}", file=sys.stderr)
             result = Verdict(rule, "unknown", reason=f"internal error: {result}")
         statuses.append(result.status)
+        cases.append(junit.rule_case(rule, result.status, render(result, args.explain), result.seconds))
         _show(result, args)
+    if args.junit:
+        junit.write_report(args.junit, cases)
     if len(rules) > 1 and not args.json:
         print(f"\n{len(rules)} rules: {tally(statuses)}" + (f"; {bad} could not be read" if bad else ""))
     return BAD_INPUT if bad else exit_code(statuses)
