@@ -3,8 +3,11 @@
 import pytest
 
 from rulewright.rules.parse import parse_rule
+from rulewright.syntax.printer import show_guard
+from rulewright_verify.prove import Budget
 from rulewright_verify.refute.refuter import DEEP, EDGES, QUICK, Refuter
 from rulewright_verify.refute.shrink import shrink
+from rulewright_verify.repair import suggest
 from tests.support import corpus
 
 
@@ -45,3 +48,23 @@ def test_indices_are_mostly_in_range_with_repeats_negatives_and_strays(text):
     assert sum(max(positions) > 20 for positions in inside) > 100
     assert any(min(positions) < 0 for positions in inside)
     assert {len(set(positions)) for positions in inside} >= {1, 8, 9}
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted"),
+    [
+        ("enlarge-dilated-kernel", "d == 1"),
+        ("input-shift-with-padding", "p == 0"),
+        ("flip-with-stride", "(n - l) % s == 0"),
+        ("max-pool-scale", "t >= 0"),
+        ("negative-after-concat", "i >= 0"),
+        ("gather-modulo", "n > 0 and i >= -n and i < n"),
+        ("scatter-then-read", "(reshape(i % n, (m, 1)) == i % n) == eye(m, dtype=bool)"),
+        ("argmax-flip", "(reshape(x, (n, 1)) == x) == eye(n, dtype=bool)"),
+    ],
+)
+def test_a_near_miss_is_mended(name, wanted):
+    [rule] = (rule for rule in corpus("tensors-near") if rule.name == name)
+    mended = suggest(rule, Budget(10, by_clock=False))
+    assert show_guard(mended.guard, mended.domain) == wanted
+    assert parse_rule(str(mended)) == mended

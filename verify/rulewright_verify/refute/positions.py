@@ -22,7 +22,7 @@ from rulewright_verify.sample import Sample
 _STYLES = (*["natural"] * 4, *["signed"] * 4, "distinct", "distinct", "sorted", "alike", "stray", "stray", "any")
 
 
-def _subscripts(root: Term) -> Iterator[tuple[Term, int, Term]]:
+def subscripts(root: Term) -> Iterator[tuple[Term, int, Term]]:
     """Each array that is indexed by another, with the axis and the index."""
     for node in walk(root):
         record = OPS[node.op]
@@ -33,7 +33,7 @@ def _subscripts(root: Term) -> Iterator[tuple[Term, int, Term]]:
             yield from ((node.args[0], axis, index) for axis, index in enumerate(node.args[1:]))
         elif node.op == "fromfunction":
             formula = formula_in(node)
-            yield from _subscripts(substitute(formula.body, dict(zip(formula.params, node.args, strict=False))))
+            yield from subscripts(substitute(formula.body, dict(zip(formula.params, node.args, strict=False))))
 
 
 def _sources(index: Term) -> list[Term]:
@@ -50,7 +50,7 @@ def lengths_indexed(rule: Rule) -> dict[Term, list[Term]]:
     """For each variable that holds positions, the lengths of the axes that they are on."""
     found: dict[Term, dict[Term, None]] = {}
     for term in rule.terms:
-        for array, axis, index in _subscripts(expand(term, only=["call"])):
+        for array, axis, index in subscripts(expand(term, only=["call"])):
             for leaf in _sources(index):
                 found.setdefault(leaf, {})[as_term(dim_at(array, axis))] = None
     return {leaf: list(lengths) for leaf, lengths in found.items()}

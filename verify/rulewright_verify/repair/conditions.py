@@ -18,11 +18,12 @@ from rulewright.ops.build import apply
 from rulewright.rules.rule import Rule
 from rulewright_verify.refute.layouts import mentioned_sizes
 from rulewright_verify.refute.values import as_element, literals
-from rulewright_verify.repair import axes
+from rulewright_verify.repair import axes, demands
 
 KINDS = ("shape", "size", "sign", "zero", "value", "order", "range", "finite")
 # How much of its worth a guard keeps for each condition, so that a plain guard beats a slightly weaker odd one.
 _PLAIN = 0.9
+_DEMANDED = 0.8
 _UNUSUAL = 0.7
 _NARROW = 0.4
 # These turn or jump where their operand is 0.
@@ -63,6 +64,9 @@ def conditions(rule: Rule, kinds: Collection[str] = KINDS) -> list[Condition]:
         *_values(rule, leaves),
         *_orders(rule, numeric),
         *_ranges(numeric),
+        *(Condition("size", (apply("all", test),), _DEMANDED) for test in demands.on_sizes(rule)),
+        *(Condition("range", tuple(apply("all", test) for test in ends)) for ends in demands.in_range(rule)),
+        *(Condition("order", (apply("all", test),)) for test in demands.distinct(rule)),
     ]
     unique: dict[tuple[Term, ...], Condition] = {}
     for condition in found:
@@ -94,17 +98,22 @@ def _shape_weight(x: Term, y: Term) -> float:
 
 
 def _sizes(rule: Rule) -> Iterator[Condition]:
-    names = size_names(*rule.terms)[:_MOST]
-    numbers = mentioned_sizes(rule)[:4]
+    # Strides, paddings and offsets come first: a rule with many sizes most often goes wrong in one of those.
+    lengths = size_names(*rule.variables)
+    every = sorted(size_names(*rule.terms), key=lengths.__contains__)[: 2 * _MOST]
+    names = [name for name in size_names(*rule.terms) if name in every[:_MOST]]
+    numbers, kernels = mentioned_sizes(rule)[:4], demands.kernels(rule)
     for a, b in combinations(names, 2):
         yield Condition("size", (_atom("eq", a, b),))
-    for name in names:
+    for name in (name for name in size_names(*rule.terms) if name in every):
         tests = [("eq", 1), ("gt", 0), ("gt", 1), ("le", 1), ("le", 2), ("eq", 0)]
         tests += [("ge", 0), ("lt", 0), ("ne", 0)] if name.op == "index" else []
         tests += [(op, number) for number in numbers for op in ("le", "ge", "eq")]
         for op, number in tests:
             # `n <= 1` is weaker than `n == 1` only by the empty arrays.
-            yield Condition("size", (_atom(op, name, number),), _UNUSUAL if (op, number) == ("le", 1) else _PLAIN)
+            weight = _UNUSUAL if (op, number) == ("le", 1) else _PLAIN
+            is_idle = name in kernels and op in ("eq", "le") and number == 1
+            yield Condition("size", (_atom(op, name, number),), weight * _NARROW if is_idle else weight)
         for number in numbers:
             yield Condition("size", (_atom("eq", apply("mod", name, number), 0),), _UNUSUAL)
     for a, b in permutations(names, 2):
