@@ -147,7 +147,31 @@ def test_every_default_rule_is_proved(name):
 
 def test_every_partial_operator_has_a_domain():
     partial = {op.name for op in NAMED if op.partial and not op.domain}
-    assert partial == {*ranges._IN_DOMAIN, "mean", "variance", "cast", "pow"}
+    indexing = {op.name for op in NAMED if op.by_arrays}
+    # Bounds on its elements cannot show that a matrix is regular.
+    on_matrices = {op.name for op in NAMED if op.partial and op.stacked}
+    assert partial == {*ranges._IN_DOMAIN, *ranges.AVERAGES, "cast", "pow", *indexing, *on_matrices}
+
+
+@pytest.mark.parametrize(
+    ("text", "defined", "signed"),
+    [
+        ("relu(x)[clip(i, -4, 3)]", True, True),
+        ("relu(x)[:, clip(i, -4, 3)]", False, True),
+        ("x[clip(i, 0, 4)]", False, False),
+        ("x[clip(i, -5, 0)]", False, False),
+        ("x[clip(i, 0, 3), clip(i, 0, 2)]", True, False),
+        ("scatter_add(abs(x), clip(i, 0, 3), relu(x[:2]))", True, True),
+        ("scatter(abs(x), i, x[:2])", False, False),
+        ("max_pool(relu(x[None]), 2) * avg_pool(exp(x[None]), 2)", True, True),
+        ("conv(relu(x[None]), x[None])", True, False),
+        ("logsumexp(x)", True, False),
+        ("logsumexp(x[:0])", False, False),
+    ],
+)
+def test_what_is_known_of_tensor_operators(text, defined, signed):
+    known = Analysis(Facts()).of(parse_expression(f"{text} for x[4, 3], i[2]: integer").term)
+    assert (known.defined, known.low >= 0) == (defined, signed)
 
 
 def test_every_node_of_the_corpus_has_a_range_and_a_price():

@@ -12,14 +12,14 @@ from rulewright.ops import COMPARISONS, OPS
 from rulewright.ops.build import inline, make
 from rulewright.rewrite.facts import Facts, Foreign, Known
 from rulewright.rewrite.graph import VIEWS, arrays
-from rulewright.rewrite.ranges import INF, Range, exactly, intersect, of_number, of_truth, transfer, widest
+from rulewright.rewrite.ranges import AVERAGES, INF, Range, exactly, intersect, of_number, of_truth, transfer, widest
 from rulewright.rewrite.structure import Structures, claim
 from rulewright.rules.rule import conjuncts
 
 MIRROR = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _IMPLIED = {"lt": ("le", "ne"), "gt": ("ge", "ne"), "eq": ("le", "ge")}
 _TRUE = Range(1, 1, True, certain=True)
-_NEEDS_ELEMENTS = frozenset({"sum", "mean", "variance", "all", "any"})
+_NEEDS_ELEMENTS = frozenset({"sum", *AVERAGES, "all", "any"})
 
 
 class Analysis:
@@ -61,6 +61,9 @@ class Analysis:
             found = special(self, node, parts)
         elif node.op in _NEEDS_ELEMENTS or node.op == "cast" or as_reals:
             found = transfer(node, parts, bool(parts) and self.filled(node), as_reals)
+        elif OPS[node.op].by_arrays:
+            # Whether the positions are in range depends on the node's shapes.
+            found = transfer(node, parts, False)
         else:
             # Most nodes of a large program pose the same few questions.
             key = (node.op, node.dtype, node.args[0] is node.args[-1], *parts)

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.numbers import Number
+from rulewright.ir.shapes import dim_at
 from rulewright.ir.term import Term
 from rulewright.ops import COMPARISONS, NAMED, OPS
 from rulewright.ops.record import Interval, Op
@@ -172,11 +173,13 @@ def _rounded(a: Range) -> Span:
 
 _ZERO = of_number(0)
 _MOVES = [op.name for op in NAMED if op.moves]
+# Each element of the result is one of the first operand.
+_PICKS = ("gather", "take_along_axis", "max_pool")
 # Bounds that follow from the records, then sharper ones. Any other operator gives the widest range of its type.
 _SPANS: dict[str, Callable[..., Span]] = {
     **{op.name: _of_function(op) for op in NAMED if op.image or op.keeps_sign},
     **dict.fromkeys(_MOVES, _either),
-    **dict.fromkeys(("sum", "cumsum", "trace"), _signed),
+    **dict.fromkeys(("sum", "cumsum", "trace", "avg_pool"), _signed),
     **dict.fromkeys(("floor", "ceil", "round"), _rounded),
     **dict.fromkeys(("mul", "outer"), _mul),
     **dict.fromkeys(("sumsq", "variance", "nnz"), lambda a: (0, 0 if a.low == a.high == 0 else INF, False)),
@@ -197,14 +200,19 @@ _SPANS: dict[str, Callable[..., Span]] = {
     "where": _chosen,
     "mean": lambda a: (a.low, a.high, a.nonzero and (a.low >= 0 or a.high <= 0)),
     "prod": lambda a: (0 if a.low >= 0 else -INF, INF, a.nonzero),
-    "matmul": lambda a, b: _signed(Range(*_mul(a, b))),
+    **dict.fromkeys(("matmul", "conv", "conv_transpose", "tensordot"), lambda a, b: _signed(Range(*_mul(a, b)))),
+    **dict.fromkeys(_PICKS, lambda a, *positions: a.span),
+    "scatter": lambda a, updates, *positions: _either(a, updates),
+    "scatter_add": lambda a, updates, *positions: _signed(Range(*_either(a, updates))),
     "diag": lambda a: _either(a, _ZERO),
     "eye": lambda: (0, 1, False),
     "arange": lambda: (0, INF, False),
-    "argsort": lambda a: (0, INF, False),
+    **dict.fromkeys(("argsort", "argmax", "argmin"), lambda a: (0, INF, False)),
 }
 # These round nothing, so what is certain of their operands is certain of them.
-_UNROUNDED = frozenset({*_MOVES, "neg", "abs", "maximum", "minimum", "relu", "clip", "where", "diag", "eye"})
+_UNROUNDED = frozenset(
+    {*_MOVES, *_PICKS, "scatter", "neg", "abs", "maximum", "minimum", "relu", "clip", "where", "diag", "eye"}
+)
 _LOGIC: dict[str, Callable[..., Span]] = {
     "and": _minimum,
     "or": _maximum,
@@ -212,6 +220,8 @@ _LOGIC: dict[str, Callable[..., Span]] = {
     "all": lambda a: (a.low, 1, False),
     "any": lambda a: (0, a.high, False),
 }
+# These are defined if their operand has elements.
+AVERAGES = ("mean", "variance", "logsumexp")
 # A partial operator with no domain here or in its record is never known to be defined.
 _IN_DOMAIN: dict[str, Callable[..., bool]] = {
     **dict.fromkeys(("div", "floordiv", "mod", "tdiv", "tmod"), lambda *parts: parts[1].nonzero),
@@ -293,8 +303,12 @@ def _cast(node: Term, a: Range) -> Span:
 
 def _in_domain(node: Term, parts: Sequence[Range], filled: bool) -> bool:
     """Whether a partial operator is known to be defined on these operands."""
-    if node.op in ("mean", "variance"):
+    if node.op in AVERAGES:
         return filled
+    if OPS[node.op].by_arrays:
+        lengths = [dim_at(node.args[0], axis) for axis in node.attrs.axis or ()]
+        pairs = zip(lengths, parts[OPS[node.op].arity :], strict=True)
+        return all(isinstance(n, int) and at.certain and -n <= at.low and at.high < n for n, at in pairs)
     if node.op == "cast":
         top, source = widest(node.dtype), node.args[0].dtype
         if node.dtype.is_float or node.dtype is BOOL or source.kind not in ("real", "float"):
