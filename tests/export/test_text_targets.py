@@ -24,7 +24,9 @@ from rulewright.rules.ruleset import parse_rules
 from rulewright.rules.store import LockedRuleset, load, shipped_names
 from rulewright_verify.reference import UNDEFINED, evaluate
 from rulewright_verify.unrolled import WithUnknowns
+from tests.language.test_records import NAMED as AT_FIXED_SIZES
 from tests.language.test_records import cases
+from tests.support import ROOT
 
 TRUE = [
     "x + zeros_like(y) => x if fits(y, x)",
@@ -86,7 +88,13 @@ def test_conversions_have_their_standard_names(export_text):
     assert z3_answers(text) == cvc5_answers(text) == ["unsat"]
 
 
-@pytest.mark.parametrize("name", [op.name for op in NAMED if op.family != "elementwise" and not op.transcendental])
+# An inverse or a determinant has neither, and is an unknown function.
+WRITTEN_OUT = [op for op in AT_FIXED_SIZES if op.formula or op.definition or not op.stacked]
+
+
+@pytest.mark.parametrize(
+    "name", [op.name for op in WRITTEN_OUT if op.family != "elementwise" and not op.transcendental]
+)
 def test_an_operator_written_out_gives_what_the_evaluator_does(name):
     checked = 0
     for term, given in cases(name)[::6]:
@@ -130,6 +138,45 @@ def test_index_formulas_in_each_text_target(export_text):
     assert [formula["nodes"][formula["body"]][key] for key in ("op", "name", "level")] == ["generator", "max", 1]
 
 
+@pytest.mark.parametrize("name", ["tensors-hold", "tensors-near", "axes-hold", "matrices-hold"])
+def test_every_rule_about_tensors_is_written_validly_or_left_out_with_a_reason(export_text, name):
+    text = (ROOT / "tests" / "corpus" / f"{name}.rules").read_text()
+    smtlib, egglog = export_text(text, "smtlib"), export_text(text, "egglog")
+    assert z3_answers(smtlib.text.replace("(check-sat)", "")) == []
+    run_egglog(egglog.text)
+    jsonschema.validate(json.loads(export_text(text, "json").text), json.loads(schema()))
+    assert all(entry.reason for entry in smtlib.left_out + egglog.left_out)
+
+
+TENSORS = """
+conv(x, w, stride=2) + conv(x, u, stride=2) => conv(x, w + u, stride=2) for x[b, 1, n], w[o, 1, 2], u[o, 1, 2]
+max_pool(relu(x), 2) => relu(max_pool(x, 2)) for x[b, c, n]
+x[i][j] => x[i[j]] for x[n], i[m]: integer, j[k]: integer
+einsum("ij,jk->ik", A, B) => A @ B for A[m, 2], B[2, n]
+avg_pool(-x, 3, 1, 1) => -avg_pool(x, 3, 1, 1) for x[b, c, n]
+einsum("ij,kj->ik", A, B) => A @ B for A[2, 2], B[2, 2]
+avg_pool(x, 3, 1, 1) => avg_pool(x, 3, 1, 1, count_include_pad=False) for x[b, c, n]
+scatter(x, i, u)[i] => u for x[n], i[2]: integer, u[2]
+"""
+
+
+def test_tensor_operators_keep_their_options_in_each_text_target(export_text):
+    assert z3_answers(export_text(TENSORS, "smtlib").text) == ["unsat"] * 5 + ["sat"] * 3
+    rules = json.loads(export_text(TENSORS, "json").text)["rules"]
+    options = [node["option"] for rule in rules for node in rule["nodes"] if "option" in node]
+    assert options == ["ab,bc->ac", "ab,cb->ac", "uncounted"]
+    uses = """
+    (let $x (Input "x" "real" (Axis (Axis (Axis (Scalar) 1) 2) 6)))
+    (let $a (Input "a" "real" (Axis (Axis (Scalar) 2) 2)))
+    (let $halves (Axis (Axis (Axis (Scalar) 2) 2) 0)) (let $thirds (Axis (Axis (Axis (Scalar) 3) 3) 0))
+    (MaxPool (Relu $x) $halves) (MaxPool (Relu $x) $thirds) (Einsum2 $a $a "ab,bc->ac") (Einsum2 $a $a "ab,cb->ac")
+    (run-schedule (repeat 2 (saturate analysis) rewrites))
+    (check (= (MaxPool (Relu $x) $halves) (Relu (MaxPool $x $halves))) (= (Einsum2 $a $a "ab,bc->ac") (Matmul $a $a)))
+    (fail (check (MaxPool $x $thirds))) (fail (check (= (Einsum2 $a $a "ab,cb->ac") (Matmul $a $a))))
+    """
+    run_egglog(export_text("\n".join(TENSORS.splitlines()[:6]), "egglog").text + uses)
+
+
 def test_smtlib_needs_no_solver(tmp_path):
     code = (
         "import sys; from rulewright.cli.main import main; main(); print({'z3', 'rulewright_verify'} & {*sys.modules})"
@@ -140,7 +187,9 @@ def test_smtlib_needs_no_solver(tmp_path):
 
 def run_egglog(text):
     graph = bindings.EGraph()
-    graph.run_program(*graph.parse_program(text))
+    # The bindings keep a copy of the text for each expression in it, which takes gigabytes unless it comes in parts.
+    for part in re.split(r"\n(?=\(rule )", text):
+        graph.run_program(*graph.parse_program(part))
 
 
 def test_egglog_merges_only_under_shapes_types_and_definedness(export_text):

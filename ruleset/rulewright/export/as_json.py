@@ -81,7 +81,7 @@ def _table(roots: Sequence[Term], functions: dict[Function, int]) -> tuple[list[
 
 def _node(node: Term, rows: dict[Term, int], functions: dict[Function, int]) -> dict[str, Any]:
     row: dict[str, Any] = {"op": node.op, "type": node.dtype.name, "args": [rows[arg] for arg in node.args]}
-    if node.op in ("var", "size", "index"):
+    if node.attrs.name and node.op != "call":
         row["name"] = node.name
     if node.op == "var":
         row["shape"] = [dim if isinstance(dim, int) else "*" * is_run(dim) + dim.name for dim in node.shape]
@@ -92,7 +92,9 @@ def _node(node: Term, rows: dict[Term, int], functions: dict[Function, int]) -> 
         row["definition"] = functions[node.function]
     if isinstance(formula := node.attrs.data, Formula):
         row["formula"] = _abstraction(formula.params, formula.body, functions)
+    elif isinstance(node.attrs.data, str | tuple):
+        row["option"] = node.attrs.data
     if node.op == "generator":
-        row |= {"name": node.name, "level": first_level(node)}
+        row["level"] = first_level(node)
     row |= {} if node.attrs.axis is None else {"axis": node.attrs.axis}
     return row | ({"keepdims": True} if node.attrs.keepdims else {})

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from rulewright.export.egglog_terms import MOST_PARTS, Query, constructor, signature, takes_any_number
 from rulewright.export.result import Claim, Export, InexpressibleError, banner, check_evidence, comment
-from rulewright.export.terms import array_nodes, array_operands, check_extent, inlined
+from rulewright.export.terms import array_nodes, array_operands, check_extent, check_plain, inlined
 from rulewright.ir import sizes
 from rulewright.ir.dtypes import FLOATS
 from rulewright.ir.formula import is_size
@@ -19,6 +19,7 @@ from rulewright.ir.term import Attrs, Shape, Term, variables
 from rulewright.ops import NAMED, OPS, Op
 from rulewright.ops.build import NONE, make, rebuild, requirements, var
 from rulewright.ops.expand import domain_tests
+from rulewright.rewrite.ranges import AVERAGES
 from rulewright.rules.policy import Policy
 from rulewright.rules.rule import conjuncts, tested
 from rulewright.rules.store import LockedRuleset
@@ -27,8 +28,6 @@ from rulewright.rules.store import LockedRuleset
 _RANKS = 4
 # Each alternative of a guard is a rule of its own, and so is each choice of ranks for an operator.
 _MOST_CASES = 32
-# These are defined if their operand has elements. No other partial operator on whole arrays is known to be.
-_AVERAGES = ("mean", "variance")
 _USAGE = """
 An input is (Input NAME TYPE SHAPE), and (Axis (Axis (Scalar) 2) 3) is the shape [2, 3]. A number is exact text.
 State what you know with (Constant x), (Defined x), and (Holds p) for a condition that is true at every element. Then:
@@ -104,6 +103,7 @@ def _rule(facts: list[str], actions: str, ruleset: str = "analysis") -> str:
 
 def _rewrites(claim: Claim, policy: Policy) -> list[str]:
     check_evidence(claim, policy)
+    check_plain(claim.rule)
     rule = inlined(claim.rule)
     check_extent(*rule.terms)
     if not rule.left.args:
@@ -238,9 +238,9 @@ def _shape_rule(form: Term, written: Attrs) -> Iterator[str]:
         query.require(need)
     shape = query.shape(form.shape)
     yield _rule([*head, *query.facts], f'(Has e "{form.dtype}" {shape})')
-    if OPS[form.op].partial and form.op not in _AVERAGES:
+    if OPS[form.op].partial and form.op not in AVERAGES:
         return
-    if form.op in _AVERAGES and not form.dtype.is_float:
+    if form.op in AVERAGES and not form.dtype.is_float:
         for dim in arrays[0].shape:
             query.require(sizes.as_term(sizes.lt(0, dim)))
     yield _rule([*head, *query.facts, *(f"(Defined {query.name(x)})" for x in arrays)], "(Defined e)")

@@ -32,15 +32,19 @@ _SIZE_TEMPLATES = {
 _SORTS = {"size": "i64", "index": "i64", "shape": "Shape", "offsets": "Shape"}
 # Subscripts have a syntax of their own, and so no signature.
 _SUBSCRIPTS = {"take": ["i64"], "slice": ["Bound"] * 3}
+# What else these need to be told apart is the text of `attrs.data`.
+_WITH_DATA = ("einsum", "tensordot", "avg_pool")
 
 
 def _size_sorts(record: Op) -> list[str]:
+    if any(each.kind in ("spatial", "vector") for each in record.signature):
+        return ["Shape"]
     return _SUBSCRIPTS.get(record.name) or [_SORTS[each.kind] for each in record.signature if each.kind in _SORTS]
 
 
 def takes_any_number(record: Op) -> bool:
     """Whether the operator has a constructor for each number of arrays."""
-    return any(each.kind == "arrays" for each in record.signature)
+    return record.by_arrays or any(each.kind == "arrays" or each.at_run_time for each in record.signature)
 
 
 def constructor(op: str, count: int = 0) -> str:
@@ -48,13 +52,15 @@ def constructor(op: str, count: int = 0) -> str:
 
 
 def has_axes(record: Op) -> bool:
-    return record.name in _SUBSCRIPTS or any(each.kind in ("axis", "axes") for each in record.signature)
+    is_subscript = record.name in _SUBSCRIPTS or record.by_arrays
+    return is_subscript or any(each.kind in ("axis", "axes") for each in record.signature)
 
 
 def signature(record: Op, count: int) -> str:
-    """Operands, then sizes, then the axes as text, `keepdims`, and the type of the result."""
+    """Operands, then sizes, then the axes as text, `keepdims`, the type of the result, and any other option."""
     sorts = [*["Expr"] * count, *_size_sorts(record), *["String"] * has_axes(record)]
     sorts += ["bool"] * (record.family == "reduction") + ["String"] * (record.result == "attrs")
+    sorts += ["String"] * (record.name in _WITH_DATA)
     return f"({constructor(record.name, count)} {' '.join(sorts)})"
 
 
@@ -113,13 +119,17 @@ class Query:
         if term.op in ("size", "index", "dim", "ndim") or (term.op == "cast" and not arrays):
             return f'(Size {self.size(term.args[0] if term.op == "cast" else term, binding)} "{term.dtype}")'
         record = OPS[term.op]
-        if record.family in ("query", "call") or len(arrays) > MOST_PARTS or term.attrs.data is not None:
+        has_data = term.op in _WITH_DATA
+        if record.family in ("query", "call") or len(arrays) > MOST_PARTS or (term.attrs.data and not has_data):
             raise InexpressibleError(f"egglog's datatype has no such `{term.op}`")
+        if record.normal and record.family == "structure" and any(arg.rank is None for arg in arrays):
+            raise InexpressibleError(f"the form of `{term.op}` depends on a rank that is open")
         parts = [self.expr(arg, binding) for arg in arrays] + self._sizes(term, term.args[len(arrays) :], binding)
         axis = (written or term.attrs).axis
         axes = "all" if axis is None else ",".join(map(str, axis))
         parts += [f'"{axes}"'] * has_axes(record) + [str(term.attrs.keepdims).lower()] * (record.family == "reduction")
         parts += [f'"{term.dtype}"'] * (record.result == "attrs")
+        parts += [f'"{str(term.attrs.data or "").replace(" ", "")}"'] * has_data
         return f"({constructor(term.op, len(arrays))} {' '.join(parts)})"
 
     def _sizes(self, term: Term, given: tuple[Term, ...], binding: bool) -> list[str]:

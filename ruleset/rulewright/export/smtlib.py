@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from rulewright.export.result import Export, InexpressibleError, banner, comment
 from rulewright.export.smt_arrays import Script, all_of, symbol
-from rulewright.export.terms import inlined
+from rulewright.export.terms import check_plain, inlined
 from rulewright.ir import shapes
 from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import OPS
@@ -30,6 +30,7 @@ def smtlib_script(locked: LockedRuleset) -> Export:
 
 
 def _query(rule: Rule) -> list[str]:
+    check_plain(rule)
     if rule.left.flaw or rule.left.dtype is not rule.right.dtype:
         raise InexpressibleError("its left side is ill-formed, or its sides differ in type")
     if all(leaf.rank is not None for leaf in rule.variables):

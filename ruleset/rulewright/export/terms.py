@@ -31,6 +31,11 @@ def array_nodes(*roots: Term) -> list[Term]:
     return list(count_uses(roots, array_operands))
 
 
+def check_plain(rule: Rule) -> None:
+    if rule.is_schema:
+        raise InexpressibleError("it is about any axes, and this format needs them written out")
+
+
 def check_extent(*terms: Term) -> None:
     depths: dict[Term, int] = {}
     for node in walk(*terms):
