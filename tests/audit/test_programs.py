@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from rulewright.ir.dtypes import BOOL, FLOAT32, dtype_named
-from rulewright.ir.term import variables
+from rulewright.ir.term import variables, walk
 from rulewright.ops import NAMED, OPS
 from rulewright.ops.build import apply, var
 from rulewright.rules.parse import parse_expression, parse_rule
@@ -39,6 +39,30 @@ OTHER_OPERATORS = {
     "take": "x[:, -1]",
     "eye": "x + eye(2, 3)",
     "arange": "x + arange(3)",
+    **{name: f"{name}(x / 3)" for name in ("arcsin", "arccos")},
+    **{name: f"{name}(x @ x.T + eye(2))" for name in ("inv", "det", "logabsdet", "cholesky", "spd")},
+    "solve": "solve(x @ x.T + eye(2), y)",
+    **{name: f"{name}(x, 1)" for name in ("tril", "triu")},
+    "block_diag": "block_diag(x, y)",
+    "conv": "conv(x[None], y[None, :, 1:], stride=2, padding=1)",
+    "conv_transpose": "conv_transpose(x[None], y[:, None], stride=2, padding=1)",
+    **{name: f"{name}(x[None], 2, 1, 1)" for name in ("max_pool", "avg_pool")},
+    "gather": "x[:, cast(y > 0, int64) - 1]",
+    "take_along_axis": "take_along_axis(x, cast(y > 0, int64), axis=1)",
+    **{name: f"{name}(x, cast(y[0, :1] > 0, int64) * 0 - 1, y[:1])" for name in ("scatter", "scatter_add")},
+    "einsum": 'einsum("ij,kj->ki", x, y)',
+    "tensordot": "tensordot(x, y, ([0], [0]))",
+    **{name: f"{name}(x, 0, 1)" for name in ("swapaxes", "moveaxis")},
+    "expand_dims": "expand_dims(x, 1)",
+    "squeeze": "squeeze(x[:1], 0)",
+    "tile": "tile(x, (2, 1))",
+    "repeat": "repeat(x, 2, axis=1)",
+    "slice_each": "slice_each(x, (0, 1), (2, 3), (1, 2))",
+    "pad_each": "pad_each(x, (1, -1), (0, 2), 7, (0, 1))",
+    "dynamic_slice": "dynamic_slice(x, (cast(y[0, 0] > 0, int64), cast(5, int64)), (1, 2))",
+    "dynamic_update_slice": "dynamic_update_slice(x, y[:1, :2], (cast(y[0, 0] > 0, int64), cast(5, int64)))",
+    "iota": "x + iota((2, 3), 1)",
+    "correlate": "correlate(x, y[:, 1:], axis=1)",
 }
 
 
@@ -140,12 +164,12 @@ def program_with(op, dtype):
         sizes = [-4 for parameter in record.signature if parameter.kind == "index"]
         has_axis = any(parameter.kind == "axis" for parameter in record.signature)
         term = apply(op, *[x, y, z][: record.arity], *sizes, axis=1 if has_axis else None)
-    chance, positive = random.Random(op), op in ("sqrt", "log", "log1p", "pow")
+    chance, positive = random.Random(op), op in ("sqrt", "rsqrt", "log", "log2", "log1p", "pow")
     return Program((term,), {v.name: draw(v.shape, dtype, chance, int(positive)) for v in variables(term)}, {})
 
 
 @pytest.mark.parametrize(
-    "op", [name for name, op in OPS.items() if op.family not in ("leaf", "query", "call", "inner")]
+    "op", [name for name, op in OPS.items() if op.family not in ("leaf", "query", "call", "inner", "generic")]
 )
 @pytest.mark.parametrize(
     ("module", "build", "compile"),
@@ -162,7 +186,8 @@ def test_each_operator_is_written_rightly_or_declared_missing(op, module, build,
     )
     for dtype in [dtype for dtype in types if dtype.kind in OPS[op].accepts] or [BOOL]:
         program = program_with(op, dtype)
-        if op in module.MISSING:
+        # Some operators are another once their ranks are known.
+        if any(node.op in module.MISSING for node in walk(*program.outputs)):
             with pytest.raises(UnsupportedError):
                 build(program)
         else:
@@ -171,7 +196,7 @@ def test_each_operator_is_written_rightly_or_declared_missing(op, module, build,
             assert result.shape == expected.shape and np.allclose(result, expected, 1e-4, 1e-5)
 
 
-@pytest.mark.parametrize("op", [op.name for op in NAMED if op.accumulates])
+@pytest.mark.parametrize("op", [op.name for op in NAMED if op.accumulates and op.result != "bool"])
 def test_each_operator_that_accumulates_has_room_for_rounding(op):
     program = program_with(op, FLOAT32)
     [result] = enclose(program.outputs, program.values).outputs

@@ -15,7 +15,7 @@ from flint import arb, ctx
 
 from rulewright.ir.dtypes import REAL, DType
 from rulewright.ir.term import Term
-from rulewright.ops import OPS
+from rulewright.ops import NAMED, OPS
 from rulewright.ops.build import make, var
 from rulewright.ops.expand import expand
 from rulewright.rewrite.graph import arrays
@@ -25,9 +25,12 @@ from rulewright_verify.reference.reals import PRECISION, Gap, ball
 
 # How many units in the last place each operation may be off by.
 _ULPS = 8
+_PRODUCTS = frozenset({"mul", "div", "prod", "cumprod", "outer", "kron", "sumsq", "sqrt", "rsqrt", "cast"})
 # These err in proportion to the sizes of their operands, which may cancel.
-_SUMS = frozenset({"add", "sub", "sum", "mean", "cumsum", "trace", "matmul", "mod", "tmod"})
-_PRODUCTS = frozenset({"mul", "div", "prod", "cumprod", "outer", "sumsq", "sqrt", "cast"})
+_SUMS = {op.name for op in NAMED if op.accumulates and (op.ring or op.linear)} - _PRODUCTS
+_SUMS |= {"add", "sub", "mod", "tmod", "scatter_add"}
+# These give the exact answer for a matrix that is close to the given one.
+_FACTORING = {op.name for op in NAMED if op.accumulates and op.stacked} - _SUMS
 
 
 class Enclosure(NamedTuple):
@@ -80,6 +83,8 @@ def _exactly(node: Term, op: str, args: list[Array]) -> Array:
 def _computed(node: Term, args: list[Array]) -> Array:
     if node.op in ("isnan", "isfinite"):
         return array_of((x if isinstance(x, Gap) else node.op == "isfinite" for x in args[0].flat), args[0].shape)
+    if node.op in _FACTORING and node.args[0].dtype.is_float:
+        args = [_blurred(arg, _unit(node.args[0].dtype)) for arg in args]
     result = _exactly(node, node.op, args)
     transcendental = OPS[node.op].transcendental
     if not node.dtype.is_float or not (transcendental or node.op in _SUMS or node.op in _PRODUCTS):
@@ -87,13 +92,24 @@ def _computed(node: Term, args: list[Array]) -> Array:
     scale = _sizes(result)
     if node.op in _SUMS:
         op = "add" if OPS[node.op].family == "elementwise" else node.op
-        scale = _exactly(node, op, [_sizes(arg) for arg in args])
+        pairs = zip(args, node.args, strict=False)
+        scale = _exactly(node, op, [_sizes(array) if arg.dtype.is_float else array for array, arg in pairs])
     elif transcendental:
         # Fast approximations have an absolute error, and magnify the rounding of their argument.
         largest = max((x for arg in args for x in _sizes(arg).ravel().tolist()), default=0)
         scale = array_of((x * (1 + largest) + 1 for x in scale.ravel().tolist()), scale.shape)
-    unit = Fraction(_ULPS, 2 ** (node.dtype.precision - 1))
+    unit = _unit(node.dtype)
     return array_of(map(_widened, result.flat, (size * unit for size in scale.ravel().tolist())), result.shape)
+
+
+def _unit(dtype: DType) -> Fraction:
+    return Fraction(_ULPS, 2 ** (dtype.precision - 1))
+
+
+def _blurred(array: Array, unit: Fraction) -> Array:
+    """Every element widened in proportion to the largest."""
+    by = unit * max(_sizes(array).ravel().tolist(), default=0)
+    return array_of((_widened(x, by) for x in array.flat), array.shape)
 
 
 def _sizes(array: Array) -> Array:
