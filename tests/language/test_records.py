@@ -180,6 +180,40 @@ def lanewise(name):
     return found
 
 
+def stacked(name):
+    """Stacking two inputs that are made of matrices stacks the results."""
+    found = []
+    for term, a in cases(name):
+        if len({x.ndim for x in a.values()}) == 1 and a["x0"].ndim >= 2:
+            b = inputs(term, random.Random(1))
+            args = tuple(var(x.name, x.dtype, (2, *x.shape)) if x.op == "var" else x for x in term.args)
+            batched, both = make(name, args, term.attrs), {key: np.stack([x, b[key]]) for key, x in a.items()}
+            wanted = np.stack([evaluate(term, a), evaluate(term, b)])
+            found.append(not batched.flaw and same(evaluate(batched, both), wanted))
+    return found
+
+
+def axiswise(name):
+    """With zeros to fill with, the result on outer products is the outer product of the results on each axis."""
+    found, record, chance = [], OPS[name], random.Random(0)
+    for term in (term for term in examples(name, REAL) if term.rank == 2):
+        count = sum(arg.dtype is REAL for arg in term.args)
+        arrays = term.args[:count]
+        numbers = [as_term(chance.randint(-1, 3)) if arg.op == "var" else arg for arg in term.args[count:]]
+        results, factors = [], []
+        for axis in range(2):
+            lanes = [var(x.name, REAL, x.shape[axis : axis + 1]) for x in arrays]
+            own = term.attrs.axis and (0,) * (axis in term.attrs.axis)
+            factors.append({x.name: filled(x, lambda: chance.randint(1, 9)) for x in lanes})
+            factors[-1] |= {x.name: filled(x, int) for at, x in enumerate(lanes) if at == record.fills}
+            results.append(
+                evaluate(make(name, (*lanes, *numbers[axis::2]), term.attrs._replace(axis=own)), factors[-1])
+            )
+        given = {key: np.asarray(np.multiply.outer(x, factors[1][key]), object) for key, x in factors[0].items()}
+        found.append(same(evaluate(make(name, (*arrays, *numbers), term.attrs), given), np.multiply.outer(*results)))
+    return found
+
+
 def domain(name):
     return [(at(name, x) is not UNDEFINED) == OPS[name].domain.covers(x, x) for x in POINTS]
 
@@ -225,6 +259,8 @@ PROPERTIES = {
     flat: "abs",
     ignores_order: "flip",
     lanewise: None,
+    stacked: "trace",
+    axiswise: "maximum",
     increasing: "cos",
     odd: "expm1",
     even: "sin",

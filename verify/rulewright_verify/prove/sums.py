@@ -105,7 +105,10 @@ class Folds:
         p = self.normal.polynomial(body).scaled(sign)
         varying = Polynomial(p.dtype, {m: s for m, s in p.terms.items() if any(span.touches(a) for a, _ in m)})
         if varying.terms:
-            p = p - varying + Polynomial.atom(self._closed("maximum", self._tidy(span), varying.term()))
+            span = self._tidy(span)
+            tied = {b for c in span.conditions if len(own := free(c).intersection(span.binders)) > 1 for b in own}
+            span = span.without(*(b for b in span.binders if b not in tied and b not in free(varying.term())))
+            p = p - varying + Polynomial.atom(self._closed("maximum", span, varying.term()))
         return p.scaled(sign)
 
     def _cases(self, span: Range, body: Term) -> list[tuple[Range, Term]]:

@@ -11,7 +11,7 @@ from rulewright.ir.sizes import as_term, eq, le
 from rulewright.ir.term import Dim, Term
 from rulewright.ops import OPS
 from rulewright.ops.build import var
-from rulewright.ops.contractions import with_output
+from rulewright.ops.contractions import paired_axes, with_output
 from rulewright_verify.prove.axes import moves
 from rulewright_verify.prove.axes.frames import Frame
 from rulewright_verify.prove.axes.nodes import Node
@@ -106,8 +106,6 @@ def trace(planner: Planner, node: Node) -> Plan[Placed]:
 
 def tile(planner: Planner, node: Node) -> Plan[Placed]:
     x, core = planner.array(node.args[0]), _Core(last=len(node.args) - 1)
-    if node.term.op == "schema":
-        raise TooHardError
     rank = sizes.maximum(x.frame.rank, core.count)
     x = x if rank == x.frame.rank else planner.stretched(x, planner.frames.frame(rank))
     return _on_cores(planner, node, [(x, core)], core)
@@ -119,6 +117,29 @@ def einsum(planner: Planner, node: Node) -> Plan[Placed]:
     *cores, result = (_Core(len(first), len(last), bool(dots)) for first, dots, last in cut)
     cores = [core._replace(has_others=core.has_others and result.has_others) for core in cores]
     return _on_cores(planner, node, [*zip(map(planner.array, node.args), cores, strict=True)], result)
+
+
+def tensordot(planner: Planner, node: Node) -> Plan[Placed]:
+    """It works in a frame that has the axes of one operand after those of the other."""
+    x, y = sources = [*map(planner.array, node.args)]
+    planner.note_order(node, x, y)
+    frame = planner.frames.frame(sizes.add(x.frame.rank, y.frame.rank))
+    plans, spots = [], []
+    for plan, axes, start in zip(sources, paired_axes(node.attrs), (0, x.frame.rank), strict=True):
+        plans.append(planner.moved(plan, frame, moves.shift(start)))
+        summed = planner.positions.axes([*map(as_term, axes)], plan.frame.rank).listed or ()
+        spots.append([sizes.add(start, axis) for axis in summed])
+    named = [[planner.frames.named(frame, spot) for spot in own] for own in spots]
+
+    def build(scene: Scene) -> Placed:
+        arrays, pairs = [*map(scene.of, plans)], [[*map(scene.label, own)] for own in named]
+        kept = [[at for at in array.labels if at not in own] for array, own in zip(arrays, pairs, strict=True)]
+        terms = [arranged(array, [*own, *rest]) for array, own, rest in zip(arrays, pairs, kept, strict=True)]
+        summed = node._replace(attrs=node.attrs._replace(data=(tuple(range(len(pairs[0]))),) * 2))
+        return placed(summed.made(terms), [*kept[0], *kept[1]])
+
+    result = planner.frames.frame(sizes.sub(frame.rank, 2 * len(spots[0])))
+    return planner.moved(Plan(frame, build), result, moves.to_end([*spots[0], *spots[1]], frame.rank))
 
 
 def _indexed(planner: Planner, node: Node, rank: Dim) -> list[Dim]:

@@ -15,6 +15,7 @@ from rulewright.ir.vectors import INDICES, base_parts, has_length, is_generic
 from rulewright.ops import OPS
 from rulewright.ops.build import NONE, apply, make, operand_under, rebuild, var
 from rulewright.rules.rule import conjunction, conjuncts, tested
+from rulewright_verify.prove.axes.nodes import Node
 from rulewright_verify.prove.goals import Goals
 from rulewright_verify.prove.logic import TRUE, TooHardError
 from rulewright_verify.prove.problem import Problem
@@ -81,6 +82,10 @@ class _Flattening:
                 raise TooHardError
             operand, self.length[term] = self.flat(x), self._length_of(shape)
             return make(op, (operand, self.length[term]), attrs)
+        if term in self.given and (source := _without_unit_axes(term)):
+            self.given.add(source)
+            operand, self.length[term] = self.flat(source), self._name(term)
+            return apply("reshape", operand, self.length[term])
         if OPS[term.op].family == "generic":
             raise TooHardError
         operands = [operand_under(term, arg, self.flat(arg)) for arg in term.args]
@@ -104,6 +109,16 @@ def _written_shape(term: Term) -> Hashable:
 def _has_vector_shape(node: Term) -> bool:
     is_shaped = node.op == "schema" and node.name in ("reshape", "broadcast_to") and len(node.args) == 3
     return is_shaped and node.args[1].dtype is INDICES and node.args[2] is NONE
+
+
+def _without_unit_axes(term: Term) -> Term | None:
+    """An array that differs from this one only in axes of size 1, and is well-formed if this one is."""
+    node = Node.of(term)
+    if term.rank is None and node.op in ("squeeze", "expand_dims"):
+        return node.args[0]
+    if term.rank is None and OPS[node.op].family == "reduction" and node.attrs.keepdims and not term.dtype.is_float:
+        return make(term.op, term.args, term.attrs._replace(keepdims=False))
+    return None
 
 
 def _keeps_shape(node: Term) -> bool:

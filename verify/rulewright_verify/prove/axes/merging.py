@@ -1,14 +1,16 @@
 """Axes that can be merged into one, whose size is the product of theirs.
 
-That is so if every array has, on each of them, either its own size or 1, in the same pattern, and no operator has
-numbers for each. Then broadcasting, flipping and reducing them all is the same as doing so to the one.
+That is so if every array has, on each of them, either its own size or 1, in the same pattern, and no operator slices
+or pads them. Then broadcasting, flipping and reducing them all is the same as doing so to the one.
 """
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping
+from itertools import product
 
-from rulewright.ir import sizes
+from rulewright.ir import shapes, sizes
+from rulewright.ir.dtypes import INTEGER
 from rulewright.ir.term import Dim, Term, walk
 from rulewright.rules.rule import conjuncts, disjuncts
 from rulewright_verify.prove.axes.frames import Case, Kind, Selection
@@ -36,15 +38,17 @@ def merged_axes(schema: Schema, case: Case, kind: Kind) -> dict[Hashable, Axis] 
         instance = schema.instance(Scene(case, {_PROBE: axis}))
         if instance is None or not instance.is_well_formed:
             continue
-        if _PROBE in instance.scene.varied:
-            return None
         if (ways := _split(instance)) is not None:
             finer = (axis._replace(shares=_sharing(dict(axis.shares), *way)) for way in ways)
             probes += [each for each in dict.fromkeys(finer) if each not in probes]
             continue
         dims = [instance.scene.of(plan).dims.get(_PROBE, 1) for plan in schema.arrays]
         names = list(dict.fromkeys(dim for dim in dims if dim != 1))
-        if not _can_merge(instance, names) or (schema.sums_floats and len(names) > 1):
+        if (
+            _PROBE in instance.scene.varied
+            or not _can_merge(instance, names)
+            or (schema.sums_floats and len(names) > 1)
+        ):
             return None
         if names:
             sets = frozenset(part for part in kind if isinstance(part, Selection))
@@ -63,7 +67,7 @@ def _can_merge(instance: Instance, dims: list[Dim]) -> bool:
 
 
 def _split(instance: Instance) -> list[tuple[Term, Dim]] | None:
-    """The ways of meeting some condition that only makes sizes equal, or 1. None if there is no such condition."""
+    """The ways of meeting some condition that only makes sizes equal, or 1, or an index 0. None if there is none."""
     own = _own_names(instance.scene)
     conditions = [*instance.needs, *conjuncts(sizes.as_term(size_condition(instance.problem.guard)))]
     choices = [[next(_equated(part, own), None) for part in disjuncts(condition)] for condition in conditions]
@@ -72,10 +76,16 @@ def _split(instance: Instance) -> list[tuple[Term, Dim]] | None:
 
 
 def _equated(test: Term, own: Mapping[Term, Term]) -> Iterator[tuple[Term, Dim]]:
-    for name, value in (test.args, test.args[::-1]) if test.op == "eq" else ():
-        if name in own and value is sizes.as_term(1):
-            yield own[name], 1
-        elif name in own and value in own and (name.op == "index" or value.op == "size"):
+    if test.op != "eq" or test.args[0].dtype is not INTEGER:
+        return
+    sides = [*map(shapes.read_size, test.args)]
+    for name, gap in product(filter(own.__contains__, walk(test)), (sizes.sub(*sides), sizes.sub(*sides[::-1]))):
+        value = sizes.sub(name, gap)
+        if value == 1 or (value == 0 and name.op == "index"):
+            yield own[name], value
+        elif (
+            isinstance(value, Term) and value in own and value is not name and (name.op, value.op) != ("size", "index")
+        ):
             yield own[name], own[value]
 
 

@@ -10,11 +10,12 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from rulewright.ir import shapes, sizes, vectors
+from rulewright.ir.dtypes import REAL
 from rulewright.ir.sizes import Condition, as_term, eq, is_run
-from rulewright.ir.term import Dim, Term, walk
+from rulewright.ir.term import Dim, Term, literal, walk
 from rulewright.ir.vectors import AXIS_SET, PERMUTATION, has_length, is_generic, is_vector
 from rulewright.ops import OPS
-from rulewright.ops.build import substitute, var
+from rulewright.ops.build import apply, substitute, var
 from rulewright.ops.entries import computed
 from rulewright.ops.expand import expand
 from rulewright_verify.prove.axes.frames import Frame, Frames, Link, Selection
@@ -43,6 +44,14 @@ class Unordered(NamedTuple):
 def _depends_on_layout(op: str, node: Term) -> bool:
     record = OPS[op]
     return node.dtype.is_float and record.family != "elementwise" and (record.accumulates or record.transcendental)
+
+
+def _is_count(size: Term) -> bool:
+    """Whether a size is the product of some of an array's sizes, and so counts the elements of that shape."""
+    if size.op != "folded" or size.name != "mul":
+        return False
+    vector = size.args[0]
+    return (vector.args[0] if vector.op == "picked" else vector).op == "shape_of"
 
 
 class Planner:
@@ -160,6 +169,8 @@ class Planner:
             return self._position(term)
         if term.op == "entry":
             return self._entry(self._defined(term.args[0]), term.args[1])
+        if term.op == "cast" and term.dtype is REAL and _is_count(term.args[0]):
+            return self.array(apply("sum", apply("broadcast_to", literal(1, REAL), term.args[0].args[0])))
         if term.op == "dim":
             return self._entry(self.shape(term.args[0]), as_term(term.axis))
         return self.step(self, term)
@@ -278,7 +289,18 @@ class Planner:
             source = source or self.spread(term.args[0], self.frames.frame(order.length))
             self.need(eq(source.frame.rank, order.length))
             return self.moved_entries(source, self.frames.frame(source.frame.rank), order.move.inverse())
+        if term.op == "picked" and has_length(term.args[0]):
+            return self._picked(self._defined(term.args[0]), term.args[1])
         raise TooHardError
+
+    def _picked(self, source: Plan[Entries], members: Term) -> Plan[Entries]:
+        """The entries of a vector on a set of axes."""
+        chosen, axes = self.axes([members], source.frame)
+        if axes.listed is not None:
+            raise TooHardError
+        kept = Plan(source.frame, lambda scene: {at: scene.of(source)[at] for at in scene.labels(chosen)})
+        move = axes.to_end.then(shift(sizes.sub(axes.count, source.frame.rank)))
+        return self.moved_entries(kept, self.frames.frame(axes.count), move)
 
     def listed(self, items: Sequence[Term]) -> Plan[Entries]:
         frame = self.frames.frame(len(items))

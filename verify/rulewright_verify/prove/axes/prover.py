@@ -13,6 +13,7 @@ from rulewright_verify.prove.axes.frames import Case, Kind
 from rulewright_verify.prove.axes.linear import is_multilinear
 from rulewright_verify.prove.axes.merging import merged_axes
 from rulewright_verify.prove.axes.nodes import Node
+from rulewright_verify.prove.axes.parts import generalised
 from rulewright_verify.prove.axes.profiles import values_agree
 from rulewright_verify.prove.axes.scenes import Axis, Label, Scene, Tested
 from rulewright_verify.prove.axes.schemas import Instance, Schema, schemas
@@ -26,7 +27,7 @@ from rulewright_verify.prove.problem import Problem
 def at_every_rank(problem: Problem, goals: Goals) -> str | None:
     """None if the rule is proved, and otherwise why it is not."""
     reasons = []
-    for argument in (_by_operands, _by_labels, _by_order):
+    for argument in (_by_operands, _by_labels, _by_order, _by_parts):
         try:
             with _evidence_only_on_success(goals.search):
                 argument(problem, Goals(goals.search, goals.partial, goals.any_zero))
@@ -48,6 +49,13 @@ def _evidence_only_on_success(search: ContradictionSearch) -> Iterator[None]:
 
 def _by_order(problem: Problem, goals: Goals) -> None:
     if not holds_when_flat(problem, goals):
+        raise TooHardError
+
+
+def _by_parts(problem: Problem, goals: Goals) -> None:
+    simpler, is_partial = generalised(problem)
+    goals.search.steps.append("elementwise operators are applied last, and what both sides move alike is a variable")
+    if at_every_rank(simpler, Goals(goals.search, goals.partial or is_partial, goals.any_zero)):
         raise TooHardError
 
 

@@ -249,13 +249,35 @@ def _with_numbers(
 
     def build(scene: Scene) -> Placed:
         labels, own = scene.labels(frame), scene.labels(chosen) if chosen else []
-        scene.varied.update(labels)
+        arrays, numbers = [*map(scene.whole, plans)], [scene.of(column)[at] for column in columns for at in labels]
+        result = scene.laid_out(node.made([*arrays, *numbers], [*map(labels.index, own)] if chosen else None), labels)
         scene.reduced.update(own)
-        numbers = [scene.of(column)[label] for column in columns for label in labels]
-        term = node.made([*map(scene.whole, plans), *numbers], [*map(labels.index, own)] if chosen else None)
-        return scene.laid_out(term, labels)
+        for at, label in enumerate(labels):
+            if not _leaves_alone(node.op, [result.term, *arrays], at, numbers[at :: len(labels)]):
+                scene.varied.add(label)
+        return result
 
     return Plan(frame, build)
+
+
+def _leaves_alone(op: str, arrays: Sequence[Term], axis: int, numbers: Sequence[Term]) -> bool:
+    """Whether an operator with these numbers plainly moves nothing along an axis. Its result is among the arrays."""
+    if len({array.shape[axis] for array in arrays if array.shape}) > 1:
+        return False
+    if op == "pad_each":
+        return all(number is as_term(0) for number in numbers)
+    # A block that is as long as its array lies on all of it.
+    return op in ("slice_each", "dynamic_slice", "dynamic_update_slice", "set_slice")
+
+
+def _tile(planner: Planner, node: Node) -> Plan[Placed]:
+    if node.term.op != "schema":
+        return cores.tile(planner, node)
+    source, counts = planner.array(node.args[0]), _shape(planner, node.args[1:])
+    frame = planner.frames.frame(sizes.maximum(source.frame.rank, counts.frame.rank))
+    given = planner.moved_entries(counts, frame, moves.shift(sizes.sub(frame.rank, counts.frame.rank)))
+    column = Plan(frame, lambda scene: dict.fromkeys(scene.labels(frame), as_term(1)) | scene.of(given))
+    return _with_numbers(planner, node, [planner.stretched(source, frame)], [column])
 
 
 def _call(planner: Planner, node: Node) -> Plan[Placed]:
@@ -282,7 +304,8 @@ _STEPS: dict[str, _Step] = {
     "squeeze": _squeeze,
     "swapaxes": _swapaxes,
     "take_along_axis": _lanewise,
-    "tile": cores.tile,
+    "tensordot": cores.tensordot,
+    "tile": _tile,
     "scatter": cores.scatter,
     "scatter_add": cores.scatter,
     "trace": cores.trace,
