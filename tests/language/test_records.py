@@ -130,6 +130,15 @@ def linear(name):
     return found
 
 
+def multilinear(name):
+    found = []
+    for term, a in cases(name):
+        for key, other in inputs(term, random.Random(1)).items():
+            mixed = evaluate(term, a | {key: np.asarray(2 * a[key] - 3 * other, object)})
+            found.append(same(mixed, 2 * evaluate(term, a) - 3 * evaluate(term, a | {key: other})))
+    return found
+
+
 def continuous(name):
     # Steps lie at whole numbers and halves.
     chance, found = random.Random(0), []
@@ -255,6 +264,7 @@ PROPERTIES = {
     view: "sort",
     ring: "abs",
     linear: "mul",
+    multilinear: "add",
     continuous: "round",
     flat: "abs",
     ignores_order: "flip",

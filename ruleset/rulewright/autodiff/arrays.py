@@ -8,10 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from rulewright.autodiff.algebra import Algebra
-from rulewright.autodiff.gathering import along, gather, numbered, position_type
+from rulewright.autodiff.gathering import along, numbered, position_type
 from rulewright.ir import sizes
 from rulewright.ir.term import Term, literal
 from rulewright.ops.build import apply, cast
+from rulewright.ops.gathers import along_axis
 from rulewright.ops.labelled import broadcast
 from rulewright.ops.structure import block_of, padded
 
@@ -82,11 +83,7 @@ def _cumprod_of_any_length(algebra: Algebra, node: Term, d: Term) -> Term:
 
 def _taken(algebra: Algebra, d: Term, chosen: Term, axis: int) -> Term:
     """NumPy's `take_along_axis`."""
-    places = numbered(algebra, d.shape)
-    stride = algebra.count(d.shape[axis + 1 :], places.dtype)
-    places = apply("add", algebra.realise(block_of(places, 0, 1, d.shape[axis], axis)), algebra.mul(stride, chosen))
-    flat = (sizes.product(d.shape),)
-    return algebra.reshape(gather(algebra, algebra.reshape(d, flat), algebra.reshape(places, flat)), d.shape)
+    return algebra.realise(along_axis(d, d.shape, chosen, axis))
 
 
 def _sort(algebra: Algebra, node: Term, d: Term) -> Term:

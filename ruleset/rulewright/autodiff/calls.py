@@ -8,26 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from rulewright.autodiff import linalg, scalars
-from rulewright.autodiff.algebra import Algebra, is_zero, uniform
-from rulewright.autodiff.gathering import gather, gather_rows, numbered, position_type, scatter
+from rulewright.autodiff import factors, linalg, scalars
+from rulewright.autodiff.algebra import Algebra, uniform
+from rulewright.autodiff.gathering import gather, numbered, position_type, scatter
+from rulewright.autodiff.sites import Site, has_several_results, mapped, term_for, traced
 from rulewright.compile.forms import Form, count_of, sizes_of
-from rulewright.compile.replay import Method, Replay
-from rulewright.compile.seam import flatten, term_of, wrap
+from rulewright.compile.replay import Method
+from rulewright.compile.seam import term_of, wrap
 from rulewright.compile.trace.opaque import Call
-from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import BOOL
 from rulewright.ir.term import Term, literal
 from rulewright.ops.build import apply, cast, joined
 from rulewright.ops.labelled import broadcast
 
 _FLAT = frozenset({"trunc", "fix", "round", "around", "rint", "floor", "ceil", "floordiv", "heaviside"})
-# Other names, in `math`, `operator` and NumPy, of functions in the tables.
-_ALIASES = {
-    **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
-    **{"truediv": "div", "power": "pow", "float_power": "pow", "fmod": "tmod", "fabs": "abs"},
-    **{"erfc": "special.erfc", "lgamma": "special.gammaln", "gamma": "special.gamma"},
-}
 # Calls that only move the elements of these arguments, and fill any other place with zero.
 MOVES: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(("getitem", "take", "take_along_axis", "delete", "repeat", "tile", "roll"), (0,)),
@@ -40,58 +34,6 @@ MOVES: dict[str, tuple[int, ...]] = {
 }
 _COPYING_PADS = ("constant", "edge", "reflect", "symmetric", "wrap")
 _IDENTITIES = frozenset({"copy", "ascontiguousarray", "asfortranarray", "asarray", "array", "toarray", "todense"})
-
-
-class Site:
-    """One call, with terms in place of its arrays."""
-
-    def __init__(self, node: Term, tangents: Sequence[Term] = ()) -> None:
-        self.node, self.position = node, None
-        call = node
-        if node.name == "item" and has_several_results(node.args[0]):
-            call, self.position = node.args[0], _replay(node).arguments(node.args)[0][1]
-        self.call, self.replay = call, _replay(call)
-        self.args, self.kwargs = self.replay.arguments(call.args)
-        self.tangents = dict(zip(call.args, tangents, strict=False))
-        # The operands that change, and whose tangents nothing has asked for yet.
-        self.unread = {operand for operand, tangent in self.tangents.items() if not is_zero(tangent)}
-        name = call.name.removeprefix("math.").removeprefix("autodiff.")
-        self.name = _ALIASES.get(name, name)
-
-    def term(self, value: Any) -> Term:
-        """An argument, in the type of the result."""
-        return (
-            literal(value, self.node.dtype) if isinstance(value, int | float) else cast(_term(value), self.node.dtype)
-        )
-
-    def d(self, value: Any) -> Term:
-        """The tangent of an argument, in the type of the result."""
-        if isinstance(value, Term) and not is_zero(tangent := self.tangents[value]):
-            self.unread.discard(value)
-            return cast(tangent, self.node.dtype)
-        if not isinstance(value, Term) and any(isinstance(leaf, Term) for leaf in flatten(value)[0]):
-            raise self.refusal("of a list ")
-        return uniform(0, self.node.dtype, _term(value).shape)
-
-    def refusal(self, how: str = "") -> RulewrightError:
-        remedy = "write it with operators that have one, or compute it outside the function"
-        return RulewrightError(f"`{self.call.name}` {how}has no derivative", remedy)
-
-
-def _term(value: Any) -> Term:
-    if isinstance(value, Term):
-        return value
-    return term_of(value if np.isscalar(value) else np.asarray(value))
-
-
-def _replay(node: Term) -> Replay:
-    if not isinstance(node.attrs.data, Replay):
-        raise RulewrightError(f"`{node.name}` has no derivative", "write it with operators that have one")
-    return node.attrs.data
-
-
-def has_several_results(node: Term) -> bool:
-    return isinstance(node.attrs.data, Replay) and node.attrs.data.result is None
 
 
 def is_flat(node: Term) -> bool:
@@ -135,10 +77,9 @@ def _elementwise(algebra: Algebra, site: Site) -> Term:
 
 def _linalg(algebra: Algebra, site: Site) -> Term:
     # SciPy's functions of the same names read the other triangle.
-    foreign = site.replay.function.__module__ != "numpy.linalg"
-    if foreign and site.name not in ("linalg.solve", "linalg.inv", "linalg.det"):
+    if site.replay.function.__module__ != "numpy.linalg" and site.name != "linalg.expm":
         raise site.refusal("of SciPy ")
-    if site.kwargs.keys() - {"compute_uv", "full_matrices"} or len(site.args) != 1 + (site.name == "linalg.solve"):
+    if site.kwargs.keys() - {"compute_uv", "full_matrices"} or len(site.args) != 1 or len(site.call.args[0].shape) < 2:
         raise site.refusal("with these arguments ")
     rule = linalg.DERIVATIVES[site.name, site.position]
     return rule(algebra, site.node, site.term(site.args[0]), *map(site.d, site.args))
@@ -151,8 +92,6 @@ def _flat(algebra: Algebra, term: Term) -> Term:
 def _moved(algebra: Algebra, site: Site) -> Term:
     """The call is made again on the elements' numbers, which tells where each element of the result came from."""
     moved = _moved_arguments(site)
-    if site.name == "getitem" and isinstance(index := site.args[1], Term) and index.dtype.is_integral:
-        return _rows(algebra, site, index)
     sources = [uniform(0, site.node.dtype, (1,))] * (site.name not in ("getitem", "take", "take_along_axis"))
 
     def numbers(leaf: Any) -> Any:
@@ -192,15 +131,6 @@ def _chosen(algebra: Algebra, source: Term, places: Term) -> Term:
     return algebra.select(apply("gt", counts, literal(0, source.dtype)), source)
 
 
-def mapped(change: Callable[[Any], Any], nest: Any) -> Any:
-    leaves, tree = flatten(nest)
-    return tree.build([change(leaf) for leaf in leaves])
-
-
-def traced(leaf: Any) -> Any:
-    return wrap(leaf) if isinstance(leaf, Term) else leaf
-
-
 def _made_again(site: Site, args: Sequence[Any]) -> Term:
     replay, shape = site.replay, sizes_of(site.node)
     form = Form(np.ndarray if shape else np.int64, np.dtype(np.int64), shape)
@@ -208,17 +138,9 @@ def _made_again(site: Site, args: Sequence[Any]) -> Term:
     return call.node(form, fresh=replay.fresh, writes=replay.writes)
 
 
-def _rows(algebra: Algebra, site: Site, index: Term) -> Term:
-    assert algebra.kernel, "only traced code indexes by an array"
-    d, index = site.d(site.args[0]), _flat(algebra, index)
-    # This counts negative positions from the end, and raises on one that is out of range, as the function would.
-    places = algebra.kernel(gather_rows, (numbered(algebra, d.shape[:1]), index), index.shape)
-    return algebra.reshape(gather(algebra, d, places), site.node.shape)
-
-
 def _bincount(algebra: Algebra, site: Site) -> Term:
     weights = site.args[1] if len(site.args) > 1 else site.kwargs["weights"]
-    bins = cast(_term(site.args[0]), position_type(algebra))
+    bins = cast(term_for(site.args[0]), position_type(algebra))
     return scatter(algebra, site.d(weights), bins, site.node.shape[0])
 
 
@@ -251,8 +173,10 @@ def _identity(algebra: Algebra, site: Site) -> Term:
 
 
 _RULES: dict[str, Callable[[Algebra, Site], Term]] = {
-    "gather_rows": lambda algebra, site: gather(algebra, site.d(site.args[0]), site.args[1]),
-    "scatter_rows": lambda algebra, site: scatter(algebra, site.d(site.args[0]), *site.args[1:]),
+    "frechet": lambda algebra, site: linalg.frechet_tangent(algebra, site.node, *map(site.d, site.args)),
+    "linalg.pinv": factors.pseudo_inverse,
+    "linalg.lstsq": factors.least_squares,
+    "linalg.qr": factors.qr,
     "resolvent": lambda algebra, site: linalg.resolvent_tangent(algebra, site.node, *map(site.d, site.args)),
     "bincount": _bincount,
     "add.at": _add_at,

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from rulewright.autodiff import linalg
-from rulewright.autodiff.calls import MOVES, Site, mapped, traced
+from rulewright.autodiff.calls import MOVES
+from rulewright.autodiff.sites import Site, mapped, traced
 from rulewright.compile.forms import sizes_of
 from rulewright.compile.replay import Replay
 from rulewright.compile.seam import term_of, wrap

@@ -8,11 +8,13 @@ from rulewright.autodiff import arrays, calls, definitions, scalars
 from rulewright.autodiff.algebra import Algebra, constant, is_zero, zeros_like
 from rulewright.autodiff.formulas import written_with_arrays
 from rulewright.autodiff.shifts import idle_shifts
+from rulewright.autodiff.sites import has_several_results
 from rulewright.autodiff.transposes import ELEMENTWISE, STRUCTURAL
+from rulewright.compile.contraction import CONTRACTIONS, as_products
 from rulewright.errors import RulewrightError
 from rulewright.ir.term import Term, walk
 from rulewright.ops import OPS
-from rulewright.ops.build import rebuild
+from rulewright.ops.build import apply, rebuild
 from rulewright.ops.expand import definition
 from rulewright.ops.formulas import has_formula, sketched
 from rulewright.ops.labelled import broadcast
@@ -36,7 +38,7 @@ def push_forward(algebra: Algebra, outputs: Sequence[Term], seeds: Mapping[Term,
         return tangents.get(node) or zeros_like(node)
 
     for node in walk(*outputs, stop=is_fixed):
-        if is_fixed(node) or calls.has_several_results(node):
+        if is_fixed(node) or has_several_results(node):
             continue
         operands = calls.operands(node) if node.op == "opaque" else node.args[OPS[node.op].operands]
         if moving.intersection(operands):
@@ -65,6 +67,10 @@ def _defined(algebra: Algebra, node: Term) -> Term:
     squared = (node.op == "pow" and constant(node.args[1]) == 2) or (node.op == "mul" and node.args[0] is node.args[1])
     if squared and node.args[0].op == "sqrt":
         return broadcast(node.args[0].args[0], node.shape)
+    if node.op == "log" and (logarithm := _log_determinant(node.args[0])):
+        return logarithm
+    if node.op in CONTRACTIONS:
+        return as_products(node)
     if node.op == "opaque":
         return definitions.definition(node) or node
     if _has_tangent(node) or OPS[node.op].flat or not is_continuous(node):
@@ -74,9 +80,22 @@ def _defined(algebra: Algebra, node: Term) -> Term:
     return definition(node, floats_too=True) or node
 
 
+def _log_determinant(x: Term) -> Term | None:
+    """`log(x)` for a determinant, in a form whose derivative does not divide by that, since it is often out of range."""
+    if x.op == "abs" and x.args[0].op == "det":
+        return apply("logabsdet", *x.args[0].args)
+    if x.op == "det":
+        return apply("add", apply("logabsdet", *x.args), apply("log", apply("sign", x)))
+    return None
+
+
 def _has_tangent(node: Term) -> bool:
     record = OPS[node.op]
-    return bool(record.derivative or record.tangent) or node.op in arrays.DERIVATIVES or _is_linear(node)
+    return (
+        bool(record.derivative or record.tangent or record.multilinear)
+        or node.op in arrays.DERIVATIVES
+        or _is_linear(node)
+    )
 
 
 def _is_linear(node: Term) -> bool:
@@ -92,6 +111,9 @@ def _tangent(algebra: Algebra, node: Term, changes: list[Term]) -> Term:
         return scalars.scalar_tangent(algebra, node.op, node, node.args, changes)
     if record.tangent:
         return algebra.realise(record.tangent(node, *map(sketched, changes)))
+    if record.multilinear:
+        moving = [at for at, change in enumerate(changes) if not (algebra.prune and is_zero(change))]
+        return algebra.total(rebuild(node, (*node.args[:at], changes[at], *node.args[at + 1 :])) for at in moving)
     if node.op in arrays.DERIVATIVES:
         return arrays.DERIVATIVES[node.op](algebra, node, *changes)
     if not _is_linear(node):

@@ -1,51 +1,26 @@
-"""The derivatives of numpy.linalg. Each takes the node, its matrix and the tangents of its operands."""
+"""The derivatives of eigenvalues, singular values and the exponential. Each takes the node, its matrix and a tangent."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from rulewright.autodiff.algebra import Algebra, is_zero, joint_shape, uniform
+from rulewright.autodiff.algebra import Algebra, is_zero, uniform
 from rulewright.compile.seam import term_of, wrap
+from rulewright.ir import sizes
 from rulewright.ir.term import Term, literal
-from rulewright.ops.build import apply
+from rulewright.ops.build import apply, joined
+from rulewright.ops.labelled import broadcast
+from rulewright.ops.structure import block_of
 
 
 def turned(algebra: Algebra, a: Term) -> Term:
     """Each matrix of a stack, transposed."""
     *batch, rows, columns = range(len(a.shape))
     return algebra.transpose(a, (*batch, columns, rows))
-
-
-def solve(algebra: Algebra, a: Term, b: Term) -> Term:
-    """The solution for a right side that is a matrix, in which it is linear."""
-    assert algebra.kernel, "only traced code calls numpy.linalg"
-    shape = joint_shape(a.shape[:-2], b.shape[:-2]) + b.shape[-2:]
-    return uniform(0, b.dtype, shape) if is_zero(b) else algebra.kernel(np.linalg.solve, (a, b), shape)
-
-
-def _inverse(algebra: Algebra, a: Term) -> Term:
-    assert algebra.kernel, "only traced code calls numpy.linalg"
-    return algebra.kernel(np.linalg.inv, (a,), a.shape)
-
-
-def _solve(algebra: Algebra, node: Term, a: Term, da: Term, db: Term) -> Term:
-    x, db = (algebra.reshape(t, (*t.shape, 1)) if len(db.shape) == 1 else t for t in (node, db))
-    return algebra.reshape(solve(algebra, a, algebra.sub(db, algebra.matmul(da, x))), node.shape)
-
-
-def _inv(algebra: Algebra, node: Term, a: Term, da: Term) -> Term:
-    return algebra.neg(algebra.matmul(algebra.matmul(node, da), node))
-
-
-def _log_determinant(algebra: Algebra, node: Term, a: Term, da: Term) -> Term:
-    return algebra.linear("sum", algebra.mul(da, turned(algebra, _inverse(algebra, a))), axis=(-2, -1))
-
-
-def _determinant(algebra: Algebra, node: Term, a: Term, da: Term) -> Term:
-    return algebra.mul(_log_determinant(algebra, node, a, da), node)
 
 
 def _lower_half(algebra: Algebra, a: Term) -> Term:
@@ -63,12 +38,6 @@ def _symmetric(algebra: Algebra, a: Term) -> Term:
 
 def _column_products(algebra: Algebra, a: Term, b: Term, keepdims: bool = False) -> Term:
     return algebra.linear("sum", algebra.mul(a, b), axis=-2, keepdims=keepdims)
-
-
-def _cholesky(algebra: Algebra, node: Term, a: Term, da: Term) -> Term:
-    inverse = _inverse(algebra, node)
-    inner = algebra.matmul(algebra.matmul(inverse, _symmetric(algebra, da)), turned(algebra, inverse))
-    return algebra.matmul(node, _lower_half(algebra, inner))
 
 
 def _eigh(algebra: Algebra, a: Term) -> tuple[Term, Term]:
@@ -120,14 +89,40 @@ def _singular_values(algebra: Algebra, node: Term, a: Term, da: Term) -> Term:
     return _column_products(algebra, algebra.matmul(da, turned(algebra, right)), left)
 
 
+def frechet(a: Any, b: Any) -> Any:
+    """The derivative of the matrix exponential at `a`, along `b`. Both may be stacks."""
+    along_one = import_module("scipy.linalg").expm_frechet
+    result, stretched = np.full(b.shape, np.nan, b.dtype), np.broadcast_to(a, b.shape)
+    for at in np.ndindex(b.shape[:-2]):
+        if b.size and np.isfinite(stretched[at]).all() and np.isfinite(b[at]).all():
+            result[at] = along_one(stretched[at], b[at], compute_expm=False)
+    return result
+
+
+def exponential_slope(algebra: Algebra, a: Term, b: Term) -> Term:
+    """`frechet` as a term. It is linear in `b`, and its transpose is the same at the transpose of `a`."""
+    assert algebra.kernel, "only traced code calls SciPy"
+    return b if is_zero(b) else algebra.kernel(frechet, (a, b), b.shape)
+
+
+def frechet_tangent(algebra: Algebra, node: Term, da: Term, db: Term) -> Term:
+    """The slope is the upper right block of the exponential of `[[a, b], [0, a]]`, so its own is that of a slope."""
+
+    def blocks(diagonal: Term, corner: Term) -> Term:
+        diagonal = broadcast(diagonal, node.shape)
+        return joined([joined([diagonal, corner], -1), joined([uniform(0, node.dtype, node.shape), diagonal], -1)], -2)
+
+    a, b = node.args
+    if is_zero(da):
+        return exponential_slope(algebra, a, db)
+    n, whole = node.shape[-1], exponential_slope(algebra, blocks(a, b), blocks(da, db))
+    return algebra.realise(block_of(block_of(whole, 0, n, sizes.mul(2, n), -2), n, n, sizes.mul(2, n), -1))
+
+
 # By name, and for a call with several results by position as well.
 DERIVATIVES: dict[tuple[str, int | None], Callable[..., Term]] = {
-    ("linalg.solve", None): _solve,
-    ("linalg.inv", None): _inv,
-    ("linalg.det", None): _determinant,
     ("linalg.slogdet", 0): lambda algebra, node, a, da: uniform(0, node.dtype, node.shape),
-    ("linalg.slogdet", 1): _log_determinant,
-    ("linalg.cholesky", None): _cholesky,
+    ("linalg.expm", None): lambda algebra, node, a, da: exponential_slope(algebra, a, da),
     ("linalg.svdvals", None): _singular_values,
     ("linalg.svd", None): _singular_values,
     ("linalg.svd", 1): _singular_values,

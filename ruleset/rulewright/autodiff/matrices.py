@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from rulewright.autodiff.algebra import Algebra, permutation, uniform
+from rulewright.autodiff.algebra import Algebra, is_zero, permutation, uniform, zeros_like
 from rulewright.autodiff.arrays import reduced_axes
 from rulewright.autodiff.branches import cleaned
 from rulewright.autodiff.formulas import written_with_arrays
-from rulewright.autodiff.gathering import gather, scatter
-from rulewright.autodiff.linalg import resolve, solve
+from rulewright.autodiff.gathering import numbered
+from rulewright.autodiff.linalg import exponential_slope, resolve
 from rulewright.autodiff.pieces import Piece, Pieces
 from rulewright.autodiff.reverse import linear_nodes
 from rulewright.autodiff.transposes import branch_mask, kind
@@ -112,7 +112,7 @@ def _transpose(pieces: Pieces, node: Term, at: int, piece: Piece) -> Piece:
 
 def _moved(pieces: Pieces, node: Term, at: int, piece: Piece) -> Piece:
     """An operator that picks elements along one axis acts on each factor and tie by itself."""
-    algebra, axis = pieces.algebra, 0 if node.op == "opaque" else reduced_axes(node)[0]
+    algebra, axis = pieces.algebra, reduced_axes(node)[0]
     drops_axis = len(node.shape) < len(node.args[0].shape)
     # A second array operand is what new places are filled with, and in a derivative that is zero.
     fills = node.args[OPS[node.op].operands][1:]
@@ -120,9 +120,6 @@ def _moved(pieces: Pieces, node: Term, at: int, piece: Piece) -> Piece:
     def move(x: Indexed) -> Indexed:
         if axis not in x.labels:
             return x
-        if node.op == "opaque":
-            order = (axis, *(label for label in x.labels if label != axis))
-            return indexed(algebra, gather(algebra, spread(algebra, x, order), node.args[1]), order)
         operands = (x.term, *(literal(0, x.term.dtype) for _ in fills), *node.args[1 + len(fills) :])
         term = make(node.op, operands, node.attrs._replace(axis=(x.labels.index(axis),)))
         return indexed(algebra, term, [label for label in x.labels if label != axis or not drops_axis])
@@ -171,7 +168,7 @@ ACTIONS: dict[str, Action] = {
     "matmul": _matmul,
     "transpose": _transpose,
     "reshape": _reshape,
-    "gather_rows": _moved,
+    "gather": _moved,
 }
 
 
@@ -179,24 +176,35 @@ def _solved(algebra: Algebra, node: Term, dense: Term) -> Term:
     """The input's axes join the columns of the right side."""
     operand = node.args[1]
     inputs = dense.shape[len(operand.shape) :]
-    columns = algebra.reshape(dense, (*operand.shape[:-1], sizes.product((operand.shape[-1], *inputs))))
-    return algebra.reshape(solve(algebra, node.args[0], columns), node.shape + inputs)
+    rows = max(len(operand.shape) - 1, 1)
+    columns = algebra.reshape(dense, (*dense.shape[:rows], sizes.product(dense.shape[rows:])))
+    return algebra.reshape(apply("solve", node.args[0], columns), node.shape + inputs)
 
 
-def _resolved(algebra: Algebra, node: Term, dense: Term) -> Term:
-    """The input's axes go first, to make a stack of operands."""
-    axes, rank = range(len(dense.shape)), len(node.shape)
-    stack = algebra.transpose(dense, (*axes[rank:], *axes[:rank]))
-    return algebra.transpose(resolve(algebra, node.args[0], stack, *node.args[2:]), (*axes[-rank:], *axes[:-rank]))
+def _stacked(kernel: Callable[..., Term]) -> Callable[[Algebra, Term, Term], Term]:
+    """For a kernel that is linear in its second operand. The input's axes go first, to make a stack of those."""
+
+    def action(algebra: Algebra, node: Term, dense: Term) -> Term:
+        axes, rank = range(len(dense.shape)), len(node.shape)
+        stack = algebra.transpose(dense, (*axes[rank:], *axes[:rank]))
+        return algebra.transpose(kernel(algebra, node.args[0], stack, *node.args[2:]), (*axes[-rank:], *axes[:-rank]))
+
+    return action
+
+
+def _scattered(algebra: Algebra, node: Term, dense: Term) -> Term:
+    zeros = uniform(0, node.dtype, node.shape + dense.shape[len(node.args[1].shape) :])
+    return rebuild(node, (zeros, dense, *node.args[2:]))
 
 
 # Operators that mix elements act on the whole matrix, in which the input's axes come last.
 DENSE: dict[str, Callable[[Algebra, Term, Term], Term]] = {
     "cumsum": lambda algebra, node, dense: algebra.like(node, dense),
-    "gather_rows": lambda algebra, node, dense: gather(algebra, dense, node.args[1]),
-    "scatter_rows": lambda algebra, node, dense: scatter(algebra, dense, node.args[1], node.shape[0]),
-    "linalg.solve": _solved,
-    "resolvent": _resolved,
+    "gather": lambda algebra, node, dense: algebra.like(node, dense),
+    "scatter_add": _scattered,
+    "solve": _solved,
+    "resolvent": _stacked(resolve),
+    "frechet": _stacked(exponential_slope),
 }
 
 
@@ -236,11 +244,31 @@ def _trace(algebra: Algebra, node: Term) -> Term:
     return algebra.linear("sum", algebra.mul(node.args[0], algebra.realise(trace_mask(node))), axis=(0, 1))
 
 
+def _gather(algebra: Algebra, node: Term) -> Term:
+    """With one vector of positions along one axis."""
+    (x, *indices), axes = node.args, reduced_axes(node)
+    before, picked, after = x.shape[: axes[0]], x.shape[axes[0] : axes[-1] + 1], x.shape[axes[-1] + 1 :]
+    places = apply("gather", numbered(algebra, picked), *indices, axis=range(len(axes))) if indices[1:] else indices[0]
+    source = algebra.reshape(x, (*before, sizes.product(picked), *after))
+    listed = algebra.reshape(places, (sizes.product(places.shape),))
+    return algebra.reshape(apply("gather", source, listed, axis=axes[0]), node.shape)
+
+
+def _scatter_add(algebra: Algebra, node: Term) -> Term:
+    """With zeros to add to."""
+    x, updates, *indices = node.args
+    if is_zero(updates):
+        return x
+    return algebra.add(x, rebuild(node, (zeros_like(x), updates, *indices)))
+
+
 # Operators that are first written with the others.
 LOWERED: dict[str, Callable[[Algebra, Term], Term]] = {
     "concat": _concat,
     "set_slice": _set_slice,
     "diag": _diag,
     "trace": _trace,
+    "gather": _gather,
+    "scatter_add": _scatter_add,
     "outer": lambda algebra, node: algebra.mul(algebra.reshape(node.args[0], (node.shape[0], 1)), node.args[1]),
 }

@@ -22,12 +22,18 @@ from rulewright.autodiff.transposes import (
     unbroadcast,
 )
 from rulewright.ir.term import Term, literal, walk
-from rulewright.ops.build import apply, cast, var
+from rulewright.ops import OPS
+from rulewright.ops.build import apply, cast, rebuild, var
 from rulewright.ops.labelled import Indexed, broadcast, indexed, matmul_labels, reduced, spread
 
 Masks = tuple[Term, ...]
 # Operators that leave some elements of their operand unused.
-_PARTIAL = frozenset({"slice", "take", "diag", "trace", "set_slice", "gather_rows"})
+_PARTIAL = frozenset(
+    {"slice", "take", "diag", "trace", "set_slice", "gather", "tril", "triu"}
+    | {"slice_each", "pad_each", "dynamic_slice", "dynamic_update_slice"}
+)
+# Operators whose coefficients have either sign, and join every element of the operand to the result.
+_MIXING = ("solve", "resolvent", "frechet")
 
 
 class Cotangent(NamedTuple):
@@ -104,18 +110,33 @@ def _structural(algebra: Algebra, node: Term, at: int, ct: Cotangent, masking: b
     rule, used = STRUCTURAL[kind(node)], _used(algebra, node, ct.masks)
     if used and node.op == "matmul":
         return _masked_product(algebra, node, at, ct.value, used)
+    if used and OPS[node.op].multilinear:
+        return _masked_factors(algebra, node, at, ct)
     value = rule(algebra, node, at, ct.value)
     if used and kind(node) == "resolvent":
         # It mixes the rows of each column, and keeps the columns apart.
         axes = range(len(node.shape))
         columns = spread(algebra, reduced(algebra, "any", used, [axes[-2]]), axes)
         return Cotangent(algebra.select(columns, value), (columns,))
-    if kind(node) in ("linalg.solve", "resolvent") or not (used or (masking and kind(node) in _PARTIAL)):
+    if kind(node) in _MIXING or not (used or (masking and kind(node) in _PARTIAL)):
         return Cotangent(value)
-    # The transpose itself carries the mask back, as ones and zeros.
-    ones = cast(every(ct.masks), value.dtype) if used else uniform(1, value.dtype)
-    counts = rule(algebra, node, at, broadcast(ones, node.shape))
-    return Cotangent(value, (apply("gt", counts, literal(0, value.dtype)),))
+    return Cotangent(value, (_reached(algebra, node, at, ct.masks if used else ()),))
+
+
+def _reached(algebra: Algebra, node: Term, at: int, masks: Masks) -> Term:
+    """The elements of an operand that are used. With no negative coefficient, the transpose itself can count them."""
+    ones = cast(every(masks), node.dtype) if masks else uniform(1, node.dtype)
+    counts = STRUCTURAL[kind(node)](algebra, node, at, broadcast(ones, node.shape))
+    return apply("gt", counts, literal(0, node.dtype))
+
+
+def _masked_factors(algebra: Algebra, node: Term, at: int, ct: Cotangent) -> Cotangent:
+    """As `_masked_product`, for any product of two arrays."""
+    plain = rebuild(node, [*(uniform(1, node.dtype, x.shape) for x in node.args[:2]), *node.args[2:]])
+    args = list(node.args)
+    args[1 - at] = algebra.select(_reached(algebra, plain, 1 - at, ct.masks), args[1 - at])
+    value = STRUCTURAL[node.op](algebra, rebuild(node, args), at, ct.value)
+    return Cotangent(value, (_reached(algebra, plain, at, ct.masks),))
 
 
 def _masked_product(algebra: Algebra, node: Term, at: int, ct: Term, used: Indexed) -> Cotangent:

@@ -29,17 +29,9 @@ _AGAINST_A_CONSTANT = {
 }
 # Functions of NumPy and SciPy that are not operators of the language, by the names of their opaque nodes.
 CALLS: dict[str, tuple[str, ...]] = {
-    "arcsin": ("d / sqrt((1 - x) * (1 + x))",),
-    "arccos": ("-(d / sqrt((1 - x) * (1 + x)))",),
-    "arctan": ("d / (1 + x ** 2)",),
-    "arctan2": ("d * (y / (x ** 2 + y ** 2))", "-(d * (x / (x ** 2 + y ** 2)))"),
-    "sinh": ("d * ((exp(x) + exp(-x)) / 2)",),
-    "cosh": ("d * (out * tanh(x))",),
     "arcsinh": ("d / sqrt(1 + x ** 2)",),
     "arccosh": ("d / sqrt((x - 1) * (x + 1))",),
     "arctanh": ("d / ((1 - x) * (1 + x))",),
-    "exp2": (f"d * ({_LOG_2} * out)",),
-    "log2": (f"d / ({_LOG_2} * x)",),
     "log10": (f"d / ({_LOG_10} * x)",),
     "cbrt": ("d / (3 * out ** 2)",),
     "hypot": ("d * (x / out)", "d * (y / out)"),

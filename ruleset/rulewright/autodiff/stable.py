@@ -17,17 +17,19 @@ from rulewright.autodiff.algebra import Algebra, constant
 from rulewright.autodiff.arrays import reduced_axes
 from rulewright.autodiff.forward import written_out
 from rulewright.autodiff.scaling import Scaled, by_rule, plain_by_rule, unscaled
+from rulewright.autodiff.transposes import kind
 from rulewright.ir.term import Term, literal, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, cast, rebuild
+from rulewright.ops.gathers import GATHERS
 from rulewright.ops.labelled import broadcast
 from rulewright.rewrite import Rewriter
 from rulewright.rewrite.run import FOLDING
 
-_GATHERS = frozenset({"getitem", "take", "take_along_axis", "diagonal", "tile", "repeat"})
+_PICKING_CALLS = frozenset({"getitem", "take", "take_along_axis", "diagonal", "tile", "repeat"})
 # A higher power of a mantissa could itself overflow.
 _HIGHEST_POWER = 8
-# Calls that hide an exponential or a logarithm.
+# Operators and calls that hide an exponential or a logarithm.
 _EXPONENTIALS = {
     "cosh": "(exp(x) + exp(-x)) / 2",
     "sinh": "(expm1(x) - expm1(-x)) / 2",
@@ -76,7 +78,7 @@ def stabilised(algebra: Algebra, roots: Sequence[Term], inputs: Collection[Term]
 
 def _has_exponentials(roots: Sequence[Term]) -> bool:
     """A function with no exponential and no logarithm is left alone, at next to no cost."""
-    return any(_is_source(node) or node.op == "log" or node.name in _WRITTEN_OUT for node in walk(*roots))
+    return any(_is_source(node) or node.op == "log" or kind(node) in _WRITTEN_OUT for node in walk(*roots))
 
 
 class _Program:
@@ -100,7 +102,7 @@ class _Program:
         self.plain[node] = rebuild(node, [self.plain[arg] for arg in node.args])
         if not node.dtype.is_float or any(self._is_stored_sparse(x) or 0 in x.shape for x in (node, *node.args)):
             return
-        if node.op == "opaque" and node.name in _WRITTEN_OUT and all(x.dtype.kind != "real" for x in node.args):
+        if kind(node) in _WRITTEN_OUT and all(x.dtype.kind != "real" for x in node.args):
             self._read_written_out(node)
             return
         if node.op == "outer" and any(map(self.risk, node.args)):
@@ -113,9 +115,9 @@ class _Program:
 
     def _read_written_out(self, node: Term) -> None:
         operands = {name: cast(arg, node.dtype) for name, arg in zip("xy", node.args, strict=False)}
-        (written,) = with_stable_names([Algebra().formula(_WRITTEN_OUT[node.name], operands, node.dtype)])
+        (written,) = with_stable_names([Algebra().formula(_WRITTEN_OUT[kind(node)], operands, node.dtype)])
         self._read_as(node, written)
-        if node.name in _LOGARITHMS and self.risk(node.args[-1]):
+        if kind(node) in _LOGARITHMS and self.risk(node.args[-1]):
             self.plain[node] = self.plain[written]
 
     def _read_as(self, node: Term, written: Term) -> None:
@@ -211,8 +213,8 @@ def _is_move(node: Term) -> bool:
     if node.op == "diag":
         return node.rank == 1
     if node.op == "opaque":
-        return node.name in _GATHERS
-    return OPS[node.op].moves and OPS[node.op].linear
+        return node.name in _PICKING_CALLS
+    return node.op in (*GATHERS, "scatter") or (OPS[node.op].moves and OPS[node.op].linear)
 
 
 def _power(node: Term) -> float:

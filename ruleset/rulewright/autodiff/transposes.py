@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 from rulewright.autodiff.algebra import Algebra, opposite, permutation
 from rulewright.autodiff.arrays import reduced_axes
-from rulewright.autodiff.gathering import gather, scatter
-from rulewright.autodiff.linalg import resolve, solve, turned
+from rulewright.autodiff.linalg import exponential_slope, resolve, turned
 from rulewright.ir.term import Dim, Term
 from rulewright.ops import NAMED, OPS
 from rulewright.ops.build import cast
@@ -96,10 +95,6 @@ def product_turned(algebra: Algebra, term: Term) -> Term:
     return term
 
 
-def _solve(algebra: Algebra, node: Term, at: int, ct: Term) -> Term:
-    return unbroadcast(algebra, node, at, solve(algebra, turned(algebra, node.args[0]), ct))
-
-
 def _from_record(algebra: Algebra, node: Term, at: int, ct: Term) -> Term:
     transpose = OPS[node.op].transpose
     assert transpose is not None
@@ -112,9 +107,7 @@ STRUCTURAL: dict[str, Transpose] = {
     "sum": _sum,
     "matmul": matmul_transpose,
     "transpose": _transpose,
-    "gather_rows": lambda algebra, node, at, ct: scatter(algebra, ct, node.args[1], node.args[0].shape[0]),
-    "scatter_rows": lambda algebra, node, at, ct: gather(algebra, ct, node.args[1]),
-    "linalg.solve": _solve,
+    "frechet": lambda algebra, node, at, ct: exponential_slope(algebra, turned(algebra, node.args[0]), ct),
     "resolvent": lambda algebra, node, at, ct: resolve(algebra, node.args[0], ct, *node.args[2:]),
 }
 

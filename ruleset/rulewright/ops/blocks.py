@@ -7,10 +7,10 @@ from typing import Any
 
 from rulewright.ir import shapes, sizes
 from rulewright.ir.shapes import Args, Need
-from rulewright.ir.term import Attrs, Shape
+from rulewright.ir.term import Attrs, Dim, Shape, Term
 from rulewright.ops.notation import Expr, Indexed, Operand, index_at, inside, op, read, read_stretched, where
 from rulewright.ops.record import NUMERIC, FormulaRule, Op, Parameter, X, Y
-from rulewright.ops.structure import structure
+from rulewright.ops.structure import block_of, structure, summed_to
 
 
 def _triangle(keeps: str) -> FormulaRule:
@@ -61,6 +61,28 @@ def _block_diag(args: Args, attrs: Attrs, need: Need) -> Indexed:
     return Indexed((*batch, *(reduce(sizes.add, extents) for extents in zip(*blocks, strict=True))), element)
 
 
+def _triangle_transpose(node: Term, at: int, ct: Expr) -> Operand:
+    return summed_to(op(node.op, ct, node.args[1]), node.shape, node.args[0].shape)
+
+
+def _kron_transpose(node: Term, at: int, ct: Expr) -> Operand:
+    """Each axis is split in two, one for each operand, and those of the other operand are summed over."""
+    rank = len(node.shape)
+    split = [dim for pair in zip(*(_at_rank(arg.shape, rank) for arg in node.args), strict=True) for dim in pair]
+    other = op("reshape", node.args[1 - at], *(1 if axis % 2 == at else dim for axis, dim in enumerate(split)))
+    products = op("reshape", ct, *split) * other
+    total = op("sum", products, axis=tuple(range(1 - at, 2 * rank, 2))) if rank else products
+    return op("reshape", total, *node.args[at].shape)
+
+
+def _block_diag_transpose(node: Term, at: int, ct: Operand) -> Operand:
+    blocks = [_at_rank(arg.shape[-2:], 2) for arg in node.args]
+    for axis in (-2, -1):
+        start: Dim = reduce(sizes.add, (block[axis] for block in blocks[:at]), 0)
+        ct = block_of(ct, start, blocks[at][axis], node.shape[axis], axis)
+    return summed_to(ct, (*node.shape[:-2], *blocks[at]), node.args[at].shape)
+
+
 def _record(name: str, formula: FormulaRule, *signature: Parameter, **fields: Any) -> Op:
     usual: dict[str, Any] = {"torch": "", "pytensor": "", "linear": True}
     return structure(name, formula, *signature, hideable=True, continuous=True, ring=True, **usual | fields)
@@ -68,8 +90,15 @@ def _record(name: str, formula: FormulaRule, *signature: Parameter, **fields: An
 
 _DIAGONAL = Parameter("k", "index", optional=True, default=0)
 RECORDS = [
-    _record("tril", _triangle("le"), X, _DIAGONAL, stacked=True),
-    _record("triu", _triangle("ge"), X, _DIAGONAL, stacked=True),
-    _record("kron", _kron, X, Y, accepts=NUMERIC, linear=False, cost=0.5),
-    _record("block_diag", _block_diag, Parameter("blocks", "arrays", spread=True), numpy="", own_kernel=True),
+    _record("tril", _triangle("le"), X, _DIAGONAL, transpose=_triangle_transpose, stacked=True),
+    _record("triu", _triangle("ge"), X, _DIAGONAL, transpose=_triangle_transpose, stacked=True),
+    _record("kron", _kron, X, Y, accepts=NUMERIC, linear=False, multilinear=True, transpose=_kron_transpose, cost=0.5),
+    _record(
+        "block_diag",
+        _block_diag,
+        Parameter("blocks", "arrays", spread=True),
+        transpose=_block_diag_transpose,
+        numpy="",
+        own_kernel=True,
+    ),
 ]

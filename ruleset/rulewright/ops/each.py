@@ -17,7 +17,7 @@ from rulewright.ir.sizes import both, either, eq, is_run, le, lt
 from rulewright.ir.term import Attrs, Dim, Term
 from rulewright.ops.notation import Expr, Indexed, Operand, inside, loop, op, read, where
 from rulewright.ops.record import AXES, DTYPE, NUMERIC, FormulaRule, Op, Parameter, X, Y
-from rulewright.ops.structure import structure
+from rulewright.ops.structure import structure, summed_to
 
 
 def grouped(operands: Sequence[Any], count: int) -> list[Sequence[Any]]:
@@ -54,6 +54,11 @@ def _times(position: Expr, factor: Dim) -> Expr:
     return position if factor == 1 else position * factor
 
 
+def _spaced(length: Dim, gap: Dim) -> Dim:
+    """The length of an axis once there are gaps between its elements."""
+    return sizes.add(length, sizes.mul(sizes.maximum(sizes.sub(length, 1), 0), gap))
+
+
 def _pad_each(args: Args, attrs: Attrs, need: Need) -> Indexed:
     x, value = args[:2]
     need(all(map(is_run, value.shape)), "the value of `pad_each` must have rank 0")
@@ -61,8 +66,7 @@ def _pad_each(args: Args, attrs: Attrs, need: Need) -> Indexed:
     shape = []
     for low, high, gap, length in zip(lows, highs, gaps, x.shape, strict=True):
         need(le(0, gap), "an interior padding is negative")
-        spread = sizes.add(length, sizes.mul(sizes.maximum(sizes.sub(length, 1), 0), gap))
-        shape.append(sizes.add(spread, sizes.add(low, high)))
+        shape.append(sizes.add(_spaced(length, gap), sizes.add(low, high)))
         need(le(0, shape[-1]), "`pad_each` crops more than there is")
 
     def element(i: tuple[Expr, ...]) -> Expr:
@@ -147,6 +151,65 @@ def _read_along(array: Term, given: dict[int, Expr], i: tuple[Expr, ...], shape:
     return read(array, [given.get(axis, at) for axis, at in enumerate(stretched)])
 
 
+def vectors_of(node: Term, count: int) -> list[Sequence[Dim]]:
+    """The `count` vectors of sizes that a well-formed node ends with."""
+    entries = node.args[len(node.args) - count * len(node.shape) :]
+    return grouped([read_size(entry) for entry in entries], count)
+
+
+def _placed(ct: Operand, shape: Sequence[Dim], lows: Sequence[Dim], steps: Sequence[Dim], room: Sequence[Dim]) -> Expr:
+    """Zeros of the shape `room`, with the elements of `ct` at these steps from a corner."""
+    gaps = [sizes.sub(step, 1) for step in steps]
+    ends = map(sizes.add, lows, map(_spaced, shape, gaps))
+    return op("pad_each", ct, 0, *lows, *map(sizes.sub, room, ends), *gaps)
+
+
+def _slice_each_transpose(node: Term, at: int, ct: Expr) -> Expr:
+    starts, _, steps = vectors_of(node, 3)
+    return _placed(ct, node.shape, starts, steps, node.args[0].shape)
+
+
+def _pad_each_tangent(node: Term, dx: Expr, dvalue: Expr) -> Expr:
+    margins = op("pad_each", op("zeros_like", dx), 1, *node.args[2:])
+    return op("pad_each", dx, 0, *node.args[2:]) + dvalue * margins
+
+
+def _pad_each_transpose(node: Term, at: int, ct: Expr) -> Expr:
+    (lows, highs, gaps), zeros = vectors_of(node, 3), [0] * len(node.shape)
+    inner = op("pad_each", ct, 0, *(sizes.sub(0, margin) for margin in (*lows, *highs)), *zeros)
+    lengths = map(_spaced, node.args[0].shape, gaps)
+    return op("slice_each", inner, *zeros, *lengths, *(sizes.add(gap, 1) for gap in gaps))
+
+
+def _dynamic_slice_transpose(node: Term, at: int, ct: Expr) -> Expr:
+    return op("dynamic_update_slice", op("zeros_like", node.args[0]), ct, *node.args[1 : 1 + len(node.shape)])
+
+
+def _dynamic_update_transpose(node: Term, at: int, ct: Expr) -> Expr:
+    _, block, *starts = node.args
+    if at:
+        return op("dynamic_slice", ct, *starts, *block.shape)
+    return op("dynamic_update_slice", ct, op("zeros_like", block), *starts)
+
+
+def _correlate_transpose(node: Term, at: int, ct: Expr) -> Operand:
+    """Both are correlations too: of `x` by the cotangent, and of the spaced cotangent by the flipped kernel."""
+    (x, w), (strides, dilations), axes = node.args[:2], vectors_of(node, 2), node.attrs.axis
+    sliding, ones = shapes.positions(x.shape, axes, shapes.ignore), [1] * len(x.shape)
+
+    def where_sliding(there: Sequence[Dim], elsewhere: Sequence[Dim]) -> tuple[Dim, ...]:
+        return tuple((there if axis in sliding else elsewhere)[axis] for axis in range(len(x.shape)))
+
+    full, zeros = where_sliding(node.args[at].shape, node.shape), [0] * len(x.shape)
+    if at:
+        result = op("slice_each", op("correlate", x, ct, *dilations, *strides, axis=axes), *zeros, *full, *ones)
+    else:
+        reach = where_sliding([sizes.mul(sizes.sub(k, 1), d) for k, d in zip(w.shape, dilations, strict=True)], zeros)
+        spaced = _placed(ct, node.shape, reach, where_sliding(strides, ones), [*map(sizes.add, full, reach)])
+        result = op("correlate", spaced, op("flip", w, axis=axes), *ones, *dilations, axis=axes)
+    return summed_to(result, full, node.args[at].shape)
+
+
 def _vector(name: str, default: int | None = None) -> Parameter:
     return Parameter(name, "vector", optional=default is not None, default=default)
 
@@ -161,21 +224,31 @@ _VALUE = Parameter("value", optional=True, default=0, scalar=True)
 RECORDS = [
     _record(
         "slice_each", _slice_each, X, _vector("start"), _vector("stop"), _vector("step", 1),
+        transpose=_slice_each_transpose,
         moves=True, continuous=True, ring=True, linear=True, axiswise=True,
     ),
     _record(
         "pad_each", _pad_each, X, _vector("low"), _vector("high"), _VALUE, _vector("interior", 0),
+        tangent=_pad_each_tangent, transpose=_pad_each_transpose,
         moves=True, continuous=True, ring=True, linear=True, axiswise=True, fills=1,
     ),
-    _record("dynamic_slice", _dynamic_slice, X, START, _vector("sizes"), continuous=True, axiswise=True),
-    _record("dynamic_update_slice", _dynamic_update_slice, X, Y, START, continuous=True, axiswise=True, fills=0),
+    _record(
+        "dynamic_slice", _dynamic_slice, X, START, _vector("sizes"), continuous=True, axiswise=True,
+        tangent=lambda node, d: op("dynamic_slice", d, *node.args[1:]), transpose=_dynamic_slice_transpose,
+    ),
+    _record(
+        "dynamic_update_slice", _dynamic_update_slice, X, Y, START, continuous=True, axiswise=True, fills=0,
+        tangent=lambda node, dx, dy: op("dynamic_update_slice", dx, dy, *node.args[2:]),
+        transpose=_dynamic_update_transpose,
+    ),
     _record(
         "iota", _iota, Parameter("shape", "shape"), Parameter("axis", "axis"), DTYPE,
         accepts=NUMERIC, result="attrs", continuous=True, ring=True,
     ),
     _record(
         "correlate", _correlate, X, Parameter("w"), AXES, _vector("stride", 1), _vector("dilation", 1),
-        accepts=NUMERIC, accumulates=True, continuous=True, ring=True, axiswise=True,
+        accepts=NUMERIC, accumulates=True, continuous=True, ring=True, multilinear=True, axiswise=True,
+        transpose=_correlate_transpose,
     ),
 ]
 # fmt: on

@@ -19,6 +19,7 @@ from rulewright.ops.record import AXIS, NUMERIC, FormulaRule, Op, Parameter, X
 from rulewright.ops.structure import structure
 
 INDICES = Parameter("indices", "positions")
+GATHERS, SCATTERS = ("gather", "take_along_axis"), ("scatter", "scatter_add")
 
 
 def _all(tests: Sequence[Operand]) -> Operand:
@@ -132,6 +133,44 @@ def _scatter_add(args: Args, attrs: Attrs, need: Need) -> Indexed:
     return Indexed(x.shape, element)
 
 
+def positions_of(node: Term) -> Args:
+    """The arrays of positions of one of these nodes."""
+    return node.args[2 if node.op in SCATTERS else 1 :]
+
+
+def _same_places(name: str, node: Term, *arrays: Operand) -> Expr:
+    """Another of these operators, on the positions that `node` has."""
+    return op(name, *arrays, *positions_of(node), axis=node.attrs.axis)
+
+
+def _numbers(shape: Sequence[Dim]) -> Expr:
+    return op("reshape", op("arange", sizes.product(shape)), *shape)
+
+
+def along_axis(x: Operand, shape: Shape, index: Operand, axis: int) -> Expr:
+    """`take_along_axis` of an array of this shape as a `gather`, with a range for each other axis."""
+    rank = len(shape)
+    ranges = [_numbers((dim, *[1] * (rank - at - 1))) for at, dim in enumerate(shape)]
+    return op("gather", x, *put(ranges, axis, index), axis=tuple(range(rank)))
+
+
+def _scatter_tangent(node: Term, dx: Expr, du: Expr) -> Expr:
+    """The updates' numbers are scattered instead, which tells the one that wins at each place."""
+    places = _places(node.args[0], node.args[2:], node.attrs, shapes.ignore)
+    before, written, after = (
+        node.shape[: places.first],
+        node.shape[places.first : places.last],
+        node.shape[places.last :],
+    )
+    if 0 in places.box:
+        return dx
+    nowhere = op("broadcast_to", -1, *written)
+    winners = op("scatter", nowhere, _numbers(places.box), *places.indices, axis=tuple(range(len(written))))
+    listed = op("reshape", du, *before, sizes.product(places.box), *after)
+    is_written = op("reshape", winners >= 0, *written, *[1] * len(after))
+    return where(is_written, op("gather", listed, winners, axis=(places.first,)), dx)
+
+
 def _indexing(name: str, formula: FormulaRule, *signature: Parameter, **fields: Any) -> Op:
     usual: dict[str, Any] = {"numpy": "", "torch": "", "pytensor": "", "cost": 2.0}
     properties = {"hideable": True, "by_arrays": True, "partial": True, "continuous": True}
@@ -140,8 +179,29 @@ def _indexing(name: str, formula: FormulaRule, *signature: Parameter, **fields: 
 
 _SCATTERING = (X, INDICES, Parameter("updates"), AXIS._replace(default=0))
 RECORDS = [
-    _indexing("gather", _gather, arity=1),
-    _indexing("take_along_axis", _take_along_axis, X, INDICES, AXIS._replace(default=-1)),
-    _indexing("scatter", _scatter, *_SCATTERING),
-    _indexing("scatter_add", _scatter_add, *_SCATTERING, accepts=NUMERIC, accumulates=True),
+    _indexing(
+        "gather",
+        _gather,
+        arity=1,
+        tangent=partial(_same_places, "gather"),
+        transpose=lambda node, at, ct: _same_places("scatter_add", node, op("zeros_like", node.args[0]), ct),
+    ),
+    _indexing(
+        "take_along_axis",
+        _take_along_axis,
+        X,
+        INDICES,
+        AXIS._replace(default=-1),
+        tangent=lambda node, d: along_axis(d, node.args[0].shape, node.args[1], node.axis),
+    ),
+    _indexing("scatter", _scatter, *_SCATTERING, tangent=_scatter_tangent),
+    _indexing(
+        "scatter_add",
+        _scatter_add,
+        *_SCATTERING,
+        accepts=NUMERIC,
+        accumulates=True,
+        tangent=partial(_same_places, "scatter_add"),
+        transpose=lambda node, at, ct: _same_places("gather", node, ct) if at else ct,
+    ),
 ]

@@ -14,8 +14,8 @@ from rulewright.errors import IllFormedError
 from rulewright.ir import shapes, sizes
 from rulewright.ir.shapes import Args, Need, insist, new_shape, positions, replaced
 from rulewright.ir.sizes import as_term, is_run
-from rulewright.ir.term import Attrs, Dim, Shape
-from rulewright.ops.notation import Expr, Indexed, put, read
+from rulewright.ir.term import Attrs, Dim, Shape, Term
+from rulewright.ops.notation import Expr, Indexed, op, put, read
 from rulewright.ops.record import AXIS, Form, FormulaRule, Op, Parameter, X
 from rulewright.ops.structure import structure
 
@@ -136,6 +136,18 @@ def _repeat(args: Args, attrs: Attrs, need: Need) -> Indexed:
     return Indexed(replaced(x.shape, at, sizes.mul(x.shape[at], count)), lambda i: read(x, put(i, at, i[at] // count)))
 
 
+def _tile_transpose(node: Term, at: int, ct: Expr) -> Expr:
+    shape, counts = node.args[0].shape, [shapes.read_size(count) for count in node.args[1:]]
+    pairs = zip(counts, (*[1] * (len(counts) - len(shape)), *shape), strict=True)
+    split = op("reshape", ct, *(dim for pair in pairs for dim in pair))
+    return op("reshape", op("sum", split, axis=tuple(range(0, 2 * len(counts), 2))), *shape) if counts else ct
+
+
+def _repeat_transpose(node: Term, at: int, ct: Expr) -> Expr:
+    shape, axis = node.args[0].shape, node.axis
+    return op("sum", op("reshape", ct, *put(shape, axis, shape[axis], node.args[1])), axis=(axis + 1,))
+
+
 def _move(name: str, formula: FormulaRule, *signature: Parameter, **fields: Any) -> Op:
     properties = {"moves": True, "continuous": True, "ring": True, "linear": True}
     usual: dict[str, Any] = {"numpy": "", "torch": "", "pytensor": "", "hideable": True}
@@ -148,6 +160,15 @@ RECORDS = [
     _reordering("moveaxis", _moved, Parameter("source", "axes"), Parameter("destination", "axes")),
     _move("expand_dims", _expand_dims, X, _SOME_AXES, normal=_normal_expand_dims, lanewise=True),
     _move("squeeze", _squeeze, X, _SOME_AXES._replace(optional=True), normal=_normal_squeeze, lanewise=True),
-    _move("tile", _tile, X, Parameter("reps", "shape"), normal=_normal_tile),
-    _move("repeat", _repeat, X, Parameter("repeats", "size"), AXIS, numpy="repeat", lanewise=True),
+    _move("tile", _tile, X, Parameter("reps", "shape"), normal=_normal_tile, transpose=_tile_transpose),
+    _move(
+        "repeat",
+        _repeat,
+        X,
+        Parameter("repeats", "size"),
+        AXIS,
+        transpose=_repeat_transpose,
+        numpy="repeat",
+        lanewise=True,
+    ),
 ]

@@ -152,6 +152,8 @@ class Op:
     flat: bool = False
     # It is linear in its array operands, taken together.
     linear: bool = False
+    # It is linear in each of its array operands while the others are fixed, as a product is. That gives its tangent.
+    multilinear: bool = False
     # It is a reduction whose result, outside the floats, does not depend on how the elements are arranged.
     ignores_order: bool = False
     # Given an axis, it treats each lane along that axis alone, and all lanes alike.

@@ -46,6 +46,14 @@ def block_of(x: Operand, start: Dim, count: Dim, length: Dim, axis: int) -> Oper
     return op("slice", x, start or left_out, sizes.add(start, count), left_out, axis=(axis,))
 
 
+def summed_to(x: Operand, full: Shape, shape: Shape) -> Operand:
+    """The transpose of a broadcast: `x`, of the shape `full`, summed down to `shape`."""
+    dims = (*[1] * (len(full) - len(shape)), *shape)
+    axes = tuple(axis for axis, dim in enumerate(dims) if dim == 1 and full[axis] != 1)
+    total = op("sum", x, axis=axes, keepdims=True) if axes else x
+    return total if len(dims) == len(shape) else op("reshape", total, *shape)
+
+
 def _transpose(args: Args, attrs: Attrs, need: Need) -> Indexed:
     x, shape = args[0], shapes.fixed(args[0])
     if attrs.axis is None:

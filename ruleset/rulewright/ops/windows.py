@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 from rulewright.ir import shapes, sizes
 from rulewright.ir.shapes import Args, Need, dim_at, read_size
@@ -16,6 +16,7 @@ from rulewright.ir.sizes import eq, le
 from rulewright.ir.term import Attrs, Dim, Shape, Term
 from rulewright.ops.notation import Expr, Indexed, Operand, inside, loop, op, read, where
 from rulewright.ops.record import FRACTIONAL, NUMERIC, Form, FormulaRule, Op, Parameter, X
+from rulewright.ops.sliding import Window, avg_pool_transposed, conv_transposed, max_pool_tangent
 from rulewright.ops.structure import structure
 
 ALIKE = "alike"
@@ -23,16 +24,6 @@ ALIKE = "alike"
 UNCOUNTED = "uncounted"
 RANKS = (3, 4, 5)
 _OPTIONS = 3
-
-
-class Window(NamedTuple):
-    """The options of a node, each with one size for every spatial axis."""
-
-    kernel: Shape
-    stride: Shape
-    padding: Shape
-    dilation: Shape
-    groups: Dim = 1
 
 
 def options_of(args: Args, arrays: int) -> list[Args]:
@@ -220,14 +211,19 @@ _CONVOLVING = (X, Parameter("w"), _option("stride", 1), _option("padding", 0), _
 # A pool's stride is its kernel, unless it is given.
 _POOLING = (X, Parameter("kernel", "spatial"), _option("stride", None), _option("padding", 0))
 CONVOLUTIONS, POOLS = ("conv", "conv_transpose"), ("max_pool", "avg_pool")
+_PRODUCT: dict[str, Any] = {
+    "multilinear": True,
+    "transpose": lambda node, at, ct: conv_transposed(node, window_of(node), at, ct),
+}
 # fmt: off
 RECORDS = [
-    _sliding("conv", _conv, *_CONVOLVING, accepts=NUMERIC, accumulates=True, ring=True),
-    _sliding("conv_transpose", _conv_transpose, *_CONVOLVING, accepts=NUMERIC, accumulates=True, ring=True),
-    _sliding("max_pool", _max_pool, *_POOLING),
+    _sliding("conv", _conv, *_CONVOLVING, accepts=NUMERIC, accumulates=True, ring=True, **_PRODUCT),
+    _sliding("conv_transpose", _conv_transpose, *_CONVOLVING, accepts=NUMERIC, accumulates=True, ring=True, **_PRODUCT),
+    _sliding("max_pool", _max_pool, *_POOLING, tangent=lambda node, d: max_pool_tangent(node, window_of(node), d)),
     _sliding(
         "avg_pool", _avg_pool, *_POOLING, Parameter("count_include_pad", "other", optional=True),
         accepts=FRACTIONAL, accumulates=True, linear=True,
+        transpose=lambda node, at, ct: avg_pool_transposed(node, window_of(node), ct),
     ),
 ]
 # fmt: on
