@@ -10,8 +10,8 @@ import scipy.special
 
 import rulewright as rw
 from rulewright.compile.forms import Form, numpy_type
-from rulewright.compile.generate.dense import PLANS
 from rulewright.compile.generate.program import evaluate
+from rulewright.compile.generate.tensors import PLANS
 from rulewright.compile.kernels.registry import REGISTRY, built_in
 from rulewright.compile.seam import Options, Staged
 from rulewright.ir.term import variables

@@ -10,8 +10,8 @@ import flint
 import numpy as np
 import pytest
 
-from rulewright.compile.generate.dense import PLANS
 from rulewright.compile.generate.plan import Namespace
+from rulewright.compile.generate.tensors import PLANS
 from rulewright.ir.dtypes import BOOL, FLOAT64, INTEGER, REAL, dtype_named
 from rulewright.ir.numbers import coerce, wrap
 from rulewright.ir.shapes import read_size

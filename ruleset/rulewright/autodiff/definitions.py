@@ -85,10 +85,6 @@ def _log_sum_exp(array: Any, axis: Any = 0, *, keepdims: bool = False) -> Any:
     return np.log(np.sum(np.exp(array - top), axis, keepdims=True)) + top
 
 
-def _triangular(a: Any, b: Any, *, lower: bool = False, check_finite: bool = True) -> Any:
-    return np.linalg.solve(np.tril(a) if lower else np.triu(a), b)
-
-
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     y = _last(y, axis)
     if x is not None:
@@ -96,22 +92,8 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     return np.sum(dx * (y[..., 1:] + y[..., :-1]), -1) / 2
 
 
-def _kron(a: Any, b: Any) -> Any:
-    rank = max(np.ndim(a), np.ndim(b))
-    left, right = ((1,) * (rank - np.ndim(x)) + np.shape(x) for x in (a, b))
-    return np.reshape(a, [n for size in left for n in (size, 1)]) * np.reshape(b, [n for s in right for n in (1, s)])
-
-
 def _cross(a: Any, b: Any) -> Any:
     return np.stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))], axis=-1)
-
-
-def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
-    a, v = (v, a) if len(v) > len(a) else (a, v)
-    reach = len(v) - 1
-    start, count = {"full": (0, len(a) + reach), "same": (reach // 2, len(a)), "valid": (reach, len(a) - reach)}[mode]
-    margin = np.zeros(reach, a.dtype)
-    return np.concatenate([margin, a, margin])[np.arange(start, start + count)[:, None] + np.arange(len(v))] @ v[::-1]
 
 
 def _norm(x: Any, ord: float, axis: Any = None, keepdims: bool = False) -> Any:
@@ -179,13 +161,10 @@ DEFINITIONS: dict[str, Callable[..., Any]] = {
     "ptp": lambda a, axis=None: np.max(a, axis) - np.min(a, axis),
     "diff": lambda a, n=1, axis=-1: reduce(lambda x, _: np.diff(x, axis=axis), range(n), a),
     "trapezoid": _trapezoid,
-    "kron": _kron,
     "cross": _cross,
-    "convolve": _convolve,
     "polyval": lambda p, x: reduce(lambda total, coefficient: total * x + coefficient, p, np.zeros(np.shape(x))),
     "cov": _cov,
     "linalg.norm": _norm,
-    "linalg.solve_triangular": _triangular,
     "linalg.matrix_power": _matrix_power,
     "linalg.multi_dot": lambda arrays: reduce(np.matmul, arrays),
 }

@@ -144,8 +144,8 @@ def qr(algebra: Algebra, site: Site) -> Term:
 def _completion(q: _Matrix, dq: _Matrix) -> _Matrix:
     """The tangent of the columns that complete `q`.
 
-    Householder's reflections make them `[[0], [I]] + S @ Z.T`, for `S = q - eye` and `Z = S[k:] @ inv(S[:k])`. Where that
-    inverse does not exist they jump, but the function may not use them, so there must be no error.
+    Householder's reflections make them `[[0], [I]] + S @ Z.T`, for `S = q - eye` and `Z = S[k:] @ inv(S[:k])`. Where
+    that inverse does not exist they jump, but the function may not use them, so there must be no error.
     """
     rows, k = sizes_of(q.term)[-2:]
     shifted = q - q.of(apply("eye", rows, k, dtype=q.term.dtype))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 
+import numpy as np
+
 from rulewright.autodiff import arrays, calls, definitions, scalars
 from rulewright.autodiff.algebra import Algebra, constant, is_zero, zeros_like
 from rulewright.autodiff.formulas import written_with_arrays
@@ -11,6 +13,7 @@ from rulewright.autodiff.shifts import idle_shifts
 from rulewright.autodiff.sites import has_several_results
 from rulewright.autodiff.transposes import ELEMENTWISE, STRUCTURAL
 from rulewright.compile.contraction import CONTRACTIONS, as_products
+from rulewright.compile.seam import term_of, wrap
 from rulewright.errors import RulewrightError
 from rulewright.ir.term import Term, walk
 from rulewright.ops import OPS
@@ -67,7 +70,7 @@ def _defined(algebra: Algebra, node: Term) -> Term:
     squared = (node.op == "pow" and constant(node.args[1]) == 2) or (node.op == "mul" and node.args[0] is node.args[1])
     if squared and node.args[0].op == "sqrt":
         return broadcast(node.args[0].args[0], node.shape)
-    if node.op == "log" and (logarithm := _log_determinant(node.args[0])):
+    if node.op == "log" and (logarithm := _log_determinant(algebra, node.args[0])):
         return logarithm
     if node.op in CONTRACTIONS:
         return as_products(node)
@@ -80,12 +83,13 @@ def _defined(algebra: Algebra, node: Term) -> Term:
     return definition(node, floats_too=True) or node
 
 
-def _log_determinant(x: Term) -> Term | None:
-    """`log(x)` for a determinant, in a form whose derivative does not divide by that, since it is often out of range."""
+def _log_determinant(algebra: Algebra, x: Term) -> Term | None:
+    """`log(x)` for a determinant, in a form that does not compute it, since it is often out of range."""
     if x.op == "abs" and x.args[0].op == "det":
         return apply("logabsdet", *x.args[0].args)
     if x.op == "det":
-        return apply("add", apply("logabsdet", *x.args), apply("log", apply("sign", x)))
+        sign = term_of(np.linalg.slogdet(wrap(x.args[0])).sign) if algebra.kernel else apply("sign", x)
+        return apply("add", apply("logabsdet", *x.args), apply("log", sign))
     return None
 
 

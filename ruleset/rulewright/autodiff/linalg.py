@@ -1,4 +1,4 @@
-"""The derivatives of eigenvalues, singular values and the exponential. Each takes the node, its matrix and a tangent."""
+"""The derivatives of eigenvalues, singular values and the exponential. Each takes a node, its matrix and a tangent."""
 
 from __future__ import annotations
 

@@ -54,7 +54,9 @@ def marks_of(before: Sequence[Term], result: Result, unwritten: Sequence[Term], 
     for node in nodes:
         if not drifting.isdisjoint(node.args):
             drifting.add(node)
-            if node.dtype.is_float and (node.op == "opaque" or OPS[node.op].partial):
+            # A position out of range raises, and needs no check.
+            has_brink = node.op == "opaque" or (OPS[node.op].partial and not OPS[node.op].by_arrays)
+            if node.dtype.is_float and has_brink:
                 marks[node] = marks.get(node, Mark.BRINK) | Mark.BRINK
     return marks
 

@@ -18,6 +18,7 @@ from rulewright.compile.generate.program import Output, Writer
 from rulewright.compile.generate.safeguards import Safeguards
 from rulewright.compile.generate.simplify import delay_broadcast, foldable, recognise
 from rulewright.compile.generate.sparsity import Sparsity
+from rulewright.compile.generate.tensors import without_repeated_checks
 from rulewright.compile.kernels.checks import is_identity, is_uniform
 from rulewright.compile.kernels.registry import REGISTRY
 from rulewright.compile.marks import marks_of
@@ -95,7 +96,7 @@ def compile_recording(
         replace(x, term=new[x.term]) if isinstance(x, Output) and not x.borrowed else x for x in recording.outputs
     ]
     results = [x.term for x in outputs if isinstance(x, Output)]
-    effects = _unread(roots[len(own) :], results)
+    effects = without_repeated_checks(_unread(roots[len(own) :], results), results)
     leaves = set(walk(*results, *effects))
     inputs = {x: value for x, value in trace.inputs.items() if x in leaves}
     constants = {x: value for x, value in trace.constants.items() if x in leaves}

@@ -101,9 +101,11 @@ def rsqrt(x: Any) -> Any:
     return np.reciprocal(np.sqrt(x))
 
 
-@np.errstate(divide="ignore", under="ignore")
+@np.errstate(all="ignore")
 def logsumexp(x: Any, axis: int | tuple[int, ...] | None = None, keepdims: bool = False) -> Any:
+    """The 1 of the largest term is left to `log1p`, so that a result near zero keeps its digits."""
     top = np.max(x, axis, keepdims=True, initial=-np.inf)
-    top = np.where(np.isfinite(top), top, 0)
-    result = np.log(np.sum(np.exp(x - top), axis, keepdims=True)) + top
+    is_top = x == top
+    others = np.sum(np.where(is_top, 0, np.exp(x - top)), axis, keepdims=True)
+    result = np.log1p(others + (np.sum(is_top, axis, keepdims=True) - 1).astype(top.dtype)) + top
     return result if keepdims else np.squeeze(result, axis)[()]

@@ -15,6 +15,7 @@ from rulewright.ir.term import Dim, Term, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import inline, substitute
 from rulewright.ops.formulas import has_formula, workload
+from rulewright.ops.gathers import SCATTERS
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.factoring import FACTORING, Factoring, is_gram_of_lower, triangular_factor
 from rulewright.rewrite.facts import Facts
@@ -159,6 +160,10 @@ class CostModel:
             return _REDUCTION_CALL + 2 * self.size(term.args[0].shape[0])
         moved = sum(map(self._traffic, {term, *arrays(term)}))
         if family not in ("reduction", "scan"):
+            if OPS[op].by_arrays:
+                # A gather touches only what it picks, and a scatter copies its array once.
+                picked = term.args[1] if op in SCATTERS else term
+                return 3 * _CALL + 2 * self._traffic(term) + self.elements(picked) * OPS[op].cost
             if OPS[op].accumulates and has_formula(term):
                 return moved + sum(self._step(step, box) for step, box in workload(term))
             return 3 * _CALL + moved + self.elements(term) * OPS[op].cost

@@ -24,6 +24,8 @@ FREE, ROUNDING, NANS, BITS, LAYOUT, OPERAND = range(6)
 _ORDERED = (ACCUMULATING - {"cumsum", "cumprod"}) | {"min", "max", "opaque", "call", "fromfunction"}
 # A last bit can take an operand out of a domain whose end, such as the 0 of `sqrt`, is an ordinary result.
 _BOUNDED = frozenset(op.name for op in NAMED if op.domain and op.domain.closed)
+# These jump only between values that are nearly equal. In a checked program, any last bit may decide such a tie.
+_RANKINGS = ("argmin", "argmax", "argsort")
 _CALLS = frozenset(op.name for op in OPS.values() if op.family == "call")
 _WATCHERS = frozenset(op.name for op in NAMED if not op.continuous) | _BOUNDED | _CALLS
 
@@ -78,7 +80,7 @@ class Watch:
             if getattr(node.attrs.data, "rounds", False):
                 return FREE if self._risky else ROUNDING
             return FREE if getattr(node.attrs.data, "continuous", False) else BITS
-        if not node.args[0].dtype.is_float:
+        if not node.args[0].dtype.is_float or (self._checked and node.op in _RANKINGS):
             return FREE
         if is_test(node):
             return NANS if _is_ordinary_comparison(node) else BITS

@@ -13,6 +13,7 @@ import numpy as np
 from rulewright.compile.forms import Form
 from rulewright.compile.generate.plan import Namespace, Plan
 from rulewright.compile.kernels.checks import expect, require_finite
+from rulewright.compile.kernels.positions import require_positions
 from rulewright.compile.kernels.sparse import as_sparse, of_kind
 from rulewright.compile.replay import Attribute, Fixed, Method, Replay, item, name_of
 from rulewright.compile.trees import Tree
@@ -70,7 +71,8 @@ def _function_text(function: Any, names: Namespace) -> str:
         return f"np.{name}"
     if _is_name(name) and getattr(operator, name, None) is function:
         return f"operator.{name}"
-    return names.helper(function) if function in (item, require_finite) else names.constant(function, name)
+    is_ours = function in (item, require_finite, require_positions)
+    return names.helper(function) if is_ours else names.constant(function, name)
 
 
 def _call_text(replay: Replay, leaves: Iterator[str], names: Namespace) -> str:

@@ -132,7 +132,9 @@ def reduction(node: Term, names: Namespace) -> Plan:
 def scan(node: Term, names: Namespace) -> Plan:
     op, options = node.op, axis_options(node)
     if op == "argsort":
-        return Plan(f"{{0}}.argsort({options[0]}, kind='stable').astype({type_text(node.dtype)})", node.args)
+        return Plan(
+            f"{{0}}.argsort({options[0]}, kind='stable').astype({type_text(node.dtype)}, copy=False)", node.args
+        )
     if op in ("cumsum", "cumprod"):
         return Plan(f"{{0}}.{op}({', '.join(options + _widens(node))})", node.args)
     return by_record(node, names)

@@ -72,7 +72,9 @@ class Layouts:
             return "C" if plain else (replay, operands)
         if operands and (node.op in VIEWS or (node.op == "diag" and len(node.shape) == 1)):
             return "C" if in_order and _stays_contiguous(node) else (node.op, node.attrs, node.args[1:], operands)
-        if in_order or len(node.shape) == 1:
+        # NumPy puts the axes that several arrays of positions pick outermost, wherever they are in the result.
+        is_turned = node.op == "gather" and len(node.args) > 2 and node.attrs.axis != tuple(range(len(node.args) - 1))
+        if (in_order and not is_turned) or len(node.shape) == 1:
             return "C"
         return operands if node.op in ELEMENTWISE else (node.op, node.attrs, operands)
 

@@ -25,6 +25,7 @@ RESERVED = frozenset(
         *("factorise", "definite_factor", "Triangle", "solve_triangular", "invert_triangular", "triangular_product"),
         *("triangular_gram", "require_finite"),
         *("clamped", "correlate"),
+        *("gather", "summed_at", "require_positions", "correlated", "conv", "conv_transpose", "max_pool", "avg_pool"),
         *("sampled", "sampled_sum", "sparse_sum", "sparse_matmul", "as_sparse", "of_kind", "compressed"),
     }
 )

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from rulewright.compile.forms import count_of
-from rulewright.compile.generate import calls, dense, fused
+from rulewright.compile.generate import calls, dense, fused, tensors
 from rulewright.compile.generate.factors import FactorPlans, wants_plans
 from rulewright.compile.generate.plan import Namespace, Plan, type_text
 from rulewright.compile.generate.safeguards import Safeguards
@@ -69,11 +69,11 @@ class Selector:
         name = node.function.name if node.op == "call" else node.op
         if kernel := self._registered(name, node.args):
             return self._by_user(name, kernel, node, node.args, _options(node))
-        if name not in dense.PLANS or node.op == "call":
+        if name not in tensors.PLANS or node.op == "call":
             raise RulewrightError(f"there is no kernel for `{name}` on ndarray", "add one with register_kernel")
         plan = self._sparse(node) if any(arg in self.kinds for arg in node.args) else None
         if plan is None:
-            plan = (not self.names.exact and self._fused(node)) or dense.PLANS[name](node, self.names)
+            plan = (not self.names.exact and self._fused(node)) or tensors.PLANS[name](node, self.names)
             plan = replace(plan, operands=tuple(map(self.dense, plan.operands)))
         return plan
 

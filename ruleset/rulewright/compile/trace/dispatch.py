@@ -151,8 +151,8 @@ def _lower(call: Call) -> Any:
         return _DECLINED
     if linalg.handles(call):
         return linalg.lower(call)
-    if function in table.VIEWING:
-        return table.VIEWING[function](*call.args, **call.kwargs)
+    if function in table.PICKING:
+        return table.PICKING[function](*call.args, **call.kwargs)
     if function in table.REARRANGING:
         return table.REARRANGING[function](call)
     if call.name.endswith(".outer") and isinstance(getattr(function, "__self__", None), np.ufunc) and not exact:
@@ -242,6 +242,6 @@ def _change(call: Call) -> None:
     target = call.args[0] if call.args else None
     if not isinstance(target, ArrayTracer):
         refuse(f"`{call.name}` writes to something that is not a traced array")
-    lowered = call.function is operator.setitem and all(map(_is_plain, call.operands))
-    if not lowered or _attempt(lambda: views.setitem(*call.args)) is _DECLINED:
+    handler = table.WRITING.get(call.function) if all(map(_is_plain, call.operands)) else None
+    if handler is None or _attempt(lambda: handler(*call.args, **call.kwargs)) is _DECLINED:
         opaque.overwrite(call, target)

@@ -37,12 +37,12 @@ _SLOGDET = type(np.linalg.slogdet(np.empty((0, 0))))
 def lower(call: Call) -> Any:
     """The traced result of a call that `handles`."""
     trace, is_numpy = current(), _is_numpy(call)
-    if trace.transformed:
-        raise NotImplementedError
     if trace.exact or not any(trace.varies(x.term) for x in call.operands):
         raise NotImplementedError
     dtype = _result_type(call, is_numpy)
-    term = (_NUMPY if is_numpy else _SCIPY)[call.name](dtype, *call.args, **call.kwargs)
+    # A call that may overwrite its operand has been refused.
+    kwargs = {name: value for name, value in call.kwargs.items() if not name.startswith("overwrite")}
+    term = (_NUMPY if is_numpy else _SCIPY)[call.name](dtype, *call.args, **kwargs)
     if term.flaw:
         raise NotImplementedError
     form = Form(np.ndarray if term.shape else numpy_type(dtype).type, numpy_type(dtype), sizes_of(term))
@@ -78,18 +78,15 @@ def _arguments(call: Call) -> dict[str, Any]:
 
 
 def _result_type(call: Call, is_numpy: bool) -> DType:
-    """SciPy works on float32 in float32, which is quicker than our kernels are, so that is left to it."""
-    arrays = call.operands
-    if not all(isinstance(x, ArrayTracer) and x.form.shape and all(x.form.shape) for x in arrays):
+    """SciPy's float32 is quicker than our kernels are. That and its stacks are left to it, but for a derivative."""
+    arrays, transformed = call.operands, current().transformed
+    if not all(isinstance(x, ArrayTracer) and x.form.shape and (all(x.form.shape) or transformed) for x in arrays):
         raise NotImplementedError
     types = {x.form.dtype.name for x in arrays}
-    if is_numpy and "float16" not in types:
+    if (is_numpy or transformed) and "float16" not in types:
         return FLOAT32 if types == {"float32"} else FLOAT64
-    if not is_numpy and all(len(x.form.shape) <= 2 for x in arrays):
-        if types <= {"float64", "int64", "int32"}:
-            return FLOAT64
-        if types == {"float32"} and current().transformed and call.name != "linalg.det":
-            return FLOAT32
+    if not is_numpy and all(len(x.form.shape) <= 2 for x in arrays) and types <= {"float64", "int64", "int32"}:
+        return FLOAT64
     raise NotImplementedError
 
 
@@ -214,7 +211,7 @@ def _solve_triangular(
     matrix = _array(a, result)
     if _flag(unit_diagonal):
         strict = apply("tril", matrix, -1) if _flag(lower) else apply("triu", matrix, 1)
-        matrix = apply("add", strict, apply("eye", *matrix.shape, dtype=result))
+        matrix = apply("add", strict, apply("eye", *matrix.shape[-2:], dtype=result))
     else:
         matrix = _triangle(matrix, _flag(lower))
     return apply("solve", _turned(matrix, _TRANSPOSING[trans]), _array(b, result))
@@ -233,7 +230,12 @@ def _scipy_solve(
     matrix, right = _array(a, result), _array(b, result)
     if matrix.shape == (1, 1):
         # SciPy divides, whatever it was told to assume.
-        raise NotImplementedError
+        if not current().transformed:
+            raise NotImplementedError
+        assume_a = None
+    if assume_a in ("sym", "symmetric", "her", "hermitian") and current().transformed:
+        half = _turned(matrix, not _flag(lower))
+        return apply("solve", apply("add", apply("tril", half, 0), _turned(apply("tril", half, -1))), right)
     if assume_a in ("pos", "positive definite"):
         factor = apply("cholesky", _turned(matrix, not _flag(lower)))
         current().may_raise.append(factor)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rulewright.compile.contraction import contract_all
+from rulewright.compile.contraction import contracted
 from rulewright.compile.forms import sizes_of
 from rulewright.compile.trace.elementwise import typed
 from rulewright.compile.trace.state import current
@@ -19,26 +19,16 @@ from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term
 from rulewright.ops.build import apply, reshaped
 from rulewright.ops.contractions import einsum_labels
-from rulewright.ops.labelled import Builder, Label, indexed, spread
+from rulewright.ops.labelled import Label
 
 
 def contract(terms: Sequence[Term], labels: Sequence[Sequence[Label]], output: Sequence[Label]) -> Term:
-    """A sum of products in Einstein's notation."""
-    builder, factors = Builder(), []
-    extents: dict[Label, int] = {}
-    for term, own in zip(terms, labels, strict=True):
-        for label, extent in zip(own, sizes_of(term), strict=True):
-            if extents.setdefault(label, extent) != extent:
-                raise NotImplementedError
-        if len(set(own)) == len(own):
-            factors.append(indexed(builder, term, own))
-        elif len(own) == 2:
-            factors.append(indexed(builder, apply("diag", term), own[:1]))
-        else:
-            raise NotImplementedError
-    over = {label: extent for label, extent in extents.items() if label not in output}
-    total = contract_all(builder, factors, over, output)
-    return spread(builder, total, output, tuple(extents[label] for label in output))
+    """A sum of products. The probe of the call has told whether an axis of size 1 may stretch."""
+    pairs = (pair for term, own in zip(terms, labels, strict=True) for pair in zip(own, term.shape, strict=True))
+    extents = {(label, extent) for label, extent in pairs if extent != 1}
+    if len(extents) != len(dict(extents)):
+        raise NotImplementedError
+    return contracted(terms, labels, output)
 
 
 def einsum(result: DType, subscripts: str, /, *operands: Any, optimize: Any = False, dtype: Any = None) -> Term:

@@ -114,8 +114,22 @@ def norm(result: DType, x: Tracer, ord: Any = None, axis: Any = None, keepdims: 
     return reduced({1: "sum", np.inf: "max", -np.inf: "min"}[ord], apply("abs", term), axis, keepdims)
 
 
-def sort(result: DType, a: Tracer, axis: int = -1) -> Term:
-    return apply("sort", a.term, axis=operator.index(axis))
+def sort(result: DType, a: Tracer, axis: Any = -1) -> Term:
+    return scan("sort")(result, a, axis)
+
+
+def argsort(result: DType, a: Tracer, axis: int = -1, kind: Any = None, *, stable: Any = None) -> Term:
+    """Only the stable order is the language's. NumPy's default breaks ties in another way, and is quicker."""
+    if kind not in ("stable", "mergesort") and stable is not True:
+        raise NotImplementedError
+    return apply("argsort", a.term, axis=operator.index(axis), dtype=result)
+
+
+def position(op: str) -> Handler:
+    def handler(result: DType, a: Tracer, axis: Any = None, *, keepdims: Any = False) -> Term:
+        return apply(op, a.term, axis=axes_of(axis), keepdims=bool(keepdims), dtype=result)
+
+    return handler
 
 
 def softmax(result: DType, x: Tracer, axis: Any = None) -> Term:
@@ -127,10 +141,12 @@ def softmax(result: DType, x: Tracer, axis: Any = None) -> Term:
 
 
 def logsumexp(result: DType, a: Tracer, axis: Any = None, *, keepdims: Any = False) -> Term:
-    """SciPy is more careful than this near zero, so it is replaced only when the graph itself is needed."""
-    if not current().transformed:
-        raise NotImplementedError
+    """For a derivative it is written out, so that the steps of the function serve that as well."""
     x = typed(a, result)
+    if not current().transformed:
+        if result is FLOAT16 or not _count(x, axis):
+            raise NotImplementedError
+        return reduced("logsumexp", x, axis, keepdims)
     top = reduced("max", x, axis, True)
     top = apply("where", apply("isfinite", top), top, literal(0, result))
     logged = apply("log", reduced("sum", apply("exp", apply("sub", x, top)), axis, keepdims))
@@ -138,4 +154,7 @@ def logsumexp(result: DType, a: Tracer, axis: Any = None, *, keepdims: Any = Fal
 
 
 def log_softmax(result: DType, x: Tracer, axis: Any = None) -> Term:
+    if not current().transformed:
+        # SciPy subtracts the maximum first, which keeps the digits of a result near zero.
+        raise NotImplementedError
     return apply("sub", typed(x, result), logsumexp(result, x, axis, keepdims=True))

@@ -184,13 +184,21 @@ def by_signature(record: Op) -> Callable[..., Term]:
 
 
 def tile(A: ArrayTracer, reps: Any) -> Tracer:
-    """Only repeats of axes of size 1, which are a broadcast."""
+    """Repeats of axes of size 1 are a broadcast."""
     counts = as_sizes(reps)
     rank = max(len(counts), A.ndim)
     pairs = list(zip((1,) * (rank - A.ndim) + A.shape, [1] * (rank - len(counts)) + counts, strict=True))
     if any(size != 1 and count != 1 for size, count in pairs):
-        raise NotImplementedError
+        return new_array(apply("tile", A.term, *counts), A.form.dtype)
     return new_array(stretched(A.term, [size * count for size, count in pairs]), A.form.dtype)
+
+
+def repeat(result: DType, a: Tracer, repeats: Any, axis: Any = None) -> Term:
+    """Only by one fixed count."""
+    if isinstance(repeats, Tracer):
+        raise NotImplementedError
+    x = reshaped(a.term, [a.size]) if axis is None else a.term
+    return apply("repeat", x, operator.index(repeats), axis=operator.index(axis or 0))
 
 
 JOINING: dict[Any, Callable[..., Term]] = {

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rulewright.compile.replay import ARITHMETIC, Attribute, Method
-from rulewright.compile.trace import elementwise, linalg, products, reductions, structure, views
+from rulewright.compile.trace import elementwise, linalg, positions, products, reductions, signals, structure, views
 from rulewright.ir.term import Term
 from rulewright.ops import NAMED, Op
 
@@ -45,6 +45,10 @@ COMPUTING: dict[Any, Callable[..., Term]] = {
     np.count_nonzero: reductions.count_nonzero,
     np.linalg.norm: reductions.norm,
     np.sort: reductions.sort,
+    **_both({"argsort": reductions.argsort, "repeat": structure.repeat}),
+    **_both({name: reductions.position(name) for name in ("argmin", "argmax")}),
+    np.convolve: signals.convolve,
+    np.correlate: signals.correlate,
     np.where: elementwise.where,
     np.around: elementwise.rounded,
     operator.matmul: products.matmul,
@@ -52,6 +56,7 @@ COMPUTING: dict[Any, Callable[..., Term]] = {
     np.linalg.matmul: products.matmul,
     np.einsum: products.einsum,
     np.tensordot: products.tensordot,
+    np.linalg.tensordot: products.tensordot,
     np.inner: products.inner,
     np.vdot: products.vdot,
     np.vecdot: products.vecdot,
@@ -67,6 +72,7 @@ COMPUTING_BY_NAME: dict[str, Callable[..., Term]] = {
     "special.softmax": reductions.softmax,
     "special.log_softmax": reductions.log_softmax,
     "special.logsumexp": reductions.logsumexp,
+    **signals.BY_NAME,
 }
 
 # These take NumPy's arguments and return a traced value.
@@ -93,9 +99,14 @@ MAKING: dict[Any, Callable[..., Any]] = {
     np.real: views.same,
     Attribute("real"): views.same,
 }
-# These give views, for which generated code gives views with the same strides.
-VIEWING: dict[Any, Callable[..., Any]] = {operator.getitem: views.getitem, np.flip: views.flip}
-# The same, but they take the call itself.
+# These pick elements. Where NumPy gives a view, generated code gives one with the same strides.
+PICKING: dict[Any, Callable[..., Any]] = {
+    operator.getitem: views.getitem,
+    np.flip: views.flip,
+    np.take_along_axis: positions.take_along_axis,
+    **_both({"take": positions.take}),
+}
+# These give views too, but take the call itself.
 REARRANGING: dict[Any, Callable[..., Any]] = {
     **_both(dict.fromkeys(("transpose", "swapaxes"), views.transpose)),
     **_both(dict.fromkeys(("reshape", "ravel", "squeeze"), views.reshape)),
@@ -108,6 +119,7 @@ CHANGING = {
     *(operator.setitem, np.fill_diagonal, np.copyto, np.put, np.place, np.putmask, np.put_along_axis),
     *(Method(name) for name in ("sort", "fill", "put", "partition")),
 }
+WRITING: dict[Any, Callable[..., None]] = {operator.setitem: views.setitem, np.add.at: positions.add_at}
 IN_PLACE = {getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__") for name in ARITHMETIC}
 # These look only at classes, types and shapes.
 QUERIES = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from rulewright.compile.forms import Form, count_of, form_of, sizes_of
 from rulewright.compile.replay import Method
+from rulewright.compile.trace import positions
 from rulewright.compile.trace.elementwise import typed
 from rulewright.compile.trace.memory import View
 from rulewright.compile.trace.opaque import Call, overwrite, with_form
@@ -193,6 +195,8 @@ def _advanced(call: Call) -> Tracer:
         result = traced(call.node(form), form)
         result.buffer.may_overlap(x.buffer)
     else:
+        with suppress(NotImplementedError):
+            return traced(positions.picked(x, key), form)
         result = with_form(call, form)
     current().may_raise.append(result.term)
     return result
@@ -227,7 +231,8 @@ def setitem(x: Tracer, key: Any, value: Any) -> None:
         return
     parts = _basic(key, x.ndim)
     if parts is None:
-        raise NotImplementedError
+        positions.assign(x, key, value)
+        return
     chosen = Call(operator.getitem, (x, key), {}).run(lambda y: y.form.sample() if y is x else known(y))
     if not (scalar or isinstance(chosen, np.ndarray)):
         raise NotImplementedError

@@ -1,0 +1,115 @@
+"""The NumPy text of the operators that index by arrays, repeat, contract or slide a window."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rulewright.compile.contraction import CONTRACTIONS, as_products
+from rulewright.compile.forms import count_of, sizes_of
+from rulewright.compile.generate import dense
+from rulewright.compile.generate.plan import Namespace, Plan, type_text
+from rulewright.compile.kernels import positions, windows
+from rulewright.compile.replay import Replay
+from rulewright.ir.shapes import read_size
+from rulewright.ir.term import Term, literal, walk
+from rulewright.ops import OPS
+from rulewright.ops.build import apply, reshaped
+from rulewright.ops.gathers import positions_of
+from rulewright.ops.windows import CONVOLUTIONS, POOLS, UNCOUNTED, window_of
+
+
+def _slots(first: int, stop: int) -> list[str]:
+    return [f"{{{at}}}" for at in range(first, stop)]
+
+
+def _call(kernel: Any, names: Namespace, *words: object) -> str:
+    return f"{names.helper(kernel)}({', '.join(map(str, words))})"
+
+
+def _axes(node: Term) -> tuple[int, ...]:
+    assert node.attrs.axis
+    return node.attrs.axis
+
+
+def _gather(node: Term, names: Namespace) -> Plan:
+    axis, indices = _axes(node)[0], _slots(1, len(node.args))
+    if len(indices) == 1 and len(node.args[0].shape) > 1:
+        text = _call(positions.gather, names, "{0}", axis, *indices)
+    else:
+        text = f"{{0}}[{', '.join([':'] * axis + indices)}]"
+    # Indexing by numbers gives a view.
+    is_new = not node.shape or any(index.shape for index in node.args[1:])
+    return Plan(text, node.args, "new" if is_new else "either", scalar=True)
+
+
+def _scatter(node: Term, names: Namespace) -> Plan:
+    (x, updates, *indices), axis, slots = node.args, _axes(node)[0], _slots(2, len(node.args))
+    if node.op == "scatter":
+        operands = (x, dense.unspread(updates), *indices)
+        return Plan(f"{{0}}[{', '.join([':'] * axis + slots)}] = {{1}}", operands, overwrites=0)
+    if node.dtype.is_float and dense.unspread(x) is literal(0, node.dtype):
+        text = _call(positions.summed_at, names, node.shape, "{0}", axis, *_slots(1, len(indices) + 1))
+        return Plan(text, node.args[1:], silent=True)
+    key = ", ".join(["slice(None)"] * axis + slots)
+    return Plan(f"np.add.at({{0}}, ({key},), {{1}})", (x, dense.unspread(updates), *indices), overwrites=0)
+
+
+def without_repeated_checks(effects: Sequence[Term], results: Sequence[Term]) -> list[Term]:
+    """The effects, less each test of positions that an indexing makes anyway."""
+    if not effects:
+        return []
+    tested = {
+        (index, sizes_of(node.args[0])[axis])
+        for node in walk(*results, *effects)
+        if OPS[node.op].by_arrays and all(map(count_of, node.args))
+        for index, axis in zip(positions_of(node), _axes(node), strict=True)
+    }
+
+    def is_repeated(effect: Term) -> bool:
+        replay = effect.attrs.data
+        is_test = isinstance(replay, Replay) and replay.function is positions.require_positions
+        return is_test and replay.arguments(effect.args)[0] in tested  # type: ignore[union-attr]
+
+    return [effect for effect in effects if not is_repeated(effect)]
+
+
+def _position(node: Term, names: Namespace) -> Plan:
+    text = f"{{0}}.{node.op}({', '.join(dense.axis_options(node))})"
+    converted = f".astype({type_text(node.dtype)})" * (type_text(node.dtype) != "np.int64")
+    return Plan(text + converted, node.args, scalar=True)
+
+
+def _vector(x: Term) -> Term:
+    return reshaped(x.args[0] if x.op == "reshape" else x, (count_of(x),))
+
+
+def _convolution(node: Term, names: Namespace) -> Plan:
+    (x, w), window = node.args[:2], window_of(node)
+    if (x.shape[:-1], w.shape[:-1], window.stride, window.dilation) == ((1, 1), (1, 1), (1,), (1,)):
+        signal, weights, padding = _vector(x), _vector(w), read_size(node.args[3])
+        if node.op == "conv_transpose":
+            weights, padding = apply("flip", weights), count_of(w) - 1 - padding  # type: ignore[operator]
+        if padding >= 0:  # type: ignore[operator]
+            text = _call(windows.correlated, names, "{0}", "{1}", padding)
+            return Plan(f"{text}[None, None]", (signal, weights), silent=True)
+    return Plan(_call(getattr(windows, node.op), names, "{0}", "{1}", *window[1:]), (x, w), silent=True)
+
+
+def _pool(node: Term, names: Namespace) -> Plan:
+    counted = [node.attrs.data != UNCOUNTED] * (node.op == "avg_pool")
+    return Plan(_call(getattr(windows, node.op), names, "{0}", *window_of(node)[:3], *counted), node.args[:1])
+
+
+PLANS: dict[str, Callable[[Term, Namespace], Plan]] = {
+    **dense.PLANS,
+    **dict.fromkeys(("scatter", "scatter_add"), _scatter),
+    **dict.fromkeys(("argmax", "argmin"), _position),
+    **dict.fromkeys(CONVOLUTIONS, _convolution),
+    **dict.fromkeys(POOLS, _pool),
+    **dict.fromkeys(CONTRACTIONS, lambda node, names: Plan("{0}", (as_products(node),), "view")),
+    "gather": _gather,
+    "take_along_axis": lambda node, names: Plan(f"np.take_along_axis({{0}}, {{1}}, {node.axis})", node.args),
+    "tile": lambda node, names: Plan(f"np.tile({{0}}, {tuple(map(read_size, node.args[1:]))})", node.args[:1]),
+    "repeat": lambda node, names: Plan(f"{{0}}.repeat({read_size(node.args[1])}, {node.axis})", node.args[:1]),
+}
