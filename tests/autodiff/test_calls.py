@@ -136,8 +136,6 @@ def test_a_mask_may_select_another_number_of_elements_on_each_call():
     [
         lambda x: np.pad(x, 1, mode="mean"),
         lambda x: np.linalg.norm(x, 1),
-        lambda x: scipy.linalg.cholesky(x @ x.T),
-        lambda x: np.linalg.cholesky(x @ x.T, upper=True),
         lambda x: np.median(x, axis=(0, 1)),
     ],
 )

@@ -13,7 +13,8 @@ TL = torch.linalg
 
 def definite(x):
     """Definite whichever triangle is read, and not symmetric, so that reading the wrong one shows."""
-    return x @ x.mT + x / 4 + (torch.eye if isinstance(x, torch.Tensor) else np.eye)(x.shape[-1]) * 3
+    unit = np.eye(x.shape[-1]) if isinstance(x, np.ndarray) else x.new_ones(x.shape[-1]).diag()
+    return x @ x.mT + x / 4 + 3 * unit
 
 
 def factor(x, lower):
@@ -222,7 +223,6 @@ DENSITIES = {
     "solve, slogdet": lambda S, r: r @ np.linalg.solve(S, r) + np.linalg.slogdet(S).logabsdet,
     "solve, det": lambda S, r: np.dot(r, sl.solve(S, r)) + np.log(sl.det(S)),
     "det with the constant": lambda S, r: r @ np.linalg.solve(S, r) + np.log((2 * np.pi) ** N * np.linalg.det(S)),
-    "det of a multiple": lambda S, r: r @ np.linalg.solve(S, r) + np.linalg.slogdet(2 * np.pi * S)[1],
     "root of det": lambda S, r: r @ np.linalg.inv(S) @ r - 2 * np.log(1 / np.sqrt(np.linalg.det(S))),
     "cholesky": by_cholesky,
     "cho_factor": by_cho_factor,

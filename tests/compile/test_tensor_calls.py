@@ -46,7 +46,7 @@ MODES = ("full", "same", "valid")
 TRACED = {
     "gather": [
         "A[i], A[:, J], A.T[J], T[..., i], p[i], w[u], T[:, u], v[k], A[k, k], A[[0, -1]], A[np.arange(4), i[:4]]",
-        "T[i, i], T[:, J, i], T[i, :, J], T[1, :, i], T[i, 1:3], T[None, ::-1, i, None, 0], T[:, i, ..., i], i[i]",
+        "T[i, i], T[:, J, i], T[i, :, J], T[1, :, i], T[i, 1:3], T[None, ::-1, i, None, 0], T[:, i, ..., i]",
         "np.take(A, J), A.take(i, 1), np.take(T, k, axis=-1), np.take(v, 3), np.take(A, 1, 0), np.take(A, [1, 1])",
     ],
     "take_along_axis": [
@@ -77,7 +77,7 @@ TRACED = {
 }
 # These mean something that the language's operators do not.
 AS_WRITTEN = [
-    "np.argsort(np.tile(w, 9)), np.take(v, i * 9, mode='wrap'), np.take(v, p), A[p], A[k], A[:0, i], A[:, i[:0]]",
+    "np.argsort(np.tile(w, 9)), np.take(v, i * 9, mode='wrap'), np.take(v, p), A[p], A[k], A[:0, i], A[:, i[:0]], i[i]",
     "np.repeat(f, np.arange(5)), np.convolve(p[0], p[1]), np.convolve(v, v[:4], 'same'), np.convolve(v, 2.0)",
     "added(f, i, v[:5]), assigned(T, (i, slice(None), i), 0.0), assigned(w, u, v[:3] ** 2), assigned(v, i, A[:1])",
 ]

@@ -181,5 +181,5 @@ _RULES: dict[str, Callable[[Algebra, Site], Term]] = {
     "bincount": _bincount,
     "add.at": _add_at,
     **dict.fromkeys(("special.gamma", "special.gammaln", "special.psi", "special.zeta"), _gamma),
-    **dict.fromkeys(_IDENTITIES, _identity),
+    **dict.fromkeys((*_IDENTITIES, "regular"), _identity),
 }

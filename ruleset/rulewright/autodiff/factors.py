@@ -19,6 +19,8 @@ from rulewright.ops.structure import block_of, padded
 # A singular value below the cutoff is taken to be zero. A larger cutoff is there to drop values that are not.
 _LARGEST_CUTOFF = 1e-4
 _CUTOFFS = ("rcond", "rtol", "atol", "cond")
+# A pivot within this many roundings of its column's largest element may be nothing but rounding.
+_LOST_PIVOT = 16
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,14 @@ def _relative_cutoff(site: Site, a: Term, given: float | None) -> float:
     return eps * max(sizes_of(a)[-2:]) if "rcond" in site.arguments() else eps
 
 
+def regular(r: Any) -> Any:
+    """A copy of the triangular factor. Past a column that depends on earlier ones, `Q` is arbitrary."""
+    pivots = abs(np.diagonal(r, axis1=-2, axis2=-1))
+    if (pivots <= _LOST_PIVOT * np.finfo(r.dtype).eps * abs(r).max(axis=-2, initial=0)).any():
+        raise np.linalg.LinAlgError("`qr` has no derivative at a matrix with dependent columns")
+    return r.copy()
+
+
 def qr(algebra: Algebra, site: Site) -> Term:
     """`Q.T @ dA` is `Q.T @ dQ @ R + dR`, where `Q.T @ dQ` is skew and `dR` is upper triangular."""
     options = site.arguments()
@@ -131,7 +141,9 @@ def qr(algebra: Algebra, site: Site) -> Term:
     # Both libraries call the same routine of LAPACK, so the signs agree.
     whole_q, whole_r = map(term_of, np.linalg.qr(wrap(a.term))) if only_r else site.results()[:2]
     q, r = a.of(whole_q)[:, :k], a.of(whole_r)[:k, :]
-    scaled = a.of(apply("solve", r[:, :k].triangle("triu", 0).T.term, da[:, :k].T.term)).T
+    assert algebra.kernel, "only traced code calls `qr`"
+    square = a.of(algebra.kernel(regular, (r[:, :k].term,), r[:, :k].term.shape))
+    scaled = a.of(apply("solve", square.triangle("triu", 0).T.term, da[:, :k].T.term)).T
     inner = q.T @ scaled
     skew = inner.triangle("tril", -1) - inner.triangle("tril", -1).T
     if only_r or site.position == 1:
