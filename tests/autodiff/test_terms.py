@@ -14,13 +14,13 @@ from rulewright.autodiff.terms import gradient, jacobian, pull_back
 from rulewright.ir.dtypes import BOOL, REAL
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import size_names, variables, walk
-from rulewright.ops import NAMED, OPS
-from rulewright.ops.build import apply, substitute, var
+from rulewright.ops import OPS
+from rulewright.ops.build import apply, cast, substitute, var
 from rulewright.rules.parse import parse_expression
 from rulewright.syntax.printer import show
 from rulewright_verify.reference import UNDEFINED, approximate, array_of, evaluate
 from rulewright_verify.reference.reals import div, sub
-from tests.language.test_records import examples
+from tests.language.test_records import NAMED, examples
 
 STEP = Fraction(1, 10**40)
 SIZES = {"m": 2, "n": 3, "k": 4}
@@ -140,12 +140,16 @@ def test_second_derivatives_agree_with_differences_of_the_first(text):
 
 def instances(name):
     """A few nodes of an operator on distinct variables, each with inputs at which it is defined."""
-    found = [node for node in examples(name, REAL) if node.dtype is REAL and variables(node)]
+    found = [node for node in examples(name, REAL) if variables(node)]
+    found = [node for node in found if node.dtype is REAL or OPS[name].flat]
     return [(node, drawn_for(node)) for node in found[:: 1 + len(found) // 8]]
 
 
 def drawn_for(node):
     inputs = {name: np.asarray(abs(x) / 3, object) for name, x in drawn(variables(node)).items()}
+    for x in variables(node):
+        if x.dtype.is_integral:
+            inputs[x.name] = array_of([at % 2 - 1 for at in range(inputs[x.name].size)], x.shape)
     return inputs | {x.name: array_of([True, False, True], [3]) for x in variables(node) if x.dtype is BOOL}
 
 
@@ -164,13 +168,17 @@ def test_every_record_gives_a_derivative(name):
     found = instances(name)
     assert found or not OPS[name].arity
     for node, inputs in found:
-        assert_jacobian(node, node, inputs)
+        assert_jacobian(cast(node, REAL), cast(node, REAL), inputs)
+    for node, inputs in [(node, inputs) for node, inputs in found if UNDEFINED not in evaluate(node, inputs)][:2]:
+        for x in (x for x in variables(node) if x.dtype is REAL and 0 < inputs[x.name].size < 40):
+            [first] = gradient(Algebra(), apply("sum", apply("sin", cast(node, REAL))), [x])
+            assert_same(value(jacobian(Algebra(), first, x), inputs), differences(first, x, inputs))
 
 
 @pytest.mark.parametrize("name", [op.name for op in NAMED if op.formula and "real" in op.accepts])
 def test_an_index_formula_alone_would_do(name):
     for node, inputs in instances(name):
-        written = written_with_arrays(Algebra(), node)
+        written, node = cast(written_with_arrays(Algebra(), node), REAL), cast(node, REAL)
         assert_same(value(written, inputs), value(node, inputs))
         assert_jacobian(written, node, inputs)
 
