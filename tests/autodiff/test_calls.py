@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 import scipy.linalg
-from scipy import special
+from scipy import signal, special
 
 import rulewright as rw
 from rulewright.autodiff import scalars
@@ -13,6 +13,7 @@ from rulewright.autodiff import scalars
 RNG = np.random.default_rng(0)
 X, D = RNG.uniform(0.1, 0.9, size=(3, 3)), RNG.normal(size=(3, 3))
 ROWS, MASK = np.array([2, -1, 0, 1]), RNG.random((3, 3)) < 0.5
+MODES = ("full", "same", "valid")
 
 
 def positive(x):
@@ -79,7 +80,13 @@ CASES = {
     "diff": lambda x: np.diff(x, 2, axis=0),
     "kron": lambda x: np.kron(x, x[0, :2]),
     "cross": lambda x: np.cross(x, x[0] ** 2),
-    **{mode: lambda x, mode=mode: np.convolve(x[0, :2], x.ravel(), mode) for mode in ("full", "same", "valid")},
+    **{mode: lambda x, mode=mode: np.convolve(x[0, :2], x.ravel(), mode) for mode in MODES},
+    **{f"correlate {mode}": lambda x, mode=mode: np.correlate(x[0, :2], x.ravel(), mode) for mode in MODES},
+    "convolve2d": lambda x: signal.convolve2d(x, x[:2] ** 2, "same"),
+    "mixed keys": lambda x: np.stack([x, x**2])[ROWS % 2, None, 1:, ROWS],
+    "assign twice": written(lambda y, z: y.__setitem__((slice(None), ROWS), z[0, ROWS[::-1]])),
+    "tile and repeat by axes": lambda x: np.tile(x, (2, 1, 2)) * x.repeat(2, 1) + np.repeat(x[0], [1, 2, 3]),
+    "stretched einsum": lambda x: np.einsum("iji,jk->ik", np.stack([x, x**2, x.T]), x[:1]),
     "polyval": lambda x: np.polyval(x[0], x[1]),
     "norm": lambda x: np.linalg.norm(x, 3, axis=1) * np.linalg.norm(x),
     "matrix_power": lambda x: np.linalg.matrix_power(positive(x), -2) + np.linalg.multi_dot([x, x.T, x]),
@@ -116,6 +123,31 @@ def test_first_and_second_derivatives(name):
         (np.tensordot(rw.hessian(loss, rewrite=False)(X), D), slope(gradient)),
     ]:
         np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-6, equal_nan=False)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("name", ["convolve", "correlate", "fftconvolve", "convolve2d", "correlate2d"])
+def test_the_convolutions_of_scipy_keep_their_alignment(name, mode):
+    function = getattr(signal, name)
+    for shapes in [((5, 4), (2, 3)), ((2, 3), (5, 4))]:
+        x, w, d = (RNG.normal(size=shape) for shape in (*shapes, shapes[0]))
+        wanted = function(d, w, mode)
+        np.testing.assert_allclose(rw.jvp(function, rewrite=False)(x, w, mode, d), wanted, atol=1e-12)
+        pulled = rw.vjp(function, 1, rewrite=False)(d, w, mode, wanted)
+        assert np.sum(pulled * w) == pytest.approx(np.sum(wanted**2))
+
+
+def test_positions_that_are_arguments_are_read_in_each_call():
+    gradient, x = rw.grad(lambda x, i: np.sum(x[i] ** 2)), np.arange(6.0).reshape(3, 2)
+    assert gradient(x, np.array([1, 1, -1])).tolist() == [[0, 0], [8, 12], [8, 10]]
+    assert gradient(x, np.array([0, -3, 0])).tolist() == [[0, 6], [0, 0], [0, 0]]
+    with pytest.raises(IndexError):
+        gradient(x, np.array([0, 3, 0]))
+
+
+def test_many_reads_of_one_float32_element_do_not_drift():
+    gradient = rw.grad(lambda x, i: np.sum(x[i] * np.float32(0.1)))
+    assert gradient(np.arange(2, dtype=np.float32), np.arange(1 << 20) % 2)[0] == pytest.approx(0.1 * (1 << 19))
 
 
 def test_singular_values_have_a_first_derivative():

@@ -142,7 +142,8 @@ def instances(name):
     """A few nodes of an operator on distinct variables, each with inputs at which it is defined."""
     found = [node for node in examples(name, REAL) if variables(node)]
     found = [node for node in found if node.dtype is REAL or OPS[name].flat]
-    return [(node, drawn_for(node)) for node in found[:: 1 + len(found) // 8]]
+    pairs = [(node, drawn_for(node)) for node in found[:: 1 + len(found) // 8]]
+    return [(node, inputs) for node, inputs in pairs if UNDEFINED not in evaluate(node, inputs)]
 
 
 def drawn_for(node):
@@ -150,12 +151,14 @@ def drawn_for(node):
     for x in variables(node):
         if x.dtype.is_integral:
             inputs[x.name] = array_of([at % 2 - 1 for at in range(inputs[x.name].size)], x.shape)
+    if node.op == "cholesky":
+        inputs["x0"] = inputs["x0"] + 3 * np.eye(node.shape[-1], dtype=object)
     return inputs | {x.name: array_of([True, False, True], [3]) for x in variables(node) if x.dtype is BOOL}
 
 
 def assert_jacobian(term, node, inputs):
     for x in variables(node):
-        if x.dtype is REAL and inputs[x.name].size and UNDEFINED not in evaluate(node, inputs):
+        if x.dtype is REAL and inputs[x.name].size:
             expected = differences(node, x, inputs)
             [pushed] = forward.push_forward(Algebra(), [term], {x: (v := var("v", REAL, x.shape))})
             assert_same(value(matrices.matrix(Algebra(), pushed, v), inputs), expected)
@@ -169,7 +172,7 @@ def test_every_record_gives_a_derivative(name):
     assert found or not OPS[name].arity
     for node, inputs in found:
         assert_jacobian(cast(node, REAL), cast(node, REAL), inputs)
-    for node, inputs in [(node, inputs) for node, inputs in found if UNDEFINED not in evaluate(node, inputs)][:2]:
+    for node, inputs in found[:2]:
         for x in (x for x in variables(node) if x.dtype is REAL and 0 < inputs[x.name].size < 40):
             [first] = gradient(Algebra(), apply("sum", apply("sin", cast(node, REAL))), [x])
             assert_same(value(jacobian(Algebra(), first, x), inputs), differences(first, x, inputs))

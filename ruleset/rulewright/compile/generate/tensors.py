@@ -11,12 +11,14 @@ from rulewright.compile.generate import dense
 from rulewright.compile.generate.plan import Namespace, Plan, type_text
 from rulewright.compile.kernels import positions, windows
 from rulewright.compile.replay import Replay
+from rulewright.ir.dtypes import FLOAT64
 from rulewright.ir.shapes import read_size
 from rulewright.ir.term import Term, literal, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, reshaped
 from rulewright.ops.gathers import positions_of
 from rulewright.ops.windows import CONVOLUTIONS, POOLS, UNCOUNTED, window_of
+from rulewright.rewrite.accuracy import is_long
 
 
 def _slots(first: int, stop: int) -> list[str]:
@@ -43,12 +45,19 @@ def _gather(node: Term, names: Namespace) -> Plan:
     return Plan(text, node.args, "new" if is_new else "either", scalar=True)
 
 
+def _is_better_counted(node: Term) -> bool:
+    """`np.add.at` is quick on a vector, and touches only the places that it adds to, but drifts in a narrow type."""
+    count = count_of(node.args[1])
+    drifts = node.dtype is not FLOAT64 and is_long(count, node.dtype)
+    return drifts or (len(node.shape) > 1 and 4 * count >= count_of(node))
+
+
 def _scatter(node: Term, names: Namespace) -> Plan:
     (x, updates, *indices), axis, slots = node.args, _axes(node)[0], _slots(2, len(node.args))
     if node.op == "scatter":
         operands = (x, dense.unspread(updates), *indices)
         return Plan(f"{{0}}[{', '.join([':'] * axis + slots)}] = {{1}}", operands, overwrites=0)
-    if node.dtype.is_float and dense.unspread(x) is literal(0, node.dtype):
+    if node.dtype.is_float and dense.unspread(x) is literal(0, node.dtype) and _is_better_counted(node):
         text = _call(positions.summed_at, names, node.shape, "{0}", axis, *_slots(1, len(indices) + 1))
         return Plan(text, node.args[1:], silent=True)
     key = ", ".join(["slice(None)"] * axis + slots)

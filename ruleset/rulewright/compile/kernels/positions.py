@@ -16,7 +16,7 @@ def gather(x: Any, axis: int, *indices: Any) -> Any:
 
 
 def summed_at(shape: tuple[int, ...], updates: Any, axis: int, *indices: Any) -> Any:
-    """`np.add.at` on float zeros, which is slow on rows, and drifts in a narrow type."""
+    """What `np.add.at` makes of float zeros, added up in float64."""
     size = math.prod(shape)
     places = gather(np.arange(size).reshape(shape), axis, *indices)
     return np.bincount(places.ravel(), updates.ravel(), size).astype(updates.dtype, copy=False).reshape(shape)
