@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
-from rulewright.errors import RulewrightError, nearest
+from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import DType
-from rulewright.ir.term import Term, variables, walk
-from rulewright.ops import OPS
+from rulewright.ir.term import Term, size_names, variables, walk
+from rulewright.ops import OPS, windows
 from rulewright.ops.build import inline, substitute
 from rulewright.ops.record import Parameter
 from rulewright.rules.parse import parse_expression
 from rulewright.syntax.definitions import Definitions
+from rulewright.syntax.hints import for_unknown_function
 from rulewright.syntax.signatures import SIGNATURES, SPELLINGS
 
 # Each operand multiplies the terms of a layer by the number of classes.
 MOST_OPERANDS = 4
+_SLIDING = (*windows.CONVOLUTIONS, *windows.POOLS)
 _SYMBOLS = {
     **{op.symbol: f"x {op.symbol} y" for op in OPS.values() if op.symbol and op.arity == 2},
     **{"~": "~x", ".T": "x.T", "T": "x.T"},
@@ -46,8 +49,11 @@ class Operator:
 
     @property
     def has_own_conditions(self) -> bool:
-        """Whether it holds a user's definition or formula, which may ask anything of its operands' shapes."""
-        return any(OPS[node.op].family == "call" and not is_elementwise(node) for node in walk(self.template))
+        """Whether it holds a window that has to fit, or a user's definition or formula, which may ask anything."""
+        nodes = walk(self.template)
+        return any(
+            node.op in _SLIDING or (OPS[node.op].family == "call" and not is_elementwise(node)) for node in nodes
+        )
 
     def apply(self, *operands: Term) -> Term:
         """The operator on these operands. Where their shapes do not suit it, the term has a `flaw`."""
@@ -82,10 +88,17 @@ def is_elementwise(term: Term) -> bool:
     )
 
 
-def read_operator(text: str, domain: DType, definitions: Definitions) -> Operator:
-    """The operator that a spec writes as `+`, `neg`, `exp`, a defined name, or `sum(x, axis=0)`."""
+def read_operator(text: str, domain: DType, definitions: Definitions, leaves: Sequence[Term] = ()) -> Operator:
+    """The operator that a spec writes as `+`, `neg`, `exp`, a defined name, or `sum(x, axis=0)`.
+
+    The `i` of `x[i]` is one index, unless it names an array of positions among the spec's `leaves`.
+    """
     written = _written_out(text.strip().replace("\u2212", "-"), definitions)
     expression = parse_expression(written, domain, definitions)
+    indices = {name.name for name in size_names(expression.term)}
+    if arrays := [f"{x.name}[{x.name}_0]: {x.dtype}" for x in leaves if x.name in indices and x.dtype is not domain]:
+        with suppress(RulewrightError):
+            expression = parse_expression(f"{written} for {', '.join(arrays)}", domain, definitions)
     if expression.guard is not None:
         raise RulewrightError("an operator has no `if` clause", "list conditions under `guards`")
     if not expression.term.args or not variables(expression.term):
@@ -107,7 +120,7 @@ def _written_out(text: str, definitions: Definitions) -> str:
     if name in _WORDS:
         return _WORDS[name]
     if name not in SIGNATURES:
-        remedy = nearest(word, [*SIGNATURES, *definitions], "write a symbol, a function's name or an expression")
+        remedy = for_unknown_function(word, [*SIGNATURES, *definitions], "write a symbol, a name or an expression")
         raise RulewrightError(f"unknown operator `{text}`", remedy)
     return _plain_call(name, SIGNATURES[name])
 
@@ -115,7 +128,7 @@ def _written_out(text: str, definitions: Definitions) -> str:
 def _plain_call(name: str, signature: Sequence[Parameter]) -> str:
     """A call with a variable for each parameter that has no default."""
     required = [param for param in signature if not param.optional]
-    if any(param.kind not in ("array", "size", "index") for param in required):
+    if any(param.kind not in ("array", "positions", "size", "index", "spatial") for param in required):
         remedy = "write the whole call, as in `cast(x, int8)`"
         raise RulewrightError(f"`{name}` takes more than arrays and numbers", remedy)
     # In a spec's guards, `n` is the length of an axis.

@@ -94,7 +94,8 @@ def parse_spec(text: str, source: str = "<spec>") -> Spec:
     domain = table.one("domain", str, dtype_named, REAL)
     definitions = Definitions()
     table.each("definitions", lambda item: _define(item, definitions))
-    operators = table.each("operators", lambda item: read_operator(item, domain, definitions))
+    leaves = _variables(table, domain)
+    operators = table.each("operators", lambda item: read_operator(item, domain, definitions, leaves))
     if not operators:
         remedy = 'list some, as in operators = ["+", "*", "neg"]'
         raise RulewrightError("the spec has no operators", remedy, table.place("operators"))
@@ -104,7 +105,7 @@ def parse_spec(text: str, source: str = "<spec>") -> Spec:
         name=table.one("name", str, _name, from_file or "mined"),
         version=table.one("version", str, _version, "0.1.0"),
         domain=domain,
-        variables=_variables(table, domain),
+        variables=leaves,
         constants=tuple(dict.fromkeys(constants)),
         operators=tuple({operator.template: operator for operator in operators}.values()),
         definitions=definitions.texts(),

@@ -44,10 +44,25 @@ def directed_ids(rules):
         ("x[n]", ["average", "mean"], "average(u) <=> mean(u) for u[n]"),
         ("a[]", ["times", "neg"], "times(-a) <=> -times(a) for a[]"),
         ("x[n]", ["roll", "neg"], "-roll(u, k) <=> roll(-u, k) for u[n], k: index"),
+        ("x[b, c, n], w[o, c, k]", ["conv", "neg"], "conv(x, -w) <=> -conv(x, w) for x[b, c, n], w[o, c, k]"),
+        (
+            "x[b, c, n]",
+            ["max_pool", "relu"],
+            "relu(max_pool(x, k)) <=> max_pool(relu(x), k) for x[b, c, n], k: index",
+        ),
+        ("x[n], i[m]: integer", ["x[i]", "exp"], "exp(x)[i] <=> exp(x[i]) for x[n], i[m]: integer"),
+        ("x[n]", ["take", "argmax", "max"], "x[argmax(x)] => max(x) for x[n]"),
+        ("A[m, n]", ["argmax(A, axis=1)", "exp"], "argmax(exp(A), axis=1) => argmax(A, axis=1) for A[m, n]"),
+        (
+            "A[m, n], B[m, n]",
+            ['einsum("ij,ij->i", A, B)', "*", "sum(A, axis=1)"],
+            'einsum("ij,ij->i", A, B) <=> sum(A * B, axis=1) for A[m, n], B[p, q]',
+        ),
     ],
 )
 def test_it_is_named_in_a_spec_and_mined(variables, operators, wanted):
     rules = mined(spec(variables, *operators), 2).ruleset.rules
+    assert parse_rules("\n".join([*DEFINITIONS, *map(str, rules)])).rules == rules
     assert directed_ids(rules) & directed_ids(parse_rules("\n".join([*DEFINITIONS, wanted])).rules)
 
 

@@ -24,6 +24,7 @@ from rulewright.ir.term import Term, walk
 from rulewright.ops import NAMED, OPS, Op
 from rulewright.ops.build import NONE, rebuild, var
 from rulewright.ops.expand import definition, expand
+from rulewright.ops.record import AXIS
 from rulewright.ops.tabulate import tabulate
 from rulewright.rewrite.graph import arrays
 
@@ -75,6 +76,11 @@ def _function(record: Op) -> Step:
     return run
 
 
+def _finds(record: Op) -> bool:
+    """Whether it is like `argmax`, of which NumPy's takes one axis, and gives the place of a NaN for a result."""
+    return record.family == "reduction" and AXIS in record.signature
+
+
 _ELEMENTWISE: dict[str, Step] = {
     **{op.name: _function(op) for op in NAMED if op.family == "elementwise" and (op.numpy or op.own_kernel)},
     **{name: _bits(OPS[name].function) for name in ("and", "or", "xor", "shl", "shr")},
@@ -85,7 +91,7 @@ _ELEMENTWISE: dict[str, Step] = {
     "isfinite": lambda x: np.isfinite(x) * 1.0,
 }
 _ALONG_AXES: dict[str, Step] = {
-    **{op.name: op.function for op in NAMED if op.family in ("reduction", "scan") and op.numpy},
+    **{op.name: op.function for op in NAMED if op.family in ("reduction", "scan") and op.numpy and not _finds(op)},
     # A truth value is a number here, so that it can be undefined.
     "any": partial(np.max, initial=0),
     "all": partial(np.min, initial=1),

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term, walk
+from rulewright.ops import OPS
 from rulewright.ops.build import var
 from rulewright_miner.arrays.batch import Program
 from rulewright_miner.arrays.worlds import World, at_scale, work
@@ -102,7 +103,9 @@ class Sorts:
 
 
 def _is_odd(node: Term) -> bool:
-    """Uses that NumPy allows and nobody means: `outer` of matrices, and the diagonal of a row or column."""
+    """Uses that nobody means: `outer` of matrices, the diagonal of a row or column, and reals as positions."""
+    if OPS[node.op].by_arrays:
+        return not all(index.dtype.is_integral for index in node.args[OPS[node.op].arity :])
     if node.op == "outer":
         return any(arg.rank != 1 for arg in node.args)
     return node.op in ("trace", "diag") and len({*node.args[0].shape[:2]}) > 1

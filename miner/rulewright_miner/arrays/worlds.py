@@ -114,9 +114,11 @@ def worlds(spec: Spec, size: int) -> list[World]:
     if demanding:
         # A window that is as long as its signal leaves one element, or is not allowed.
         others = [name for name in size_names(*spec.variables) if name not in spec.variables[0].shape]
-        unequal = _leaves(spec, dict(zip(others, itertools.cycle((2, 3)))))
-        if (rival := Scales(spec.operators, unequal, indices)).score > scales.score:
-            leaves, scales = unequal, rival
+        # Channels have to stay as they are for one convolution to feed another, so the last names are tried alone too.
+        for start in reversed(range(len(others))):
+            unequal = _leaves(spec, dict(zip(others[start:], itertools.cycle((2, 3)))))
+            if (rival := Scales(spec.operators, unequal, indices)).score > scales.score:
+                leaves, scales = unequal, rival
     fixed = {dim for leaf in leaves for dim in leaf.shape if isinstance(dim, int)}
     terms = [*spec.constants, *leaves, *(operator.template for operator in spec.operators)]
     plain = World(

@@ -73,11 +73,11 @@ def _is_swap_of(word: str, name: str) -> bool:
     return any(word[:at] + word[at + 1] + word[at] + word[at + 2 :] == name for at in range(len(word) - 1))
 
 
-def for_unknown_function(name: str, known: Collection[str]) -> str:
+def for_unknown_function(name: str, known: Collection[str], otherwise: str = "") -> str:
     """A remedy: another library's name in ours, a formula, a name that is really close, or else how to define it."""
     word = name.lower()
     if word in _WRITTEN_OUT:
         return f"write {_WRITTEN_OUT[word]}"
     close = [_OURS[word]] if word in _OURS else get_close_matches(word, sorted(known), n=1, cutoff=_CLOSE)
     close = close or [other for other in sorted(known) if _is_swap_of(word, other)]
-    return f"did you mean `{close[0]}`?" if close else f"define it above, as in `def {name}(x) = ...`"
+    return f"did you mean `{close[0]}`?" if close else otherwise or f"define it above, as in `def {name}(x) = ...`"
