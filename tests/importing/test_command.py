@@ -29,12 +29,12 @@ def test_without_out_only_rules_are_printed(tmp_path, capsys):
     assert len(parse_rules(capsys.readouterr().out).rules) == 2
 
 
-def test_every_bad_line_is_placed_and_nothing_is_written(tmp_path, capsys):
+def test_every_bad_line_is_placed_and_the_rest_is_written(tmp_path, capsys):
     (tmp_path / "in.txt").write_text("(+ ?a ?b ==> ?a\n(+ ?a 0) ==> ?a\n(sin ?a ?b) ==> ?a\n(+ ?a 0) ?a\n")
     assert main(["import", str(tmp_path / "in.txt"), "--out", str(tmp_path / "o.rules")]) == 2
     places = [line.split(": ")[0].split("in.txt:")[1] for line in capsys.readouterr().err.splitlines()]
     assert places == ["1:10", "3:1", "4:10"]
-    assert not (tmp_path / "o.rules").exists()
+    assert len(parse_rules((tmp_path / "o.rules").read_text()).rules) == 1
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Reading the rules of Ruler, egg, cvc5, Halide and TASO."""
+"""Reading the rules of Ruler, egg, egglog, cvc5, Halide and TASO."""
 
 from rulewright.rules.importers.reading import FORMATS, Equation, Imported, import_rules, import_text
 

@@ -9,7 +9,7 @@ from pathlib import PurePath
 from rulewright.errors import Place, RulewrightError
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL, DType, dtype_named
 from rulewright.ops import FUNCTIONS
-from rulewright.rules.importers.tree import Source, Statement
+from rulewright.rules.importers.tree import InexpressibleError, Source, Statement
 from rulewright.rules.importers.vocabulary import BITWISE, DIVISIONS, WORDS_ONLY, leaves_of, operators_of, word_literal
 
 _INTEGER_TYPE = r"(?:\w+::)*([iu](?:8|16|32|64|128|size)|BigInt)\b"
@@ -25,6 +25,8 @@ def usual_domain(format: str, statements: Sequence[Statement], source: str) -> D
     heads = {head for head, _ in operators_of(statements)}
     if format in ("halide", "taso"):
         return INTEGER if format == "halide" else REAL
+    if declared := [statement.domains[0] for statement in statements if statement.domains]:
+        return max(declared, key=declared.count)
     logical = BITWISE | {"=>", "implies", "=", "distinct", "ite"}
     words = any(head.startswith("bv") or head in WORDS_ONLY for head in heads)
     words |= bool(heads & {"&", "|"} and heads & {"+", "-", "*"})
@@ -38,6 +40,15 @@ def usual_domain(format: str, statements: Sequence[Statement], source: str) -> D
     if heads <= logical and heads & (BITWISE - {"~"}):
         return BOOL
     return INTEGER if format == "cvc5" and heads & {"div", "mod"} else REAL
+
+
+def domain_for(statement: Statement, usual: DType, is_given: bool) -> DType:
+    """The file's domain if the statement is meant for it, and otherwise its own, unless the user has chosen."""
+    if not statement.domains or usual in statement.domains:
+        return usual
+    if is_given and statement.domains != (BOOL,):
+        raise InexpressibleError(f"it is not meant for {usual}, but for {statement.domains[0]}")
+    return statement.domains[0]
 
 
 def doubt_about_reals(format: str, statements: Sequence[Statement], file: Source) -> str:

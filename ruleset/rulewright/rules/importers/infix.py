@@ -8,8 +8,8 @@ from dataclasses import replace
 from functools import partial
 
 from rulewright.errors import RulewrightError
-from rulewright.rules.importers.prefix import Pending, arrow_line, ruler_line
-from rulewright.rules.importers.tree import Node, Source, Statement, Tokens, check_depth, node
+from rulewright.rules.importers.prefix import arrow_line, ruler_line
+from rulewright.rules.importers.tree import Node, Pending, Source, Statement, Tokens, check_depth, failing, node
 
 _COMMENT = r"#|//"
 # How tightly each binary operator binds, as in C.
@@ -25,6 +25,10 @@ _OPENING = re.compile(r"""\(\s*"?(?:[-+*/%<>=!&|^~]+|\w+)"?(?=[\s(])""")
 _PREFIX_WORD = re.compile(r"[\w.']+|[-+]?[\d./]+|[-<=]=?=?>")
 
 
+def c_tokens(source: Source, start: int, end: int) -> Tokens:
+    return Tokens(source, _TOKEN, start, end)
+
+
 def is_prefix(line: str) -> bool:
     """Whether a rule is written in s-expressions. An infix one may begin with a bracket too."""
     if re.search(r"\?\w", line):
@@ -38,7 +42,7 @@ def _operand(tokens: Tokens, depth: int, level: int) -> Node:
     place = tokens.place
     check_depth(depth, place)
     if tokens.word == "(" and tokens.take():
-        inside = _expression(tokens, depth + 1, level)
+        inside = c_expression(tokens, depth + 1, level)
         tokens.expect(")", remedy=f"close the bracket opened at column {place.column}")
         return inside
     if tokens.word in ("-", "!"):
@@ -51,22 +55,22 @@ def _operand(tokens: Tokens, depth: int, level: int) -> Node:
     args: list[Node] = []
     while not args or tokens.word == ",":
         tokens.take()
-        args.append(_expression(tokens, depth + 1, level))
+        args.append(c_expression(tokens, depth + 1, level))
     tokens.expect(")", remedy=f"close the bracket of `{name}`")
     return node(name, tuple(args), place)
 
 
-def _expression(tokens: Tokens, depth: int = 0, inner: int = 1, least: int = 0) -> Node:
+def c_expression(tokens: Tokens, depth: int = 0, inner: int = 1, least: int = 0) -> Node:
     left = _operand(tokens, depth, inner)
     while (level := _LEVELS.get(tokens.word, 0)) >= max(least, inner):
         place, symbol = tokens.place, tokens.take()
-        left = node(symbol, (left, _expression(tokens, depth + 1, inner, level + 1)), place)
+        left = node(symbol, (left, c_expression(tokens, depth + 1, inner, level + 1)), place)
     return left
 
 
 def _halide_line(source: Source, start: int, end: int) -> Statement:
-    tokens = Tokens(source, _TOKEN, start, end)
-    statement = arrow_line(tokens, start, _expression, "write `LEFT ==> RIGHT if CONDITION`")
+    tokens = c_tokens(source, start, end)
+    statement = arrow_line(tokens, start, c_expression, "write `LEFT ==> RIGHT if CONDITION`")
     left, right = statement.left, statement.right
     # Halide's simplifier calls the two operands of the matched node `a` and `b`.
     if right.head in ("a", "b") and len(left.args) == 2 and right not in left.walk():
@@ -78,10 +82,6 @@ def halide(source: Source) -> Iterator[Pending]:
     """Halide's rules, infix or as s-expressions."""
     for start, end in source.lines(_COMMENT):
         yield partial(ruler_line if is_prefix(source.text[start:end]) else _halide_line, source, start, end)
-
-
-def _failing(error: RulewrightError) -> Statement:
-    raise error
 
 
 def _taso_equation(source: Source, start: int, end: int) -> tuple[Statement, int]:
@@ -100,4 +100,4 @@ def taso(source: Source) -> Iterator[Pending]:
                 statement, start = _taso_equation(source, start, end)
                 yield partial(lambda found: found, statement)
         except RulewrightError as error:
-            yield partial(_failing, error)
+            yield partial(failing, error)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from rulewright.errors import RulewrightError
-from rulewright.rules.importers.tree import Node, Source, Statement, Tokens, check_depth, node
+from rulewright.rules.importers.defines import RUST, head_of
+from rulewright.rules.importers.tree import Node, Pending, Source, Statement, Tokens, all_of, blank, check_depth, node
 
-Pending = Callable[[], Statement]
 COMMENT = r"#(?![bx][0-9a-fA-F])|;|//"
 ARROWS = ("==>", "=>", "->", "<=>", "<==>")
 MACRO = re.compile(r"\b(?:multi_rewrite|rewrite|rw)!\s*[(\[{]")
@@ -17,6 +17,8 @@ CVC5 = re.compile(r"\(\s*(?:candidate-)?rewrite\s")
 _TOKEN = re.compile(r"[()]|[^\s()]+")
 _RUST_TEXT = r'"(?:[^"\\]|\\.)*"'
 _RUST = re.compile(rf"{_RUST_TEXT}|//[^\n]*|/\*.*?(?:\*/|\Z)|'\\?.'|{MACRO.pattern}|[()\[\]{{}}]", re.DOTALL)
+_RUST_ARGUMENT = rf"\s*(?:{_RUST_TEXT}(?:\.parse\(\)\.unwrap\(\))?|var\({_RUST_TEXT}\))\s*"
+_RUST_CALL = re.compile(rf"([\w:]+)\s*\((?:{_RUST_ARGUMENT},)*(?:{_RUST_ARGUMENT}|\s*)\)\s*,?")
 _RUST_TOKEN = re.compile(rf"{_RUST_TEXT}|<=>|=>|\w+|\S", re.DOTALL)
 
 
@@ -94,6 +96,33 @@ def _pattern(tokens: Tokens) -> Node:
     return found
 
 
+def _condition(tokens: Tokens) -> Node | None:
+    """`if f("?x", "text")` as a node, whose meaning the user gives. None for any other Rust."""
+    tokens.take()
+    place, call = tokens.place, _RUST_CALL.match(tokens.source.text, tokens.offset, tokens.end)
+    if not call:
+        return None
+    is_equation = call[1].endswith("ConditionEqual::parse")
+    args, texts = [], []
+    while tokens.word and tokens.offset < call.end():
+        if tokens.word.startswith('"') and (is_equation or "?" in tokens.word):
+            args.append(_pattern(tokens))
+        elif (word := tokens.take()).startswith('"'):
+            texts.append(word)
+    if not args or tokens.word not in ("if", ""):
+        return None
+    return node("==" if is_equation else RUST + head_of(call[1], texts), tuple(args), place)
+
+
+def _named_macro(source: Source, start: int, opened: int, end: int | None) -> Statement:
+    try:
+        return _macro(source, start, opened, end)
+    except RulewrightError as error:
+        name = re.compile(r'\s*"([^"\n]{1,60})"\s*;').match(source.text, opened)
+        problem = f"`{name[1]}`: {error.problem}" if name else error.problem
+        raise RulewrightError(problem, error.remedy, error.place) from None
+
+
 def _macro(source: Source, start: int, opened: int, end: int | None) -> Statement:
     place, remedy = source.place(start), 'write `rewrite!("name"; "LEFT" => "RIGHT")`'
     if end is None:
@@ -114,10 +143,13 @@ def _macro(source: Source, start: int, opened: int, end: int | None) -> Statemen
     right = _pattern(tokens)
     if tokens.word == ",":
         tokens.take()
-    if tokens.word == "if":
-        return Statement(text, place, obstacle="its condition is Rust code, whose meaning is not in the rule")
+    conditions = []
+    while tokens.word == "if":
+        if (condition := _condition(tokens)) is None:
+            return Statement(text, place, obstacle="its condition is Rust code, and not a plain call")
+        conditions.append(condition)
     tokens.expect("", remedy=remedy)
-    return Statement(text, place, left, right, None, both, name, marks_variables=True)
+    return Statement(text, place, left, right, all_of(conditions), both, name, marks_variables=True)
 
 
 def egg(source: Source) -> Iterator[Pending]:
@@ -125,7 +157,7 @@ def egg(source: Source) -> Iterator[Pending]:
     if not MACRO.search(source.text):
         yield from ruler(source)
         return
-    blanked = _RUST.sub(lambda m: re.sub(r"[^\n]", " ", m[0]) if m[0].startswith("/") else m[0], source.text)
+    blanked = _RUST.sub(lambda m: blank(m) if m[0].startswith("/") else m[0], source.text)
     # In a Rust string, a backslash at the end of a line only continues it.
     blanked = blanked.replace("\\\n", " \n")
     source = Source(blanked, source.name)
@@ -133,12 +165,12 @@ def egg(source: Source) -> Iterator[Pending]:
     for match in _RUST.finditer(blanked):
         if MACRO.match(match[0]):
             if current:
-                yield partial(_macro, source, *current.span(), None)
+                yield partial(_named_macro, source, *current.span(), None)
             current, depth = match, 1
         elif current and match[0] in "()[]{}":
             depth += 1 if match[0] in "([{" else -1
             if not depth:
-                yield partial(_macro, source, *current.span(), match.start())
+                yield partial(_named_macro, source, *current.span(), match.start())
                 current = None
     if current:
-        yield partial(_macro, source, *current.span(), None)
+        yield partial(_named_macro, source, *current.span(), None)

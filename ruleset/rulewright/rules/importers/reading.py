@@ -3,30 +3,42 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from rulewright.errors import Place, RulewrightError, nearest
-from rulewright.files import read_text
+from rulewright.files import printable, read_text
 from rulewright.ir.dtypes import INTEGER, REAL, DType, dtype_named
-from rulewright.rules.importers import infix, prefix, scalars, tensors
+from rulewright.rules.importers import egglog, halide_source, infix, prefix, rare, scalars, tensors
+from rulewright.rules.importers.defines import defined
 from rulewright.rules.importers.directions import claim_of, rules_for
-from rulewright.rules.importers.domains import doubt_about_reals, doubts_about_signs, usual_domain
-from rulewright.rules.importers.tree import InexpressibleError, Node, Source, Statement
-from rulewright.rules.importers.vocabulary import DIVISIONS, HALIDE_ONLY, Vocabulary, vocabulary
+from rulewright.rules.importers.domains import domain_for, doubt_about_reals, doubts_about_signs, usual_domain
+from rulewright.rules.importers.tree import InexpressibleError, Node, Pending, Source, Statement
+from rulewright.rules.importers.vocabulary import DIVISIONS, HALIDE_ONLY, vocabulary
 from rulewright.rules.rule import Rule
 from rulewright.rules.ruleset import Ruleset, joined
 from rulewright.syntax.tokens import SIGNS, plain
 
-_READERS: dict[str, Callable[[Source], Iterator[prefix.Pending]]] = {
+
+def _halide(file: Source) -> Iterator[Pending]:
+    return halide_source.halide_source(file) if halide_source.is_source(file) else infix.halide(file)
+
+
+_READERS: dict[str, Callable[[Source], Iterator[Pending]]] = {
     "ruler": prefix.ruler,
     "egg": prefix.egg,
     "cvc5": prefix.cvc5,
-    "halide": infix.halide,
+    "halide": _halide,
     "taso": infix.taso,
+    "egglog": egglog.egglog,
+    "rare": rare.rare,
 }
 FORMATS = tuple(_READERS)
+# These spell their operators as another format does.
+_DIALECTS = {"egglog": "egg", "rare": "cvc5"}
+_ANY_SORT = "a rule for any sort or any width is imported for one, which its `in` clause names; see `--domain`"
 _TYPOGRAPHY = str.maketrans({"\u201c": '"', "\u201d": '"', **SIGNS})
 # How much of a line is looked at to tell the format. TASO puts a whole file on one.
 _SAMPLE = 100_000
@@ -51,7 +63,8 @@ class Equation:
 class Imported:
     """The distinct statements of a file, in order. `repeats` counts those that were there already, word for word.
 
-    `warnings` name each guess that the file leaves open, and that may have changed what its rules say.
+    `warnings` name each guess that the file leaves open, and that may have changed what its rules say. `errors` has one
+    for each statement that could not be read.
     """
 
     format: str
@@ -59,6 +72,7 @@ class Imported:
     equations: tuple[Equation, ...]
     repeats: int = 0
     warnings: tuple[str, ...] = ()
+    errors: tuple[RulewrightError, ...] = ()
 
     @property
     def skipped(self) -> tuple[Equation, ...]:
@@ -82,19 +96,30 @@ class Imported:
     def text(self) -> str:
         """A `.rules` file. What could not be expressed is listed in a comment at its end."""
         left_out = [f"# line {e.place.line}: {e.obstacle}\n#     {e.text}\n" for e in self.skipped]
+        left_out += [f"# line {e.place.line if e.place else 0}: {printable(e.problem)}\n" for e in self.errors]
         heading = ["\n# Not imported:\n"] if left_out else []
         notes = [f"Imported from the {self.format} format.", *(f"Warning: {warning}" for warning in self.warnings)]
         return "".join([self.ruleset.text(notes), *heading, *left_out])
 
 
 def import_rules(
-    path: str | Path, *, format: str | None = None, domain: str | DType | None = None, division: str | None = None
+    path: str | Path,
+    *,
+    format: str | None = None,
+    domain: str | DType | None = None,
+    division: str | None = None,
+    define: Sequence[str] = (),
+    strict: bool = True,
 ) -> Imported:
     """The rules in another tool's file. The format and the domain are detected unless they are given.
 
-    `division` says how `/` and `%` round integers: `truncate`, `floor` or `euclid`.
+    `division` says how `/` and `%` round integers: `truncate`, `floor` or `euclid`. `define` gives meanings, such as
+    `is_not_zero(x) = x != 0`. A statement that cannot be read is an error, or without `strict`, one of the `errors`.
     """
-    return import_text(read_text(path), source=str(path), format=format, domain=domain, division=division)
+    text, source = read_text(path), str(path)
+    return import_text(
+        text, source=source, format=format, domain=domain, division=division, define=define, strict=strict
+    )
 
 
 def import_text(
@@ -104,6 +129,8 @@ def import_text(
     format: str | None = None,
     domain: str | DType | None = None,
     division: str | None = None,
+    define: Sequence[str] = (),
+    strict: bool = True,
 ) -> Imported:
     """`import_rules` for text. The error, if there is one, names every bad line."""
     for option, given, known in (("format", format, FORMATS), ("division", division, tuple(DIVISIONS))):
@@ -111,32 +138,43 @@ def import_text(
             raise RulewrightError(f"unknown {option} `{given}`", nearest(given, known, f"use {', '.join(known)}"))
     file = Source(plain(text).translate(_TYPOGRAPHY), source)
     chosen = format or _detect(file)
-    errors: list[RulewrightError] = []
-    found: list[Statement] = []
-    for pending in _READERS[chosen](file):
+    found, errors = _statements(chosen, file)
+    if format is None and chosen == "ruler" and any(_is_halide(n) for s in found for n in s.nodes()):
+        chosen = "halide"
+    dialect = _DIALECTS.get(chosen, chosen)
+    stated = domain or (egglog.literal_domain(file) if chosen == "egglog" and not division else None)
+    try:
+        dtype = _domain(dialect, found, source, stated, division)
+    except RulewrightError as error:
+        raise joined([error, *errors]) from None
+    distinct: dict[object, Statement] = {}
+    for statement in found:
+        distinct.setdefault((statement.text, statement.guard, statement.domains), statement)
+    reading = _Reading(
+        dialect, found, dtype, domain is not None, division, [define] if isinstance(define, str) else define
+    )
+    equations = tuple(reading.equations(distinct.values(), errors))
+    if errors and (strict or not equations):
+        raise joined(errors)
+    warnings = list(doubts_about_signs(dialect, found, dtype))
+    if chosen == "rare":
+        warnings += [_ANY_SORT] * (domain is None and any(len(statement.domains) > 1 for statement in found))
+    elif stated is None and dtype is REAL and (doubt := doubt_about_reals(dialect, found, file)):
+        warnings.append(doubt)
+    errors.sort(key=lambda error: error.place or Place(""))
+    return Imported(chosen, dtype, equations, len(found) - len(distinct), tuple(warnings), tuple(errors))
+
+
+def _statements(format: str, file: Source) -> tuple[list[Statement], list[RulewrightError]]:
+    found, errors = [], []
+    for pending in _READERS[format](file):
         try:
             found.append(pending())
         except RulewrightError as error:
             errors.append(error)
     if not found:
-        raise joined(errors or [_empty(source)])
-    if format is None and chosen == "ruler" and any(_is_halide(n) for s in found for n in s.nodes()):
-        chosen = "halide"
-    try:
-        dtype = _domain(chosen, found, source, domain, division)
-    except RulewrightError as error:
-        raise joined([error, *errors]) from None
-    distinct: dict[str, Statement] = {}
-    for statement in found:
-        distinct.setdefault(statement.text, statement)
-    table = vocabulary(chosen, dtype, found, division)
-    equations = tuple(_equations(list(distinct.values()), chosen, dtype, table, errors))
-    if errors:
-        raise joined(errors)
-    warnings = list(doubts_about_signs(chosen, found, dtype))
-    if domain is None and dtype is REAL and (doubt := doubt_about_reals(chosen, found, file)):
-        warnings.append(doubt)
-    return Imported(chosen, dtype, equations, len(found) - len(distinct), tuple(warnings))
+        raise joined(errors or [_empty(file.name)])
+    return found, errors
 
 
 def _is_halide(node: Node) -> bool:
@@ -157,28 +195,52 @@ def _domain(
     return INTEGER if dtype is REAL else dtype
 
 
-def _equations(
-    found: list[Statement], format: str, domain: DType, table: Vocabulary, errors: list[RulewrightError]
-) -> Iterator[Equation]:
-    for statement in found:
-        equation = Equation(statement.text, statement.place, obstacle=statement.obstacle)
-        try:
-            if not statement.obstacle:
-                tensor = format == "taso"
-                draft = tensors.translate(statement) if tensor else scalars.translate(statement, format, domain, table)
-                claim = claim_of(statement, draft, domain)
-                equation = replace(equation, claim=claim)
-                equation = replace(equation, rules=rules_for(claim))
-            yield equation
-        except InexpressibleError as error:
-            yield replace(equation, obstacle=error.problem)
-        except RulewrightError as error:
-            errors.append(error.at(statement.place))
+class _Reading:
+    """How the statements of one file become rules. Each domain that they are meant for has its own vocabulary."""
+
+    def __init__(
+        self,
+        dialect: str,
+        found: Sequence[Statement],
+        domain: DType,
+        is_given: bool,
+        division: str | None,
+        defines: Sequence[str],
+    ) -> None:
+        self.dialect, self.domain, self.is_given = dialect, domain, is_given
+        given = defined(defines, domain)
+        self.table = cache(lambda dtype: vocabulary(dialect, dtype, found, division) | given)
+
+    def equations(self, statements: Iterable[Statement], errors: list[RulewrightError]) -> Iterator[Equation]:
+        for statement in statements:
+            equation = Equation(statement.text, statement.place, obstacle=statement.obstacle)
+            try:
+                if not statement.obstacle:
+                    claim = self._claim(statement)
+                    equation = replace(equation, claim=claim)
+                    equation = replace(equation, rules=rules_for(claim))
+                yield equation
+            except InexpressibleError as error:
+                yield replace(equation, obstacle=error.problem)
+            except RulewrightError as error:
+                errors.append(error.at(statement.place))
+
+    def _claim(self, statement: Statement) -> Rule:
+        domain = domain_for(statement, self.domain, self.is_given)
+        if self.dialect == "taso":
+            return claim_of(statement, tensors.translate(statement), domain)
+        return claim_of(statement, scalars.translate(statement, self.dialect, domain, self.table(domain)), domain)
 
 
 def _detect(file: Source) -> str:
     if prefix.MACRO.search(file.text):
         return "egg"
+    if rare.SIGN.search(file.text):
+        return "rare"
+    if egglog.SIGN.search(file.text) or file.name.lower().endswith(".egg"):
+        return "egglog"
+    if halide_source.is_source(file):
+        return "halide"
     lines = [file.text[start : min(end, start + _SAMPLE)] for start, end in file.lines(prefix.COMMENT)]
     if not lines:
         raise _empty(file.name)

@@ -8,6 +8,7 @@ from functools import reduce
 
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import BOOL, DType
+from rulewright.rules.importers.defines import RUST, undefined
 from rulewright.rules.importers.tree import Draft, InexpressibleError, Node, Statement
 from rulewright.rules.importers.vocabulary import DIVISIONS, Meaning, Vocabulary, word_literal
 
@@ -34,7 +35,7 @@ class _Translation:
         # Where variables are marked with `?`, as they always are in egg's macros, any other name is a constant.
         self.marked = statement.marks_variables or any(n.head.startswith("?") and not n.args for n in statement.nodes())
         self.names: dict[str, str] = {}
-        self.truths: set[str] = set()
+        self.truths, self.constants = set(statement.truths), statement.constants
         self.numbers = {arg.head for n in statement.nodes() if self._does_arithmetic(n) for arg in n.args}
         self.definitions: dict[str, None] = {}
 
@@ -54,6 +55,8 @@ class _Translation:
             if found.also_logical and (is_negation or self.all_truths(list(args))):
                 return found.also_logical, args
             return found, args
+        if head.startswith(RUST):
+            raise InexpressibleError(undefined(node.head, len(args)))
         if counts := sorted(count for name, count in self.table if name == head):
             problem = f"`{node.head}` has {len(args)} operand{'s' * (len(args) != 1)}"
             raise RulewrightError(problem, f"give it {' or '.join(map(str, counts))}", node.place)
@@ -126,7 +129,7 @@ class _Translation:
 
     def declaration(self, spelt: str) -> str:
         name = self.names[spelt]
-        constant = self.format == "halide" and re.fullmatch(r"c\d+", name)
+        constant = spelt in self.constants or (self.format == "halide" and re.fullmatch(r"c\d+", name))
         return f"{'const ' if constant else ''}{name}[]{': bool' if spelt in self.truths else ''}"
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rulewright import limits
 from rulewright.errors import Place, RulewrightError
+from rulewright.ir.dtypes import DType
 
 
 class InexpressibleError(RulewrightError):
@@ -39,6 +40,10 @@ def node(head: str, args: tuple[Node, ...], place: Place | None) -> Node:
     return Node(head, args, place, depth)
 
 
+def all_of(conditions: Sequence[Node]) -> Node | None:
+    return node("&&", tuple(conditions), conditions[0].place) if len(conditions) > 1 else next(iter(conditions), None)
+
+
 def check_depth(depth: int, place: Place | None) -> None:
     if depth > limits.NESTING:
         raise RulewrightError(f"the expression is nested over {limits.NESTING} deep", "split the rule", place)
@@ -46,7 +51,11 @@ def check_depth(depth: int, place: Place | None) -> None:
 
 @dataclass(frozen=True)
 class Statement:
-    """One rule or equation of the other tool. `obstacle` says why it cannot be expressed, if its reader can tell."""
+    """One rule or equation of the other tool. `obstacle` says why it cannot be expressed, if its reader can tell.
+
+    A format that declares such things gives the variables that are `truths` or `constants`, and the `domains` that the
+    statement is meant for, the best first.
+    """
 
     text: str
     place: Place
@@ -57,10 +66,26 @@ class Statement:
     name: str = ""
     obstacle: str = ""
     marks_variables: bool = False
+    truths: frozenset[str] = frozenset()
+    constants: frozenset[str] = frozenset()
+    domains: tuple[DType, ...] = ()
 
     def nodes(self) -> Iterator[Node]:
         for root in (self.left, self.right, self.guard):
             yield from root.walk() if root else ()
+
+
+# A statement is read on demand, so that one that cannot be read costs only itself.
+Pending = Callable[[], Statement]
+
+
+def failing(error: RulewrightError) -> Statement:
+    raise error
+
+
+def blank(match: re.Match[str]) -> str:
+    """Spaces in the place of what matched, so that all else keeps its line and column."""
+    return re.sub(r"[^\n]", " ", match[0])
 
 
 class Draft(NamedTuple):

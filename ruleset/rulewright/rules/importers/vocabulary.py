@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rulewright.ir.dtypes import BOOL, INTEGER, DType
+from rulewright.ir.dtypes import BOOL, INTEGER, REAL, DType
 from rulewright.ops import FUNCTIONS
 from rulewright.rules.importers.tree import Node, Statement
 
@@ -32,7 +32,7 @@ HALIDE_ONLY = frozenset({"&&", "||", "!", "select"})
 BITWISE = frozenset({"&", "|", "^", "~", "and", "or", "xor", "not"})
 WORDS_ONLY = frozenset({"--", "<<", ">>"})
 _ARITHMETIC = frozenset({"+", "-", "*", "/", "%", "min", "max", "abs", "<", "<=", ">", ">=", *WORDS_ONLY})
-_TRUTHS = frozenset({"<", "<=", ">", ">=", "=", "==", "!=", "distinct", "true", "false", *HALIDE_ONLY})
+_TRUTHS = frozenset({"<", "<=", ">", ">=", "=", "==", "!=", "<>", "distinct", "true", "false", *HALIDE_ONLY})
 # The word for each sign that works on bits, and the number of its operands.
 _WORDS_FOR_BITS = (("and", "&", 2), ("or", "|", 2), ("xor", "^", 2), ("not", "~", 1))
 # The quotient and the remainder of `a` and `b`, for each way to round.
@@ -56,19 +56,19 @@ def _defined(name: str, parameters: str, body: str) -> Meaning:
 
 def _common() -> Vocabulary:
     table: Vocabulary = {}
-    for names, symbol in (("+ add bvadd", "+"), ("- -- sub bvsub", "-"), ("* mul bvmul", "*")):
+    for names, symbol in (("+ add plus bvadd", "+"), ("- -- sub minus bvsub", "-"), ("* mul times bvmul", "*")):
         _add(table, names, Meaning(f"({{}} {symbol} {{}})", "nn", chains=True))
     for names, symbol in (("&& and", "&"), ("|| or", "|"), ("xor", "^")):
         _add(table, names, Meaning(f"({{}} {symbol} {{}})", "bb", "b", chains=True))
-    for symbol in ("<", "<=", ">", ">="):
-        _add(table, symbol, Meaning(f"({{}} {symbol} {{}})", "nn", "b"))
+    for symbol, word in (("<", "lt"), ("<=", "le"), (">", "gt"), (">=", "ge")):
+        _add(table, f"{symbol} {word}", Meaning(f"({{}} {symbol} {{}})", "nn", "b"))
     for name in ("abs", "sign", "floor", "ceil", "sqrt", "relu", *FUNCTIONS):
         _add(table, name, Meaning(f"{name}({{}})", "n"))
     _add(table, "- neg bvneg", Meaning("(-{})", "n"))
     _add(table, "! not", Meaning("(~{})", "b", "b"))
     _add(table, "=> implies", Meaning("(~{} | {})", "bb", "b"))
-    _add(table, "== =", Meaning("({} == {})", "tt", "b"))
-    _add(table, "!= distinct", Meaning("({} != {})", "tt", "b"))
+    _add(table, "== = eq", Meaning("({} == {})", "tt", "b"))
+    _add(table, "!= <> ne distinct", Meaning("({} != {})", "tt", "b"))
     _add(table, "select ite if", Meaning("where({}, {}, {})", "btt", "t"))
     _add(table, "min fmin", Meaning("minimum({}, {})", "nn", chains=True))
     _add(table, "max fmax", Meaning("maximum({}, {})", "nn", chains=True))
@@ -97,7 +97,7 @@ def _words(table: Vocabulary, domain: DType) -> None:
         inside = template.replace("{}", f"cast({{}}, {kind}{domain.bits})")
         return Meaning(f"cast({inside}, {domain})" if gives == "n" else inside, "nn", gives)
 
-    _add(table, "<< bvshl", Meaning("({} << {})", "nn"))
+    _add(table, "<< shl lshift bvshl", Meaning("({} << {})", "nn"))
     _add(table, ">> bvlshr", viewed("uint", "({} >> {})"))
     _add(table, "bvashr", viewed("int", "({} >> {})"))
     for name, symbol in (("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">=")):
@@ -126,15 +126,17 @@ def vocabulary(format: str, domain: DType, statements: Sequence[Statement], divi
     if domain.is_word:
         _words(table, domain)
     elif domain is INTEGER:
-        _add(table, "<<", Meaning("({} << {})", "nn"))
-        _add(table, ">>", Meaning("({} >> {})", "nn"))
+        _add(table, "<< shl lshift", Meaning("({} << {})", "nn"))
+        _add(table, ">> shr rshift", Meaning("({} >> {})", "nn"))
     elif domain.is_float:
         # C's functions drop a NaN, and ours keep it.
         del table["fmin", 2], table["fmax", 2]
     if format == "cvc5":
         table["^", 2] = table["pow", 2]
     if format == "halide":
-        _add(table, "fold likely", Meaning("{}", "t", "t"))
+        if domain is INTEGER or domain is REAL:
+            _add(table, "overflows", Meaning("False", "n", "b"))
+        _add(table, "fold likely likely_if_innermost", Meaning("{}", "t", "t"))
         _add(table, "can_prove", Meaning("{}", "b", "b"))
     _divisions(table, format, domain, division)
     return table
@@ -169,7 +171,11 @@ def _divisions(table: Vocabulary, format: str, domain: DType, division: str | No
         _add(table, "/ div", Meaning("({} / {})", "nn", chains=True))
         if format == "halide":
             _add(table, "%", Meaning("({} % {})", "nn"))
+        if format == "cvc5":
+            _add(table, "/_total", _defined("div_or_zero", "a, b", "where(b == 0, 0, a / b)"))
         return
+    for name in ("tdiv", "tmod"):
+        _add(table, name, Meaning(f"{name}({{}}, {{}})", "nn"))
     way = division or {"halide": "euclid", "cvc5": "euclid"}.get(format)
     if way is None:
         return
@@ -179,6 +185,9 @@ def _divisions(table: Vocabulary, format: str, domain: DType, division: str | No
             name = f"e{name}" if way == "euclid" else f"{name}_or_zero"
             _add(table, sign, _defined(name, "a, b", f"where(b == 0, 0, {body})"))
         return
+    if format == "cvc5":
+        _add(table, "div_total", _defined("div_total", "a, b", f"where(b == 0, 0, {quotient})"))
+        _add(table, "mod_total", _defined("mod_total", "a, b", f"where(b == 0, a, {remainder})"))
     for names, name, body in (("/ div", "div", quotient), ("% mod", "mod", remainder)):
         names = name if format == "cvc5" else names
         # A body that reads `a` and then `b`, once each, needs no definition.
