@@ -13,6 +13,7 @@ import numpy as np
 import scipy.special
 
 from experiments.text import tensors
+from experiments.text.axes import FUNCTIONS, ON_VECTORS, PER_AXIS, Vector, on_vectors
 from experiments.text.values import (
     BOOL,
     DOMAIN,
@@ -305,8 +306,8 @@ def _fits(y: Value, x: Value) -> Value:
     return Value(np.asarray(fits), BOOL)
 
 
-def _shape(x: Value) -> tuple[Value, ...]:
-    return tuple(number(size, sized=True) for size in x.array.shape)
+def _shape(x: Value) -> Vector:
+    return Vector.of(x.array.shape)
 
 
 def _call(name: str, *operands: Any) -> Value:
@@ -320,6 +321,7 @@ def _optional(axes: Any) -> Any:
 
 _FUNCTIONS: dict[str, Function] = {
     **tensors.FUNCTIONS,
+    **FUNCTIONS,
     "cast": converted,
     "rsqrt": lambda x: _call("reciprocal", _call("sqrt", x)),
     "std": lambda x, *axis, **options: _call("sqrt", _FUNCTIONS["var"](x, *axis, **options)),
@@ -371,6 +373,18 @@ _FUNCTIONS: dict[str, Function] = {
 def function_named(name: str) -> Function:
     """Raises AttributeError for a name that the judge does not know."""
     name = _ALIASES.get(name, name)
+    on_arrays = _on_arrays(name)
+
+    def on_either(*operands: Any, **options: Any) -> Any:
+        is_per_axis = any(isinstance(x, PER_AXIS) for x in operands[: None if name == "where" else 1 + is_binary])
+        return on_vectors(name, *operands) if is_per_axis else on_arrays(*operands, **options)
+
+    # The second operand of a reduction is its axes.
+    is_binary = name not in _FUNCTIONS
+    return on_either if name in ON_VECTORS else on_arrays
+
+
+def _on_arrays(name: str) -> Function:
     if name in _FUNCTIONS:
         return _FUNCTIONS[name]
     ufunc = getattr(np, name, None) or getattr(scipy.special, name)
@@ -418,8 +432,10 @@ _METHODS: dict[str, Function] = {
 # Python's operators are these functions too, so that it runs a rule's text as it stands.
 for _method, _function in _METHODS.items():
     setattr(Value, _method, _function)
+    for _class in PER_AXIS:
+        setattr(_class, _method, {"__neg__": _operator("neg"), "__getitem__": Vector.picked}.get(_method, _function))
 
 
 def passed(argument: Value) -> Value:
     """An argument of a `def`. A literal has no neighbour there, and so takes the domain."""
-    return argument if argument.type else typed(argument, DOMAIN.get())
+    return argument if isinstance(argument, PER_AXIS) or argument.type else typed(argument, DOMAIN.get())

@@ -22,6 +22,7 @@ _SORTS = {
     **dict.fromkeys("ij", "bound"),
     **dict.fromkeys("uv", "element"),
     **{"o": "other", "s": "size", "w": "axis", "h": "position", "z": "indices", "d": "option", "g": "margin"},
+    **{"X": "array", "Y": "array", "A": "one", "S": "set", "P": "order", "V": "vector", "W": "vector"},
 }
 # A type that is listed twice is drawn twice as often.
 _TYPES = (
@@ -46,6 +47,14 @@ _SHAPES = (
     (("[n, n]", "[n, n]"), ("shaped", "axes", "matrix", "square")),
     (("[*t]", "[*t]"), ()),
 )
+# One rule in so many is about any axes. It has these shapes, and these variables.
+_FAMILY_EVERY = 5
+_FAMILY_SHAPES = (
+    *(("[*t]", "[*t]"),) * 4,
+    *(("", ""),) * 3,
+    *(("[*t]", "[]"), ("[n, *t]", "[n, *t]"), ("[*t, n]", "[n]"), ("[n, *t]", "[1, *t]"), ("[m, n]", "[m, n]")),
+)
+_FOR_AXES = {"ab": "axis", "AB": "axes", "PQ": "permutation", "VW": "indices"}
 _INDEX_SHAPES = ("[r]", "[r]", "[r]", "[n]", "[2]", "[]", "[r, 2]")
 _INDEX_TYPES = ("integer", "integer", "integer", "int2", "int8", "uint8")
 _UNUSED = ("w[k]", "w[k]", "w[n, k]", "w[*t]", "w: int8", "const w[k]: bool", "half[k]")
@@ -131,12 +140,19 @@ def _type(name: str) -> Type:
     return found
 
 
+def is_family(seed: int) -> bool:
+    return seed % _FAMILY_EVERY == 1
+
+
 class _Writer:
     def __init__(self, seed: int) -> None:
         self.rng = rng = Random(seed)
         self.types = {slot: _type(rng.choice(_TYPES)) for slot in "DTU"}
         self.domain = _type(rng.choice(_TYPES)) if rng.random() < 0.1 else self.types["D"]
         self.shapes, conditions = rng.choice(_SHAPES)
+        self.is_family = is_family(seed)
+        if self.is_family:
+            self.shapes, conditions = rng.choice(_FAMILY_SHAPES), ()
         kinds = {"real": ("fractional",), "float": ("fractional", "float")}.get(self.types["D"].kind, ("integral",))
         self.met = frozenset({*conditions, *kinds})
 
@@ -198,13 +214,18 @@ class _Writer:
             declared.append("k: index")
         if "n" in used and rng.random() < 0.9:
             declared.append("n: size")
+        if self.is_family:
+            declared += [f"{name}: {kind}" for names, kind in _FOR_AXES.items() for name in names if name in used]
         if rng.random() < 0.3:
             declared.append(rng.choice(_UNUSED))
         rng.shuffle(declared)
         clauses = [f" for {', '.join(declared)}"] if declared else []
-        guard = self.written(self.tree("guard", 0))
-        if rng.random() < 0.25 and set(re.findall(r"\b[xyzknp]\b", guard)) <= used:
-            clauses.append(f" if {ast.unparse(ast.parse(guard))}")
+        if self.is_family:
+            guards = [self.written(self.tree("restriction", 0)) for _ in range(rng.choice((0, 2, 6)))]
+        else:
+            guards = [self.written(self.tree("guard", 0))] * (rng.random() < 0.25)
+        if guards := [f"({guard})" for guard in guards if set(re.findall(r"\b[A-Za-z]\b", guard)) <= used]:
+            clauses.append(f" if {ast.unparse(ast.parse(' and '.join(guards)))}")
         clauses += [] if self.domain.name == "real" else [f" in {self.domain.name}"]
         rng.shuffle(clauses)
         return "".join(clauses)
@@ -264,7 +285,7 @@ def draft(seed: int) -> Draft:
     writer = _Writer(seed)
     choices: list[_Node] = []
     while not choices:
-        root = writer.tree("whole", writer.rng.choice((1, 1, 1, 2, 2)))
+        root = writer.tree("family" if writer.is_family else "whole", writer.rng.choice((1, 1, 1, 2, 2)))
         choices = [node for node in writer.shown(root) if len(node.forms) > 1]
     # A node with operands has more to get wrong than a leaf.
     [changed] = writer.rng.choices(choices, [3 if node.children else 1 for node in choices])

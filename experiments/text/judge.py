@@ -12,6 +12,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from experiments.text import axes
 from experiments.text.functions import MOST_ELEMENTS
 from experiments.text.reading import Array, Claim, run
 from experiments.text.values import BOOL, DOMAIN, REAL, AbstainError, Type, Value, number, stored, typed
@@ -25,6 +26,9 @@ _INDICES = (-4, -2, -1, -1, 0, 1, 1, 2, 3)
 # Where counts wrap in 4 and 8 bits. One size in a few inputs is among them.
 _LARGE_SIZES = (16, 17, 128, 256, 257)
 _LARGE_SHARE = 0.08
+# Few random vectors leave a rule well-formed, and some faults show only with three axes or more.
+_MORE_FOR_AXES = 8
+_RANKS, _SHORT_SIZES = (0, 1, 1, 2, 2, 2, 3, 3, 3, 4), (1, 2, 2, 2, 3, 3)
 # Rough reals count as different beyond this.
 _TOLERANCE = 1e-6
 
@@ -43,6 +47,8 @@ def judge(claim: Claim, trials: int, seed: int = 0) -> Finding:
     DOMAIN.set(claim.domain)
     if not claim.names.arrays and not claim.names.numbers:
         trials = 1
+    if _is_about_axes(claim):
+        trials *= _MORE_FOR_AXES
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         for _ in range(trials):
             try:
@@ -54,6 +60,10 @@ def judge(claim: Claim, trials: int, seed: int = 0) -> Finding:
                 return Finding(kind, agreed, ", ".join(f"{name} = {_shown(x)}" for name, x in inputs.items()))
             agreed += 1
     return Finding("", agreed)
+
+
+def _is_about_axes(claim: Claim) -> bool:
+    return any(kind in axes.KINDS for kind in claim.names.numbers.values())
 
 
 def _difference(claim: Claim, inputs: dict[str, Any]) -> str:
@@ -97,6 +107,8 @@ def _inputs(claim: Claim, rng: Random) -> dict[str, Any]:
     if rng.random() < _LARGE_SHARE:
         common = [rng.choice(_LARGE_SIZES)]
         numbers.update({rng.choice(list(numbers)): common[0]} if numbers else {})
+    if _is_about_axes(claim):
+        common = rng.choices(_SHORT_SIZES if rng.random() < 0.8 else _SIZES, k=rng.choice(_RANKS))
     inputs: dict[str, Any] = {name: number(size, sized=True) for name, size in numbers.items()}
     for name, kind in claim.names.numbers.items():
         if kind == "shape" and rng.random() < 0.5:
@@ -104,11 +116,15 @@ def _inputs(claim: Claim, rng: Random) -> dict[str, Any]:
     for name, declared in claim.names.arrays.items():
         shape = _shape(declared, numbers, common, rng)
         inputs[name] = _filled(shape, declared.type or claim.domain, rng)
-    return inputs
+    widest = max((inputs[name].array.shape for name in claim.names.arrays), key=len, default=())
+    kinds = claim.names.numbers.items()
+    return inputs | {name: axes.drawn(kind, widest, rng) for name, kind in kinds if kind in axes.KINDS}
 
 
 def _shape(declared: Array, numbers: dict[str, int], common: list[int], rng: Random) -> list[int]:
     if declared.dims is None:
+        if rng.random() < 0.1:
+            return [rng.choice((size, size, size + 1)) for size in common]
         if rng.random() < 0.6:
             return common
         return [rng.choice((size, 1)) for size in common[rng.randint(0, len(common)) :]]

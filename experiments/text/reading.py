@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from experiments.text.axes import KINDS
 from experiments.text.functions import function_named, passed
 from experiments.text.values import BOOL, REAL, AbstainError, Type, Value, number, type_named, typed
 
@@ -41,7 +42,7 @@ class Array:
 
 @dataclass
 class Names:
-    """`numbers` maps a name to `size`, to `index`, or to `shape` for one that may be a whole shape."""
+    """`numbers` maps a name to `size`, to `index`, to one of `KINDS`, or to `shape` for one that may be a whole shape."""
 
     arrays: dict[str, Array] = field(default_factory=dict)
     numbers: dict[str, str] = field(default_factory=dict)
@@ -112,7 +113,7 @@ def _free(tree: ast.AST, bound: frozenset[str] = frozenset()) -> Iterator[str]:
 def _declared(clauses: Sequence[str], used: Sequence[str]) -> Names:
     names = Names()
     for name, dims, kind in (found.groups() for clause in clauses for found in _DECLARATION.finditer(clause)):
-        if kind in ("size", "index"):
+        if kind in ("size", "index", *KINDS):
             names.numbers[name] = kind
         elif name not in used:
             names.idle.update(re.findall(r"\w+", dims or ""))
@@ -266,7 +267,9 @@ def _bound(arguments: dict[str, Value], names: Names) -> dict[str, Value]:
     bindings: dict[str, Value] = {}
     for name, argument in arguments.items():
         declared = names.arrays.get(name, Array(None, None))
-        if name in names.numbers:
+        if names.numbers.get(name) in KINDS:
+            bindings[name] = argument
+        elif name in names.numbers:
             if names.numbers[name] == "size" and argument.__index__() < 0:
                 raise ValueError("a size is negative")
             bindings[name] = number(argument.__index__(), sized=True)

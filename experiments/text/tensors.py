@@ -24,7 +24,7 @@ _LARGEST_OPTION = 20
 def _plain(given: Any) -> Any:
     """Sizes and axes as Python's numbers, in the tuples and lists that they came in."""
     if isinstance(given, tuple | list):
-        return type(given)(map(_plain, given))
+        return (list if isinstance(given, list) else tuple)(map(_plain, given))
     return operator.index(given) if isinstance(given, Value) else given
 
 
