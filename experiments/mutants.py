@@ -11,6 +11,7 @@ from itertools import chain, islice
 from pathlib import Path
 from random import Random
 
+from experiments import axis_mutants
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import BOOL, dtype_named
 from rulewright.ir.sizes import as_term, is_run, size
@@ -18,19 +19,24 @@ from rulewright.ir.term import Term, literal, variables, walk
 from rulewright.ops import OPS, windows
 from rulewright.ops.build import apply, array_count, make, substitute, var
 from rulewright.ops.contractions import paired_axes
+from rulewright.rules.instances import unanchored
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.policy import in_type
 from rulewright.rules.rule import Rule
 from rulewright.rules.ruleset import Ruleset, read_rules
+from rulewright.rules.store import SHIPPED
 from rulewright_verify.prove import Budget, prove
 from rulewright_verify.prove.proof import Bound
 from rulewright_verify.refute.refuter import QUICK, Refuter
+from rulewright_verify.refute.schemas import SchemaRefuter, refuter_for
 from rulewright_verify.refute.shrink import shrink
 from rulewright_verify.refute.trial import Trial, bind_shapes, run_trial
+from rulewright_verify.sample import Sample
 
 CORPUS = Path(__file__).parent.parent / "tests" / "corpus"
 LARGEST_SIZE = 12
 _DRAWS, _BOUNDED_TRIALS = 2_000, 200
+_WORK_ON_INSTANCES = 24 * QUICK
 _SIBLINGS = (
     ("add", "sub", "mul", "div", "minimum", "maximum"),
     ("floordiv", "tdiv", "mod", "tmod"),
@@ -62,7 +68,16 @@ def true_rules() -> list[list[Rule]]:
     return [[direction for rule in rules for direction in rule.directions()] for rules in files if rules]
 
 
+def true_rules_about_axes() -> list[list[Rule]]:
+    paths = [CORPUS / "axes-hold.rules", CORPUS.parent / "prove" / "axes-true.rules", SHIPPED / "tensorright.rules"]
+    files = (read_rules(path).rules for path in paths)
+    return [[direction for rule in rules if rule.is_schema for direction in rule.directions()] for rules in files]
+
+
 def _sibling(node: Term, rule: Rule, rng: Random) -> Term:
+    if node.op == "schema":
+        family = next((names for names in _SIBLINGS if node.name in names), (node.name,))
+        return make(node.op, node.args, node.attrs._replace(name=rng.choice(family)))
     family = rng.choice([names for names in _SIBLINGS if node.op in names] or [(node.op,)])
     name = rng.choice(family)
     return make(name, node.args, node.attrs if name == node.op else node.attrs._replace(data=None))
@@ -181,7 +196,11 @@ def _loosened_shape(rule: Rule, rng: Random) -> Rule:
     if dims:
         dims[rng.randrange(len(dims))] = rng.choice((size("loose"), size("loose"), 1))
     shape = dims if leaf.rank and rng.random() < 0.8 else rng.choice((None, [size("loose"), *leaf.shape]))
-    left, right, *guard = (substitute(term, {leaf: var(leaf.name, leaf.dtype, shape)}) for term in rule.terms)
+    return _with_leaves(rule, {leaf: var(leaf.name, leaf.dtype, shape)})
+
+
+def _with_leaves(rule: Rule, leaves: dict[Term, Term]) -> Rule:
+    left, right, *guard = (substitute(term, leaves) for term in rule.terms)
     return replace(rule, left=left, right=right, guard=guard[0] if guard else None)
 
 
@@ -199,8 +218,16 @@ MUTATIONS: dict[str, Callable[[Rule, Random], Rule]] = {
     "domain": lambda rule, rng: in_type(rule, rng.choice(_DOMAINS)) or rule,
     "reverse": lambda rule, rng: replace(rule, left=rule.right, right=rule.left),
 }
+AXIS_MUTATIONS: dict[str, Callable[[Rule, Random], Rule]] = {
+    **{name: MUTATIONS[name] for name in ("operator", "constant", "operand", "wrap", "guard", "domain", "reverse")},
+    "axes": _in_a_term(axis_mutants.other_axes),
+    "step": _in_a_term(axis_mutants.other_step),
+    "rank": _in_a_term(axis_mutants.wrong_at_some_rank),
+    "run": lambda rule, rng: _with_leaves(rule, axis_mutants.own_runs(rule, rng)),
+}
 # The other mutations often leave a rule true.
 _WEIGHTS = {"operator": 4, "constant": 3, "operand": 3, "axis": 2, "wrap": 2, "guard": 2, "option": 3, "index": 3}
+_WEIGHTS |= {"axes": 8, "step": 3}
 
 
 def rule_text(rule: Rule) -> str:
@@ -216,11 +243,10 @@ def mutants(groups: Sequence[Sequence[Rule]], seed: int = 0) -> Iterator[tuple[s
         # The small files hold the hard rules, so they get more than their share.
         [group] = rng.choices(groups, [len(group) ** 0.5 for group in groups])
         rule, done = rng.choice(group), []
+        table = AXIS_MUTATIONS if rule.is_schema else MUTATIONS
         try:
-            for name in rng.choices(
-                list(MUTATIONS), [_WEIGHTS.get(name, 1) for name in MUTATIONS], k=rng.choice((1, 1, 2))
-            ):
-                if (changed := MUTATIONS[name](rule, rng)) != rule:
+            for name in rng.choices(list(table), [_WEIGHTS.get(name, 1) for name in table], k=rng.choice((1, 1, 2))):
+                if (changed := table[name](rule, rng)) != rule:
                     rule = changed
                     done.append(name)
             if not done or rule.left.flaw or rule.right.flaw:
@@ -255,15 +281,19 @@ def examine(rule: Rule, budget: Budget) -> Outcome:
     started = time.process_time()
     proof = prove(rule, budget)
     seconds = time.process_time() - started
-    search = Refuter(rule, seed=1, largest=LARGEST_SIZE, grade=False)
+    search = refuter_for(rule, seed=1, largest=LARGEST_SIZE, grade=False)
     trials: list[Trial] = list(search.trials(QUICK))
     if proof.status != "proved":
         trials += search.replay(proof.suspects, vary=False)
+    elif isinstance(search, SchemaRefuter):
+        search.run(_WORK_ON_INSTANCES)
     elif not search.found:
         for _ in range(LARGEST_SIZE):
             search.explore(*search.layouts.draw("large"), QUICK // 4)
         search.run(3 * QUICK)
-    if proof.bound:
+    if proof.bound and isinstance(search, SchemaRefuter):
+        trials += [*search.trials(_WORK_ON_INSTANCES // 4), *filter(None, [search.shrunk()])]
+    elif proof.bound and isinstance(search, Refuter):
         trials += _trials_within(search, proof.bound)
     failed = [trial for trial in [*trials, search.found] if trial and trial.failed]
     kinds = {trial.result for trial in failed}
@@ -280,9 +310,14 @@ def _trials_within(search: Refuter, bound: Bound) -> list[Trial]:
 
 
 def _breaks(bound: Bound | None, rule: Rule, failed: Sequence[Trial]) -> bool:
-    samples = (trial.sample for trial in failed)
-    layouts = (({name: array.shape for name, array in each.inputs.items()}, each.sizes) for each in samples)
-    return bound is not None and any(_covers(bound, rule, *layout) for layout in layouts)
+    return bound is not None and any(_is_within(bound, rule, trial.sample) for trial in failed)
+
+
+def _is_within(bound: Bound, rule: Rule, sample: Sample) -> bool:
+    free = [sample.choice.values[leaf] for leaf in unanchored(rule)] if sample.choice else []
+    if bound.axes is not None and any((value if isinstance(value, int) else len(value)) > bound.axes for value in free):
+        return False
+    return _covers(bound, rule, {name: array.shape for name, array in sample.inputs.items()}, sample.sizes)
 
 
 def _covers(bound: Bound, rule: Rule, shapes: dict[str, tuple[int, ...]], sizes: dict[str, int]) -> bool:

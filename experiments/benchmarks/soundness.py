@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from experiments.harness import Bench
-from experiments.mutants import examine, mutants, rule_text, true_rules
+from experiments.mutants import examine, mutants, rule_text, true_rules, true_rules_about_axes
 from rulewright.rules.rule import Rule
 from rulewright_verify.prove import Budget
 from rulewright_verify.workers import Lost, Pool, cores
@@ -24,10 +24,10 @@ def run(bench: Bench) -> None:
     drawn: list[tuple[str, Rule]] = []
     counts: Counter[tuple[str, str, str]] = Counter()
     false = Counter[str]()
-    false_proofs = bounded = bounded_and_false = false_bounds = 0
+    false_proofs = bounded = bounded_and_false = false_bounds = about_axes = 0
 
     def source() -> Iterator[Rule]:
-        for mutant in mutants(true_rules()):
+        for mutant in mutants([*true_rules(), *true_rules_about_axes()]):
             if false.total() >= wanted:
                 return
             drawn.append(mutant)
@@ -43,6 +43,7 @@ def run(bench: Bench) -> None:
             counts[mutation.partition("+")[0], outcome.truth, outcome.proof] += 1
             if outcome.truth != "unrefuted":
                 false[outcome.truth] += 1
+                about_axes += rule.is_schema
                 if false.total() % 500 == 0:
                     print(f"  {false.total()} false mutants, {false_proofs} false proofs", flush=True)
             if outcome.false_proof:
@@ -62,5 +63,6 @@ def run(bench: Bench) -> None:
     bench.target(
         "false mutants that differ in value alone", 100 * false["value"] / false.total(), at_least=50, unit="%"
     )
+    bench.target("false mutants about any axes", about_axes, at_least=wanted // 20)
     bench.target("false proofs", false_proofs, equals=0)
     bench.target("bounded verdicts with a counterexample within their bound", false_bounds, equals=0)

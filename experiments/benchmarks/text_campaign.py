@@ -59,6 +59,7 @@ def run(bench: Bench) -> None:
     bench.target("distinct false rules", len(false), at_least=wanted)
     bench.target("false rules that differ in value alone", 100 * in_value / len(false), at_least=50, unit="%")
     bench.target("unrefuted rules that the same effort proves", proved, at_least=75, unit="%")
+    bench.target("false rules about any axes", sum(each.about_axes for each in false.values()), at_least=wanted // 20)
     bench.target("false proofs", len(false_proofs), equals=0)
     bench.target("rules that crashed the judge, the parser or a prover", crashes, equals=0)
     bench.target("time", (time.monotonic() - started) / 60, at_most=8, unit="min")

@@ -232,7 +232,10 @@ def _correlate(x: Value, w: Value, axis: Any = None, stride: Any = _ONE, dilatio
 
     def product(array: Any, kernel: Any, tap: tuple[int, ...]) -> Any:
         for at, k in zip(axes, tap, strict=True):
-            array, kernel = array.take(range(k * gaps[at], k * gaps[at] + room[at], steps[at]), at), kernel.take([k], at)
+            array, kernel = (
+                array.take(range(k * gaps[at], k * gaps[at] + room[at], steps[at]), at),
+                kernel.take([k], at),
+            )
         return array * kernel
 
     def total(array: Any, kernel: Any) -> Any:

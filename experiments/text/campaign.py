@@ -14,6 +14,8 @@ from rulewright_verify.workers import publish
 # Counted in work and not by the clock, so that a busy machine does not make the provers try less hard. It is enough to
 # prove most of the campaign's true rules, and the benchmark measures how many.
 BUDGET = Budget(0.025, by_clock=False)
+# A rule about any axes takes several queries before its values are compared.
+_BUDGET_FOR_AXES = Budget(0.25, by_clock=False)
 # One true rule in so many is put to the provers too, for that measure.
 _CONTROL_EVERY = 47
 # Inputs for the judge. Most false rules fail on one of the first few.
@@ -33,6 +35,7 @@ class Outcome:
     proof: str
     id: str = ""
     finding: Finding = field(default_factory=Finding)
+    about_axes: bool = False
 
     @property
     def truth(self) -> str:
@@ -80,5 +83,6 @@ def examine_text(text: str, line: str = "", always: bool = False) -> Outcome:
     # The judge is told only what a verdict would say was assumed.
     finding = judge(read_claim(text, rule.assumptions), _TRIALS)
     if rule.id not in _STATUSES and (finding.kind or always):
-        _STATUSES[rule.id] = prove(rule, BUDGET, bounded=False).status
-    return Outcome(text, line, _STATUSES[rule.id] if finding.kind or always else "not tried", rule.id, finding)
+        _STATUSES[rule.id] = prove(rule, _BUDGET_FOR_AXES if rule.is_schema else BUDGET, bounded=False).status
+    proof = _STATUSES[rule.id] if finding.kind or always else "not tried"
+    return Outcome(text, line, proof, rule.id, finding, rule.is_schema)

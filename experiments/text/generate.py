@@ -48,7 +48,7 @@ _SHAPES = (
     (("[*t]", "[*t]"), ()),
 )
 # One rule in so many is about any axes. It has these shapes, and these variables.
-_FAMILY_EVERY = 5
+_FAMILY_EVERY = 7
 _FAMILY_SHAPES = (
     *(("[*t]", "[*t]"),) * 4,
     *(("", ""),) * 3,

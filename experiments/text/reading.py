@@ -42,7 +42,7 @@ class Array:
 
 @dataclass
 class Names:
-    """`numbers` maps a name to `size`, to `index`, to one of `KINDS`, or to `shape` for one that may be a whole shape."""
+    """`numbers` maps a name to `size`, `index`, one of `KINDS`, or `shape` for one that may be a whole shape."""
 
     arrays: dict[str, Array] = field(default_factory=dict)
     numbers: dict[str, str] = field(default_factory=dict)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from functools import partial
-from itertools import islice
+from itertools import accumulate, islice
 
 import pytest
 
@@ -29,9 +29,26 @@ def test_no_mutant_that_the_evaluator_refutes_is_proved():
     assert any(outcome.proof == "proved" for outcome in outcomes.values())
 
 
-def test_every_mutation_is_drawn():
-    drawn = islice(mutants.mutants(mutants.true_rules()), 300)
-    assert {name for done, _ in drawn for name in done.split("+")} == set(mutants.MUTATIONS)
+def test_no_false_mutant_about_any_axes_is_proved():
+    drawn = islice(mutants.mutants(mutants.true_rules_about_axes()[:1]), 14)
+    outcomes = {mutants.rule_text(rule): mutants.examine(rule, Budget(0.2, by_clock=False)) for _, rule in drawn}
+    assert [text for text, outcome in outcomes.items() if outcome.false_proof or outcome.false_bound] == []
+    assert {outcome.truth for outcome in outcomes.values()} >= {"value", "shape"}
+
+
+@pytest.mark.parametrize(
+    ("rules", "table"),
+    [(mutants.true_rules, mutants.MUTATIONS), (mutants.true_rules_about_axes, mutants.AXIS_MUTATIONS)],
+)
+def test_every_mutation_is_drawn(rules, table):
+    drawn = (set(done.split("+")) for done, _ in islice(mutants.mutants(rules()), 3000))
+    assert set(table) in accumulate(drawn, set.union)
+
+
+def test_the_campaign_would_catch_a_proof_that_holds_only_at_low_ranks(monkeypatch):
+    monkeypatch.setattr(mutants, "prove", lambda rule, budget: Proof("proved"))
+    rule = parse_rule("flip(x, axis=a) => flip(x, axis=minimum(a, 2)) for a: axis")
+    assert mutants.examine(rule, BUDGET).false_proof
 
 
 def test_the_campaign_would_catch_a_proof_that_holds_only_at_small_sizes(monkeypatch):
@@ -46,6 +63,7 @@ def test_the_campaign_would_catch_a_proof_that_holds_only_at_small_sizes(monkeyp
         ("x + (k == -3) * 0 * k => x + (k == -3) for x[5], k: index", Bound(size=2), Bound(size=3)),
         ("x => x + (sum(ones_like(x)) > 4)", Bound(axes=2, size=2), Bound(axes=2, size=3)),
         ("x => x + (ndim(x) > 2)", Bound(axes=2), Bound(axes=3)),
+        ("flip(x, axis=a) => flip(x, axis=minimum(a, 1)) for a: axis", Bound(axes=2), Bound(axes=3)),
     ],
 )
 def test_the_campaign_would_catch_a_bound_that_claims_too_much(monkeypatch, text, true, false):

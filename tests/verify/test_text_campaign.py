@@ -13,7 +13,7 @@ from experiments.text.functions import function_named
 from experiments.text.judge import judge
 from experiments.text.reading import read_claim
 from rulewright.ir.dtypes import WEAK
-from rulewright.syntax import functions, operands, statement, weak
+from rulewright.syntax import functions, operands, statement, vectors, weak
 from rulewright.syntax.signatures import SIGNATURES, SPELLINGS
 from rulewright_verify.prove import ladder
 from tests.support import ROOT
@@ -44,6 +44,15 @@ def test_no_rule_that_numpy_refutes_is_proved():
         ("x > 0 => x", "type"),
         ("def twice(a) = a + a\ntwice(x) => x << 1 in int8", ""),
         ("fromfunction(lambda k: x[-k], (n,)) * k => flip(x) * k for x[n], k: index", "value"),
+        ("transpose(transpose(x, p), q) => transpose(x, p[q]) for p: permutation, q: permutation", ""),
+        ("transpose(transpose(x, p), p) => x for p: permutation if shape(x) == 2", "value"),
+        ("flip(flip(x, axis=a), axis=b) => flip(x, axis=a ^ b) for a: axes, b: axes", ""),
+        ("flip(flip(x, axis=a), axis=b) => flip(x, axis=a | b) for a: axes, b: axes", "value"),
+        ("pad_each(pad_each(x, v, 0), w, 0) => pad_each(x, v + w, 0) for v: indices, w: indices if v >= 0", ""),
+        ("pad_each(pad_each(x, v, 0), -v, 0) => x for v: indices", "value"),
+        ("slice_each(x, where(a, 1, 0), shape(x)) => x for a: axes if len(a) == 0", ""),
+        ("dynamic_slice(x, v, 1) => slice_each(x, v, v + 1) for v: indices", "shape"),
+        ("correlate(x, y, a) => sum(x * y, axis=a, keepdims=True) for x[*t], y[*t], a: axes", ""),
     ],
 )
 def test_the_judge_knows_true_from_false(text, kind):
@@ -69,6 +78,15 @@ def _convert_through_the_domain(monkeypatch):
         monkeypatch.setattr(module, "before_conversion", in_domain)
 
 
+def _take_an_order_for_its_inverse(monkeypatch):
+    node = vectors._node
+
+    def faulty(op, dtype, *operands, **options):
+        return operands[0] if op == "inverse" else node(op, dtype, *operands, **options)
+
+    monkeypatch.setattr(vectors, "_node", faulty)
+
+
 def _confuse_powers(monkeypatch):
     monkeypatch.setattr(ladder, "keep_apart", lambda rule: rule)
     monkeypatch.setattr(campaign, "_STATUSES", {})
@@ -79,6 +97,7 @@ def _confuse_powers(monkeypatch):
     [
         (_declare_everything, r"\[(n, )?k\].*k: index|k: index.*\[(n, )?k\]"),
         (_square_through_two, r"square.*u?int[12]\b"),
+        (_take_an_order_for_its_inverse, r"=>.*argsort\(P"),
         (_confuse_powers, r"\*\*.*(full|ones_like).*float(32|64)"),
         (_convert_through_the_domain, r"cast.* in u?int[1248]\b"),
     ],
