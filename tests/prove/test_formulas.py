@@ -20,6 +20,7 @@ from rulewright_verify.prove import Budget, logic, prove
 from rulewright_verify.prove.laws import Laws
 from rulewright_verify.prove.lowering import Lowering
 from rulewright_verify.prove.normal import Normalizer
+from rulewright_verify.prove.special import SPECIAL_VALUES
 from rulewright_verify.reference import UNDEFINED, UNSURE, approximate, array_of, evaluate
 from tests.prove.interpreter import Interpreter, OutOfReachError, close
 
@@ -140,6 +141,7 @@ def test_every_operator_on_whole_arrays_has_a_meaning():
 )
 def test_a_function_is_known_by_what_its_record_claims_and_no_more(claims, text, is_proved, monkeypatch):
     """`tanh` stands for a new function: it is given a record with no definition and only these properties."""
+    monkeypatch.delitem(SPECIAL_VALUES, "tanh")
     monkeypatch.setitem(OPS, "tanh", elementwise("tanh", 1, FRACTIONAL, transcendental=True, **claims))
     assert (prove(parse_rule(text), Budget(2, by_clock=False), bounded=False).status == "proved") == is_proved
 

@@ -24,7 +24,7 @@ def answer(rule: Rule, request: Request) -> Verdict:
     def keep(interim: Verdict) -> None:
         publish(replace(interim, seconds=clock.elapsed))
 
-    verdict = decide(rule, clock.budget(), keep, recheck=QUICK)
+    verdict = decide(rule, clock.budget(), keep, recheck=QUICK, lanes=True)
     if request.floats and verdict.status == "proved" and rule.domain is REAL:
         from rulewright_verify.floats import float_report
 

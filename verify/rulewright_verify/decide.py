@@ -31,15 +31,21 @@ _WEAKEST_FIRST: tuple[Status, ...] = ("refuted", "vacuous", "unknown", "tested",
 
 
 def decide(
-    rule: Rule, budget: Budget, on_interim: Callable[[Verdict], None] | None = None, *, recheck: int = 0
+    rule: Rule,
+    budget: Budget,
+    on_interim: Callable[[Verdict], None] | None = None,
+    *,
+    recheck: int = 0,
+    lanes: bool = False,
 ) -> Verdict:
     """The verdict on a rule, reached in this process: the solver may overrun the budget.
 
     `on_interim` is given what is known before each slow step. `recheck` is how much more evaluation a proof is set
-    against. Raises InternalError if a proof and a counterexample meet.
+    against. `lanes` allows the assumption of `prove.lanes`, which a lock must not rest on, since engines break it.
+    Raises InternalError if a proof and a counterexample meet.
     """
     clock = Clock(budget)
-    claims = [_Claim(direction, at, clock) for at, direction in enumerate(rule.directions())]
+    claims = [_Claim(direction, at, clock, lanes) for at, direction in enumerate(rule.directions())]
     steps = (_Claim.glance, _Claim.try_proof, _Claim.test_deeply, _Claim.finish_proof)
     for step in steps:
         for claim in claims:
@@ -79,8 +85,8 @@ def follow_up(search: Search, hints: Proof | Admission) -> None:
 class _Claim:
     """One direction of a rule, and what is known of it so far."""
 
-    def __init__(self, rule: Rule, at: int, clock: Clock) -> None:
-        self.rule, self.direction, self.clock = rule, DIRECTIONS[at], clock
+    def __init__(self, rule: Rule, at: int, clock: Clock, lanes: bool) -> None:
+        self.rule, self.direction, self.clock, self.lanes = rule, DIRECTIONS[at], clock, lanes
         self.search = refuter_for(rule)
         self.shrunk: Trial | None = None
         self.proof = Proof("open", reason="no proof was tried")
@@ -158,7 +164,7 @@ class _Claim:
         self._check_consistent()
 
     def _prove(self, budget: Budget) -> None:
-        proof = guarded_prove(self.rule, budget)
+        proof = guarded_prove(self.rule, budget, lanes=self.lanes)
         if proof.status != "open" or self.proof.status == "open":
             self.proof = proof
         follow_up(self.search, proof)

@@ -8,10 +8,12 @@ from contextlib import suppress
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL
 from rulewright.ir.term import Term, walk
 from rulewright_verify.prove import logic
-from rulewright_verify.prove.laws import BASIC_FUNCTIONS, Laws
-from rulewright_verify.prove.lemmas import PLANS, Lemmas
+from rulewright_verify.prove.laws import BASIC_FUNCTIONS, Laws, cleared_denominators
+from rulewright_verify.prove.lemmas import PAIRING, PLANS, Lemmas
 from rulewright_verify.prove.logic import FALSE, Fresh, TooHardError, and_, conjuncts, operators
+from rulewright_verify.prove.matching import is_rearranged
 from rulewright_verify.prove.normal import Normalizer
+from rulewright_verify.prove.products import Linearised, is_nonlinear
 from rulewright_verify.prove.proof import BY_NORMAL_FORM
 from rulewright_verify.prove.smtlib import COSTLY_FLOAT, ground_terms, write_script
 from rulewright_verify.prove.solver import Answer, Engine, Solver
@@ -21,6 +23,8 @@ from rulewright_verify.prove.words import Unbounded
 _ROUNDS = 4
 # The least time, in seconds, for asking whether an operation on words can overflow.
 _SIDE_QUERY = 0.05
+# Seconds for a first try at products of integers.
+_GLANCE = 0.01
 # The solver knows nothing of these, so it is not asked before the normal form has been tried.
 _NEEDS_NORMAL_FORM = frozenset({"fold", "pow", *BASIC_FUNCTIONS})
 _DIVISIONS = frozenset({"floordiv", "mod", "tdiv", "tmod"})
@@ -92,6 +96,8 @@ class ContradictionSearch:
             yield "the solver", formulas
         with suppress(TooHardError):
             tidy = conjuncts(self.normal.term(and_(*formulas)))
+            if cleared := list(cleared_denominators(self.normal, tidy)):
+                yield "the solver, with denominators cleared", [*tidy, *cleared]
             if "fold" not in operators(and_(*tidy)):
                 yield "the solver, on the normal form", tidy
             else:
@@ -102,7 +108,10 @@ class ContradictionSearch:
 
     def _with_lemmas(self, formulas: list[Term]) -> Iterator[tuple[str, list[Term]]]:
         has_totals = any(t.op == "fold" and t.name in ("sum", "prod") for t in walk(*formulas))
-        growing = [Lemmas(self.normal, formulas, plan) for plan in (PLANS if has_totals else PLANS[:1])]
+        plans = PLANS if has_totals else PLANS[:1]
+        if any(t.op == "fold" and is_rearranged(t) for t in ground_terms([self.normal.term(and_(*formulas))])):
+            plans = (PAIRING, *plans)
+        growing = [Lemmas(self.normal, formulas, plan) for plan in plans]
         for count in range(1, _ROUNDS + 1):
             for lemmas in list(growing):
                 self.solver.check_time()
@@ -122,10 +131,26 @@ class ContradictionSearch:
         with suppress(TooHardError):
             facts += Laws(self.normal).instances(formulas)
         for script_of, coarse, engine in self._encodings(facts, title):
+            if engine == "core" and any(map(is_nonlinear, ground_terms(script_of))):
+                with suppress(TooHardError):
+                    if (answer := self._with_products(script_of, title)).status != "unknown":
+                        return answer
             answer = self.solver.check(write_script(script_of, coarse), title, self.effort, engine)
             if answer.status == "unsat" or (answer.status == "sat" and not coarse):
                 return answer
         return Answer("unknown")
+
+    def _with_products(self, facts: list[Term], title: str) -> Answer:
+        """The solver settles products of integers at once or hardly ever, so after a glance they are made linear."""
+        answer = self.solver.check(write_script(facts), title, _GLANCE, "core")
+        if answer.status == "unknown":
+            script = write_script(Linearised(self.fresh, self.solver.charge).translate(facts))
+            if (
+                self.solver.check(script, f"{title}, with unknowns for products", 4 * self.effort, "core").status
+                == "unsat"
+            ):
+                return Answer("unsat")
+        return answer
 
     def _encodings(self, facts: list[Term], title: str) -> Iterator[tuple[list[Term], bool, Engine]]:
         terms = ground_terms(facts)

@@ -243,6 +243,40 @@ MEANINGS: dict[str, dict[str, _Meaning]] = {
 }
 
 
+def rounds_twice_harmlessly(wide: DType, narrow: DType) -> bool:
+    """Whether one `+ - * /` or `sqrt` of narrow floats, done in the wide type and rounded again, is correctly rounded.
+
+    Twice the digits and two more suffice (Figueroa, 1995). A range as large gives subnormal results that margin too.
+    """
+    return wide.precision >= 2 * narrow.precision + 2 and wide.max_exponent >= narrow.max_exponent
+
+
+def _held(x: Term, narrow: DType) -> Term | None:
+    """A float as a term of a narrower type, if that type plainly holds its value."""
+    if x.op == "literal":
+        return (
+            literal(x.value, narrow) if not math.isfinite(x.value) or round_float(x.value, narrow) == x.value else None
+        )
+    if x.op == "cast" and x.args[0].dtype is narrow:
+        return x.args[0]
+    if x.op in ("neg", "abs", "minimum", "maximum", "where"):
+        args = [arg if arg.dtype is BOOL else _held(arg, narrow) for arg in x.args]
+        return None if None in args else combine(x.op, narrow, [Element(arg) for arg in args if arg]).value
+    return None
+
+
+def _narrowed(x: Term, narrow: DType) -> Term:
+    """A float rounded to a type for which rounding twice is harmless."""
+    if (held := _held(x, narrow)) is not None:
+        return held
+    if x.op in ("neg", "abs"):
+        return combine(x.op, narrow, [Element(_narrowed(x.args[0], narrow))]).value
+    args = [_held(arg, narrow) for arg in x.args] if x.op in ("add", "mul", "div", "sqrt") else [None]
+    if None in args:
+        return logic.cast(x, narrow)
+    return combine(x.op, narrow, [Element(arg) for arg in args if arg]).value
+
+
 def convert(x: Term, target: DType) -> Element:
     """`cast`."""
     source = x.dtype
@@ -255,7 +289,8 @@ def convert(x: Term, target: DType) -> Element:
     if source.is_integral:
         return Element(logic.cast(logic.cast(x, INTEGER) if target is REAL else x, target))
     if target.is_float:
-        return Element(logic.cast(x, target))
+        is_harmless = source.is_float and rounds_twice_harmlessly(source, target)
+        return Element(_narrowed(x, target) if is_harmless else logic.cast(x, target))
     if source is REAL:
         cut = _truncated(x)
         fits = (

@@ -9,13 +9,15 @@ from itertools import product
 from math import prod
 
 from rulewright.ir.dtypes import BOOL, INTEGER
-from rulewright.ir.term import Term, literal, walk
+from rulewright.ir.term import Term, literal, size_names, tree_size, walk
 from rulewright.ops.build import requirements
+from rulewright.rules.rule import conjuncts, disjuncts
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.contradiction import ContradictionSearch
 from rulewright_verify.prove.logic import FALSE, TRUE, ZERO, TooHardError, and_, eq, lt, not_, or_, within
 from rulewright_verify.prove.lowering import Index, Lowering, has_folds
 from rulewright_verify.prove.problem import Problem
+from rulewright_verify.prove.products import is_quotient
 from rulewright_verify.prove.solver import Answer
 
 # Up to this literal size, an axis may have identities of its own, so a proof tries writing out the folds along it.
@@ -44,10 +46,11 @@ class Goals:
     search: ContradictionSearch
     partial: bool = False
     any_zero: bool = False
+    lowering: type[Lowering] = Lowering
     _proved: set[tuple[str, Problem]] = field(default_factory=set)
 
     def _lowering(self, problem: Problem, unroll: int = 1) -> Lowering:
-        return Lowering(self.search.fresh, problem.uniform(), self.partial, unroll)
+        return self.lowering(self.search.fresh, problem.uniform(), self.partial, unroll)
 
     def _hypotheses(self, problem: Problem, lowering: Lowering) -> list[Term]:
         if problem.left.flaw or problem.guard.flaw:
@@ -70,7 +73,17 @@ class Goals:
             goal = and_(*needed, *map(eq, lowering.extents(left), lowering.extents(right)))
         if goal is TRUE:
             return None
-        return self._contradict(problem, "the shapes agree", [*self._hypotheses(problem, lowering), given, not_(goal)])
+        hypotheses = logic.conjuncts(and_(*self._hypotheses(problem, lowering), given))
+        goal = and_(*(part for part in logic.conjuncts(goal) if not self._holds_alone(part, hypotheses)))
+        return None if goal is TRUE else self._contradict(problem, "the shapes agree", [*hypotheses, not_(goal)])
+
+    def _holds_alone(self, part: Term, hypotheses: Sequence[Term]) -> bool:
+        """Quotients are hard for the solver, so a claim about them is tried with only the facts on its own sizes."""
+        if sum(map(is_quotient, walk(part))) < 2:
+            return False
+        names = set(size_names(part))
+        near = [known for known in hypotheses if logic.is_on_indices(known) and names.issuperset(size_names(known))]
+        return self.search.contradict([*near, not_(part)], "the shapes agree").status == "unsat"
 
     def agreement(self, problem: Problem, lowering: Lowering, index: Index) -> tuple[Term, Term, Term]:
         """That the left element is defined, that the right one is, and that they are equal."""
@@ -79,12 +92,36 @@ class Goals:
         equal = logic.node("same" if left.value.dtype.is_float else "eq", (left.value, right.value), BOOL)
         return left.defined, right.defined, or_(equal, eq(left.value, right.value)) if self.any_zero else equal
 
-    def _value_goals(self, problem: Problem, unroll: int) -> Iterator[tuple[str, list[Term]]]:
+    def _well_formed(self, problem: Problem, lowering: Lowering) -> list[Term]:
+        """The hypotheses, and what `shapes` has shown."""
+        known = [*self._hypotheses(problem, lowering), *map(lowering.size, requirements(problem.right))]
+        return [*known, *map(eq, lowering.extents(problem.left), lowering.extents(problem.right))]
+
+    def _unstretched(self, problem: Problem) -> dict[Term, Term]:
+        """Of two sizes that broadcast and are in truth equal, the longer expression gives way to the shorter."""
+        lowering, found = self._lowering(problem), {}
+        conditions = (part for side in problem.terms for needed in requirements(side) for part in conjuncts(needed))
+        for choice in dict.fromkeys(part for part in conditions if part.op == "or"):
+            for way in disjuncts(choice):
+                if way.op == "eq" and all(size.op != "literal" for size in way.args):
+                    formulas = [*self._well_formed(problem, lowering), not_(lowering.size(way))]
+                    if self.search.contradict(formulas, "two sizes that broadcast are equal").status == "unsat":
+                        short, long = sorted(way.args, key=lambda size: (tree_size(size), logic.sort_key(size)))
+                        found[long] = short
+        return found
+
+    def _value_goals(
+        self, problem: Problem, unroll: int, simpler: dict[Term, Term] | None = None
+    ) -> Iterator[tuple[str, list[Term]]]:
         lowering = self._lowering(problem, unroll)
+        known = self._well_formed(problem, lowering)
+        if simpler:
+            known += [eq(lowering.size(a), lowering.size(b)) for a, b in simpler.items()]
+            lowering = self._lowering(problem, unroll)
+            lowering.simpler = simpler
         extents = lowering.extents(problem.left)
         index = tuple(ZERO if n is logic.ONE else self.search.fresh.position() for n in extents)
-        known = [*self._hypotheses(problem, lowering), *map(within, index, extents)]
-        known += [*map(lowering.size, requirements(problem.right)), *map(eq, extents, lowering.extents(problem.right))]
+        known += map(within, index, extents)
         left_defined, right_defined, equal = self.agreement(problem, lowering, index)
         unproved = [part for part in logic.conjuncts(right_defined) if part not in logic.conjuncts(left_defined)]
         if unproved:
@@ -116,7 +153,8 @@ class Goals:
                 written = self._first_failure(problem, self._value_goals(problem, _SMALL_AXIS**2))
                 if not written or written.answer.exact:
                     return written
-        return self._first_failure(problem, self._value_goals(problem, 1))
+        simpler = self._unstretched(problem) if has_folds(problem.left, problem.right) else {}
+        return self._first_failure(problem, self._value_goals(problem, 1, simpler))
 
     def _is_trivial(self, problem: Problem) -> bool:
         return all(self.search.is_trivial(formulas, goal) for goal, formulas in self._value_goals(problem, 1))

@@ -22,6 +22,7 @@ from rulewright_verify.prove.batches import runs_of
 from rulewright_verify.prove.bounded import holds_up_to, is_within, values_up_to
 from rulewright_verify.prove.contradiction import ContradictionSearch
 from rulewright_verify.prove.goals import Failure, Goals
+from rulewright_verify.prove.lanes import ASSUMPTION, LaneLowering, may_help
 from rulewright_verify.prove.logic import TooHardError
 from rulewright_verify.prove.problem import Problem
 from rulewright_verify.prove.proof import Admission, Bound, Budget, Layout, Proof
@@ -79,6 +80,8 @@ class _Attempt:
         return failure or Failure(problem, "the values agree", Answer("unknown"))
 
     def by_axes(self, problem: Problem) -> Failure | None:
+        if self.goals.lowering is LaneLowering:
+            return Failure(problem, "", Answer("unknown"))
         self.beyond = at_every_rank(problem, self.goals) or ""
         return Failure(problem, "", Answer("unknown")) if self.beyond else None
 
@@ -189,11 +192,13 @@ def prove(
     undefined: bool = False,
     flags: Collection[str] = frozenset(),
     bounded: bool = True,
+    lanes: bool = False,
 ) -> Proof:
     """Try to prove the forward direction of a rule. Nothing is evaluated.
 
     With `undefined`, the variables may hold undefined elements. `flags` are fast-math assumptions: `nnan`, `ninf` and
-    `nsz`. With `bounded`, a rule that is not proved is tried at small sizes and ranks.
+    `nsz`. With `bounded`, a rule that is not proved is tried at small sizes and ranks. With `lanes`, a proof may rest
+    on the assumption of `prove.lanes` if it fails without, and then its scope says so.
     """
     rule = assuming(rule, flags) if flags else rule
     solver, problem = Solver(budget), Problem.of(keep_apart(rule))
@@ -211,6 +216,8 @@ def prove(
                 failures.append(failure)
                 reason = _reason(failure) if failure.goal else attempt.beyond
             is_worth_more = solver.gave_up
+            if lanes and (proof := _by_lanes(_Attempt(solver, effort, *options), rule, problem)):
+                return proof
             if effort == _EFFORTS[0] and bounded:
                 failures += _needle(solver, failures, options)
             if any(failure.answer.exact for failure in failures):
@@ -223,6 +230,15 @@ def prove(
         reason = f"the time ran out; until then, {reason}" if failures else "the time ran out"
     result = _open(failures, reason)
     return replace(best, reason=reason, suspects=result.suspects, layouts=result.layouts) if best else result
+
+
+def _by_lanes(attempt: _Attempt, rule: Rule, problem: Problem) -> Proof | None:
+    attempt.goals.lowering = LaneLowering
+    with suppress(*_GIVING_UP):
+        if may_help(problem) and not attempt.prove(problem) and attempt.covers_all_ranks:
+            proof = attempt.proof(rule)
+            return replace(proof, scope=f"{proof.scope}, assuming that {ASSUMPTION}")
+    return None
 
 
 def _needle(solver: Solver, failures: list[Failure], options: tuple[bool, bool]) -> list[Failure]:

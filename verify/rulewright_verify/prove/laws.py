@@ -7,6 +7,7 @@ carries its own condition, and the tests evaluate them all.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from itertools import combinations
 from math import gcd, lcm
@@ -17,11 +18,28 @@ from rulewright.ir.dtypes import BOOL, INTEGER, REAL
 from rulewright.ir.term import Term, literal
 from rulewright.ops import FUNCTIONS, OPS
 from rulewright_verify.prove import logic
-from rulewright_verify.prove.elements import absolute, inside, is_defined, is_finite, is_nan, is_whole
-from rulewright_verify.prove.logic import add, and_, call, eq, implies, le, lt, mul, ne, neg, not_, number, or_, where
+from rulewright_verify.prove.elements import Element, absolute, combine, inside, is_defined, is_finite, is_nan, is_whole
+from rulewright_verify.prove.logic import (
+    TooHardError,
+    add,
+    and_,
+    call,
+    eq,
+    implies,
+    le,
+    lt,
+    mul,
+    ne,
+    neg,
+    not_,
+    number,
+    or_,
+    where,
+)
 from rulewright_verify.prove.normal import Normalizer
-from rulewright_verify.prove.polynomial import Monomial, Polynomial, monomial_term
+from rulewright_verify.prove.polynomial import Monomial, Polynomial, Scale, monomial_term, total
 from rulewright_verify.prove.smtlib import ground_terms
+from rulewright_verify.prove.special import SPECIAL_VALUES, function_laws, power_laws
 
 Facts = Iterator[Term]
 _ZERO, _ONE = literal(0, REAL), literal(1, REAL)
@@ -40,6 +58,10 @@ _LARGEST_CONSTANT = 500
 
 def _same_sign(a: Term, b: Term) -> Term:
     return and_(eq(lt(a, number(0, a)), lt(b, number(0, b))), eq(eq(a, number(0, a)), eq(b, number(0, b))))
+
+
+def _power(x: Term, y: Term) -> Element:
+    return combine("pow", x.dtype, [Element(x), Element(y)])
 
 
 def _enclosure(term: Term) -> Facts:
@@ -73,6 +95,8 @@ class Laws:
     def _law(self, term: Term) -> Callable[[Laws, Term], Facts] | None:
         if own := self.LAWS.get(term.dtype.kind, {}).get(term.op):
             return own
+        if term.dtype.is_float and (term.op in SPECIAL_VALUES or term.op == "pow"):
+            return Laws._special
         if term.dtype.is_float and term.op in OPS and OPS[term.op].keeps_nan:
             return Laws._keeps_nan
         return Laws._from_record if term.dtype is REAL and term.op in FUNCTIONS else None
@@ -150,11 +174,16 @@ class Laws:
         if len(p.terms) > 1:
             last = Polynomial(y.dtype, dict(p.ordered()[-1:]))
             a, b = last.term(), (p - last).term()
-            is_natural = and_(
-                *(and_(le(number(0, y), e), is_whole(e) if y.dtype is REAL else logic.TRUE) for e in (a, b))
-            )
-            is_signed = and_(ne(x, _ZERO), is_whole(a), is_whole(b)) if y.dtype is REAL else logic.FALSE
-            yield implies(or_(is_natural, is_signed), eq(term, mul(call("pow", x, a), call("pow", x, b))))
+            is_defined_at_both = and_(*(_power(x, e).defined for e in (a, b)))
+            yield implies(is_defined_at_both, eq(term, mul(call("pow", x, a), call("pow", x, b))))
+
+    def _whole(self, term: Term) -> Facts:
+        """Sums and products of whole numbers are whole."""
+        x = term.args[0]
+        p = self.normal.polynomial(x)
+        atoms = list(dict.fromkeys(atom for monomial in p.terms for atom, _ in monomial))
+        if x not in atoms and all(s == int(s) for s in p.terms.values()) and all(a.op == "at" for a in atoms):
+            yield implies(and_(*map(is_whole, atoms)), and_(is_whole(x), self.normal.term(is_whole(x))))
 
     def _integer_pow(self, term: Term) -> Facts:
         real = self._apply("pow", *(logic.cast(arg, REAL) for arg in term.args))
@@ -273,6 +302,9 @@ class Laws:
     def _monomials(self, term: Term) -> list[Monomial]:
         return list(self.normal.polynomial(term).terms)
 
+    def _special(self, term: Term) -> Facts:
+        return power_laws(term) if term.op == "pow" else function_laws(term)
+
     def _keeps_nan(self, term: Term) -> Facts:
         yield implies(is_nan(term.args[0]), is_nan(term))
 
@@ -303,7 +335,12 @@ class Laws:
             **{"inv": _inv, "sqrt": _sqrt, "exp": _exp, "log": _log, "pow": _pow},
             **{"sin": _circular, "cos": _circular},
         },
-        "integer": {"pow": _integer_pow, "floordiv": _floordiv, **dict.fromkeys(("and", "or", "xor"), _bitwise)},
+        "integer": {
+            "whole": _whole,
+            "pow": _integer_pow,
+            "floordiv": _floordiv,
+            **dict.fromkeys(("and", "or", "xor"), _bitwise),
+        },
         "float": {"mul": _float_product, "div": _float_product, "cast": _to_float},
     }
 
@@ -314,3 +351,28 @@ def _angle_sum(whole: Term, a: Term, b: Term) -> Term:
         eq(call("sin", whole), add(mul(sin_a, cos_b), mul(cos_a, sin_b))),
         eq(call("cos", whole), logic.sub(mul(cos_a, cos_b), mul(sin_a, sin_b))),
     )
+
+
+def cleared_denominators(normal: Normalizer, formulas: Sequence[Term]) -> Facts:
+    """Each denied equation, in normal form, that is an identity of fractions: it holds where no denominator is 0."""
+    for equation in (f.args[0] for f in formulas if f.op == "not" and f.args[0].op == "eq"):
+        if equation.args[0].dtype is REAL and "inv" in logic.operators(equation):
+            p, denominators = normal.polynomial(logic.sub(*equation.args)), []
+            with suppress(TooHardError):
+                while inverse := next((atom for monomial in p.terms for atom, _ in monomial if atom.op == "inv"), None):
+                    denominators.append(normal.term(ne(inverse.args[0], _ZERO)))
+                    p = _times_denominator(p, inverse, normal.polynomial(inverse.args[0]))
+                    normal.charge(len(p.terms))
+                    if len(denominators) > _MAX_MULTIPLE:
+                        raise TooHardError
+                if not p.terms:
+                    yield implies(and_(*denominators), equation)
+
+
+def _times_denominator(p: Polynomial, inverse: Term, denominator: Polynomial) -> Polynomial:
+    """`p` times the least power of a denominator that cancels its inverse."""
+    by_power: dict[int, dict[Monomial, Scale]] = {}
+    for monomial, scale in p.terms.items():
+        rest = tuple(item for item in monomial if item[0] is not inverse)
+        by_power.setdefault(int(dict(monomial).get(inverse, 0)), {})[rest] = scale
+    return total((Polynomial(REAL, terms) * denominator ** (max(by_power) - k) for k, terms in by_power.items()), REAL)

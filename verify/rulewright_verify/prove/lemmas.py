@@ -15,6 +15,7 @@ from rulewright.ir.term import Term, literal, walk
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.binders import sites
 from rulewright_verify.prove.elements import is_nan
+from rulewright_verify.prove.inverting import Point
 from rulewright_verify.prove.logic import (
     ONE,
     TRUE,
@@ -31,7 +32,7 @@ from rulewright_verify.prove.logic import (
     same,
     where,
 )
-from rulewright_verify.prove.matching import Point, Reads
+from rulewright_verify.prove.matching import Reads, counterparts
 from rulewright_verify.prove.merging import count, is_sum, merges
 from rulewright_verify.prove.normal import Normalizer
 from rulewright_verify.prove.polynomial import Polynomial
@@ -58,14 +59,17 @@ class Plan:
 
     `merge` joins the sums of a comparison into one. `points` splits single elements off a sum. `as_written` also takes
     each sum as it stood before the normal form distributed it, since a sum of squares shows its sign only then.
+    `paired` does none of that, and only matches folds up point for point, which keeps the query small.
     """
 
     name: str
     merge: bool = False
     points: bool = False
     as_written: bool = False
+    paired: bool = False
 
 
+PAIRING = Plan("pairing their points", paired=True)
 PLANS = (
     Plan("merging sums", merge=True),
     Plan("splitting sums", points=True),
@@ -122,9 +126,12 @@ class Lemmas:
             for folded in totals:
                 self._logarithm(folded)
         self._lanes(terms)
+        if self.plan.paired:
+            for a, b in _twins(totals):
+                self._pair(a, b)
+        elif totals or written:
+            self._split(totals, written, Reads(self.normal, self._contents))
         reads = Reads(self.normal, self._contents)
-        self._split(totals, written, reads)
-        reads = Reads(self.normal, self._contents) if totals else reads
         for folded in bounds:
             self._instantiate(folded, reads)
         self._rounds += 1
@@ -146,8 +153,8 @@ class Lemmas:
         """
         if folded.name == "all" and (folded, True) not in self._signs:
             return
-        corner = [(ZERO,) * logic.arity(folded)] if self._rounds else []
-        for point in (*reads.points(folded, _INSTANCES), *corner):
+        corner = [(ZERO,) * logic.arity(folded)] if self._rounds and not self.plan.paired else []
+        for point in (*reads.points(folded, _INSTANCES, mixed=not self.plan.paired), *corner):
             if self._is_new("instance", folded, point):
                 domain, body = opened(folded, point)
                 if folded.name == "all":
@@ -155,6 +162,23 @@ class Lemmas:
                 else:
                     bounded = same(logic.extreme(folded.name, folded, self._tidy(body)), folded)
                     self.facts.append(implies(self.normal.term(domain), bounded))
+
+    def _pair(self, a: Term, b: Term) -> None:
+        """Two sums or products are equal if maps there and back match their points one to one, with equal elements.
+
+        That holds for any two maps, so they are guessed from what each fold reads.
+        """
+        if not self._is_new("pair", a, b):
+            return
+        u, v = (self.fresh.positions(logic.arity(folded)) for folded in (a, b))
+        for there, back in zip(counterparts(self.normal, a, u, b), counterparts(self.normal, b, v, a), strict=False):
+            # Each pair of maps may fail at points of its own.
+            p, q = self.fresh.positions(len(u)), self.fresh.positions(len(v))
+            image, source = _moved(there, u, p), _moved(back, v, q)
+            (in_a, x), (lands_in_b, y) = opened(a, p), opened(b, image)
+            forth = implies(in_a, and_(lands_in_b, eq(x, y), *map(eq, _moved(back, v, image), p)))
+            onto = implies(opened(b, q)[0], and_(opened(a, source)[0], *map(eq, _moved(there, u, source), q)))
+            self._state(ne(a, b), not_(and_(forth, onto)))
 
     def _logarithm(self, folded: Term) -> None:
         """Either some factor of a product is not positive, or the product is `exp` of the sum of their logarithms."""
@@ -216,7 +240,7 @@ class Lemmas:
             (a, b) for a, b in combinations(calls[:_CALLS], 2) if (a.op, a.attrs, a.dtype) == (b.op, b.attrs, b.dtype)
         ]
         pairs += [pair for a, b in like[:_PAIRS] for pair in zip(a.args, b.args, strict=False)]
-        twins = [(a, b) for a, b in combinations(totals[:_TOTALS], 2) if _is_like(a, b)][:_PAIRS]
+        twins = [(a, b) for a, b in _twins(totals) if logic.arity(a) == logic.arity(b)]
         for a, b in (*pairs, *twins):
             if a.dtype is not b.dtype or a.dtype is BOOL or a.dtype.is_float or "lane" in (a.name, b.name):
                 continue
@@ -337,9 +361,14 @@ def _resembles(folded: Term, element: Term, whole: Term) -> Term:
     )
 
 
-def _is_like(a: Term, b: Term) -> bool:
-    arrays = [{site[0] for site, _ in sites(folded)} for folded in (a, b)]
-    return (a.name, a.dtype, logic.arity(a), arrays[0]) == (b.name, b.dtype, logic.arity(b), arrays[1])
+def _twins(totals: list[Term]) -> list[tuple[Term, Term]]:
+    """The pairs of sums, or of products, over the same arrays."""
+    kinds = {f: (f.name, f.dtype, {site[0] for site, _ in sites(f)}) for f in totals[:_TOTALS]}
+    return [(a, b) for a, b in combinations(kinds, 2) if kinds[a] == kinds[b]][:_PAIRS]
+
+
+def _moved(terms: Point, old: Point, new: Point) -> Point:
+    return tuple(logic.replace(term, dict(zip(old, new, strict=True))) for term in terms)
 
 
 def _before(x: Term, y: Term) -> Term:

@@ -7,6 +7,7 @@ They are rank-0 terms with a few more operators:
     same(a, b)          identity; for floats, `eq` is the IEEE comparison
     inv(x)              1 / x, and 0 at 0
     whole(x)            the floor of a real, as an integer
+    scales(c, q, p)     some linear consequences of `p = c * q`
     fold(domain, body)  `name` over all integer points of a finite domain: sum, prod, maximum, minimum or all;
                         a `lane` is not folded, but handed to `order` or `opaque_at` as a function
 
@@ -117,6 +118,15 @@ def operators(term: Term) -> frozenset[str]:
 def is_on_indices(term: Term) -> bool:
     """Whether a term is free of array elements and folds."""
     return operators(term).isdisjoint(("at", "fold", "unknown", "cast"))
+
+
+def picks_position(test: Term) -> bool:
+    """Whether a test in normal form equates a position with another integer, as a scatter's does."""
+    if test.op != "eq" or test.args[0].dtype is not INTEGER:
+        return False
+    summands = _flattened("add", test.args)
+    factors = ([factor for factor in _flattened("mul", [part]) if factor.op != "literal"] for part in summands)
+    return any(len(rest) == 1 and rest[0].op in ("position", "bound") for rest in factors)
 
 
 def _flattened(op: str, parts: Iterable[Term]) -> list[Term]:

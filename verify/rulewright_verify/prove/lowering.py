@@ -57,6 +57,8 @@ class Lowering:
         self.constants = constants or {}
         self.partial = partial
         self.unroll = unroll
+        # Sizes that are known to be equal to simpler ones.
+        self.simpler: dict[Term, Term] = {}
         self._elements: dict[tuple[Term, Index], Element] = {}
 
     def size(self, dim: Dim | sizes.Condition) -> Term:
@@ -67,6 +69,8 @@ class Lowering:
         return tuple(map(self.size, term.shape))
 
     def element(self, term: Term, index: Index) -> Element:
+        while term in self.simpler:
+            term = self.simpler[term]
         index = tuple(ZERO if dim == 1 else i for dim, i in zip(term.shape, index, strict=True))
         if (term, index) not in self._elements:
             if len(self._elements) > _MAX_ELEMENTS:
@@ -77,8 +81,8 @@ class Lowering:
     def stretched(self, term: Term, index: Sequence[Term], shape: Sequence[Dim]) -> Element:
         """The element of `term` that broadcasting to `shape` puts at `index`."""
         start = len(shape) - len(term.shape)
-        spots = zip(term.shape, shape[start:], index[start:], strict=True)
-        return self.element(term, tuple(i if a == b else where(eq(self.size(a), ONE), ZERO, i) for a, b, i in spots))
+        spots = zip(self.extents(term), map(self.size, shape[start:]), index[start:], strict=True)
+        return self.element(term, tuple(i if a is b else where(eq(a, ONE), ZERO, i) for a, b, i in spots))
 
     def _lower(self, term: Term, index: Index) -> Element:
         op, family = term.op, OPS[term.op].family
@@ -208,6 +212,10 @@ class Lowering:
             lanes.append([logic.fold("lane", spot, box, part) for part in (value, defined)])
         name = f"{operator_text(term)} {[len(x.shape) for x in term.args]}"
         where_from = [*index, *(extent for x in term.args for extent in self.extents(x))]
+        return self._unknown(term, name, lanes, where_from)
+
+    def _unknown(self, term: Term, name: str, lanes: list[list[Term]], where_from: list[Term]) -> Element:
+        """The function `name` of some integers and of lanes, each of which has its values and its mask."""
         values, masks = [lane[0] for lane in lanes], [lane[1] for lane in lanes]
         value = logic.node("opaque_at", (*values, *where_from), term.dtype, Attrs(name, term.dtype))
         if may_be_undefined(term):

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import islice, product
+from itertools import islice, permutations, product
 
 from rulewright.ir.dtypes import INTEGER
 from rulewright.ir.term import Term, literal, walk
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.binders import Site, sites
+from rulewright_verify.prove.inverting import Point, inverted
 from rulewright_verify.prove.logic import ZERO, free, is_ground
 from rulewright_verify.prove.normal import Normalizer
+from rulewright_verify.prove.products import is_nonlinear
 
-Point = tuple[Term, ...]
+# The most orders in which the reads of two folds are matched up.
+_ORDERS = 24
 
 
 class Reads:
@@ -28,17 +31,19 @@ class Reads:
         self.elements = [node for node in nodes if node.op == "at" and node.args and is_ground(node)]
         self.positions = [node for node in nodes if node.op == "position"]
 
-    def points(self, folded: Term, limit: int) -> list[Point]:
+    def points(self, folded: Term, limit: int, mixed: bool = True) -> list[Point]:
         """First the points at which the body reads an element that is read elsewhere; then mixtures of them."""
-        binders = self.normal.fresh.positions(logic.arity(folded))
-        body = logic.opened(folded, binders)[1]
+        span, body = self.normal.folds.open(folded)
+        binders = span.binders
         found: dict[Point, None] = {}
         for pattern in (node for node in walk(body) if node.op == "at" and free(node).issuperset(binders)):
             for element in self.elements:
                 if element.name.rstrip("?") == pattern.name.rstrip("?"):
                     pairs = list(zip(pattern.args, element.args, strict=True))
-                    choices = [[v for p, e in pairs for v in self._solved(p, e, b, binders)][:1] for b in binders]
-                    found.update(dict.fromkeys(product(*choices)))
+                    if len(found) < limit and (point := inverted(self.normal, span, pairs)):
+                        found[point] = None
+        if not mixed:
+            return list(found)
         patterns = list(sites(body))
         choices = []
         for binder in binders:
@@ -57,3 +62,32 @@ class Reads:
             return [index, *self.positions[:4]]
         moved = (self.normal.polynomial(index) - linear[1]).scaled(1 if linear[0] > 0 else -1)
         return [logic.floordiv(moved.term(), literal(abs(int(linear[0])), INTEGER))]
+
+
+def _reads(body: Term, binders: Sequence[Term]) -> list[Term]:
+    found = (node for node in walk(body) if node.op == "at" and is_ground(node) and free(node).intersection(binders))
+    return sorted(found, key=lambda node: node.name)
+
+
+def counterparts(normal: Normalizer, source: Term, point: Point, target: Term) -> list[Point]:
+    """Points at which the fold `target` may read all that `source` reads at `point`."""
+    span, body = normal.folds.open(target)
+    own = normal.fresh.positions(len(point))
+    elements, patterns = _reads(logic.opened(source, own)[1], own), _reads(body, span.binders)
+    names, moved = [node.name for node in patterns], dict(zip(own, point, strict=True))
+    found = []
+    for order in islice(permutations(elements), _ORDERS):
+        if [node.name for node in order] == names:
+            indices = (normal.term(logic.replace(index, moved)) for node in order for index in node.args)
+            pairs = list(zip((index for node in patterns for index in node.args), indices, strict=True))
+            found.append(inverted(normal, span, pairs))
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def is_rearranged(folded: Term) -> bool:
+    """Whether a fold runs in blocks, or reads at an index that has a product, a quotient or several positions."""
+    indices = (index for _, index in sites(folded) if index.args and not is_ground(index))
+    is_blocked = any(is_nonlinear(node) and not is_ground(node) for node in walk(folded.args[0]))
+    return is_blocked or any(
+        len(free(i)) > 1 or not logic.operators(i).isdisjoint(("mul", "floordiv")) for i in indices
+    )

@@ -100,7 +100,8 @@ class ScalarForm(ABC):
             return one - product((self.indicator(self.negation(part), dtype) for part in formula.args), dtype)
         # Only one of a test and its negation becomes an atom. That is `i == j` for indices, and `x != y` for values.
         test = formula.args[0] if formula.op == "not" else formula
-        chosen = not_(test) if test.op == "eq" and not logic.is_on_indices(test) else test
+        is_on_values = not logic.is_on_indices(test) and not logic.picks_position(test)
+        chosen = not_(test) if test.op == "eq" and is_on_values else test
         if formula is not chosen:
             return one - Polynomial.atom(indicator(chosen, dtype))
         return Polynomial.atom(indicator(formula, dtype))

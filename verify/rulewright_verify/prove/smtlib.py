@@ -31,6 +31,7 @@ COSTLY_FLOAT = frozenset({"mul", "div", "sqrt"})
 # z3 writes out every factor of a power with a known exponent, and no limit stops it while it does.
 # So the factors may have only this many bits in all.
 _POWER_BITS = 2048
+_SMALL = range(-2, 3)
 
 
 def _word_power(base: str, exponent: str, dtype: DType) -> str:
@@ -39,6 +40,13 @@ def _word_power(base: str, exponent: str, dtype: DType) -> str:
     for bit in reversed(range(dtype.bits)):
         text = f"(let ((p {text})) (bvmul p p (ite (= ((_ extract {bit} {bit}) {exponent}) #b1) {base} {one})))"
     return text
+
+
+def _scales(c: str, q: str, product: str) -> str:
+    """What follows from `product = c * q` if `c` is not negative, by the order of `q` and each small number."""
+    numbers = [constant(k, INTEGER) for k in _SMALL]
+    facts = (f"(=> ({order} {q} {k}) ({order} {product} (* {k} {c})))" for k in numbers for order in ("<=", ">="))
+    return f"(=> (>= {c} 0) (and {' '.join(facts)}))"
 
 
 def _literal(term: Term, dtype: DType) -> str:
@@ -83,6 +91,8 @@ class _Writer:
             return operands[0] if term.op == "cast" and term.dtype is REAL else None
         if term.op == "cast":
             return conversion(operands[0], source, term.dtype)
+        if term.op == "scales":
+            return _scales(*operands)
         if term.op in _OWN:
             return _OWN[term.op].format(" ".join(operands))
         if term.op == "pow" and source.is_word:

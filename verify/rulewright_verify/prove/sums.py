@@ -83,6 +83,8 @@ class Folds:
         """A fold with its domain and its body in normal form, and nothing moved out."""
         span, body = self.open(folded)
         body = self.normal.term(body)
+        if body.op == "fold" and body.name == folded.name and body.name in ("minimum", "maximum", "all"):
+            span, body = self.open(body, span)
         return TRUE if body is TRUE and folded.name == "all" else self._closed(folded.name, self._tidy(span), body)
 
     def polynomial(self, folded: Term) -> Polynomial:
@@ -105,10 +107,13 @@ class Folds:
         p = self.normal.polynomial(body).scaled(sign)
         varying = Polynomial(p.dtype, {m: s for m, s in p.terms.items() if any(span.touches(a) for a, _ in m)})
         if varying.terms:
+            body = varying.term()
+            if body.op == "fold" and body.name == "maximum":
+                span, body = self.open(body, span)
             span = self._tidy(span)
             tied = {b for c in span.conditions if len(own := free(c).intersection(span.binders)) > 1 for b in own}
-            span = span.without(*(b for b in span.binders if b not in tied and b not in free(varying.term())))
-            p = p - varying + Polynomial.atom(self._closed("maximum", span, varying.term()))
+            span = span.without(*(b for b in span.binders if b not in tied and b not in free(body)))
+            p = p - varying + Polynomial.atom(self._closed("maximum", span, body))
         return p.scaled(sign)
 
     def _cases(self, span: Range, body: Term) -> list[tuple[Range, Term]]:
@@ -157,7 +162,7 @@ class Folds:
                 for _ in range(int(power)):
                     wider, inner = self.open(atom, wider)
                     factors.append(inner)
-            elif atom.op == "indicator" and logic.is_on_indices(atom):
+            elif atom.op == "indicator" and (logic.is_on_indices(atom) or self._picks(span, atom.args[0])):
                 wider = wider.joined((), atom.args[0])
             else:
                 factors.append(monomial_term(((atom, power),), 1, dtype))
@@ -173,6 +178,10 @@ class Folds:
         parts = _components(span, factors[1:])
         atoms = (self._closed("sum", part, mul(factors[0], *inside)) for part, inside in parts)
         return product(map(Polynomial.atom, atoms), dtype)
+
+    def _picks(self, span: Range, test: Term) -> bool:
+        """Whether a test fixes a binder, even if by the elements of an array."""
+        return logic.picks_position(test) and any(self._linear(test, binder) for binder in span.binders)
 
     def _linear(self, condition: Term, binder: Term) -> tuple[int, Polynomial] | None:
         """`(c, rest)` for a condition that compares `c * binder + rest` with 0, where c is 1 or -1."""
@@ -196,8 +205,8 @@ class Folds:
         return (ends[-1], ends[1]) if len(ends) == 2 else None
 
     def _solve(self, span: Range, body: Term) -> Polynomial | None:
-        """Remove a binder that can take only one value."""
-        for binder in span.binders:
+        """Remove a binder that can take only one value; if there is a choice, one that the body does not use."""
+        for binder in sorted(span.binders, key=free(body).__contains__):
             found = (self._linear(condition, binder) for condition in span.conditions if condition.op == "eq")
             values = [rest.scaled(-sign) for sign, rest in filter(None, found)]
             ends = self.bounds(span, binder)
@@ -329,10 +338,13 @@ class Folds:
 
     def _anchors(self, span: Range, body: Term, binder: Term) -> Iterator[tuple[tuple[Any, ...], Term, int, Term]]:
         """Each index of the form `step * binder + rest`, after a key by which the plainest comes first."""
-        for site, index in sites(body):
-            if binder in free(index) and logic.is_ground(index):
-                found = self.normal.polynomial(index).linear_in(binder)
-                if found and not span.touches(found[1].term()):
+        uses = [(site, index) for site, index in sites(body) if binder in free(index)]
+        for site, index in uses:
+            if logic.is_ground(index) and (found := self.normal.polynomial(index).linear_in(binder)):
+                # If the other binders of an index stay in use elsewhere, this one can absorb them.
+                others = free(found[1].term()).intersection(span.binders)
+                elsewhere = free(replace(body, {index: ZERO})) if others else others
+                if not others or (abs(found[0]) == 1 and binder not in elsewhere and others <= elsewhere):
                     step, rest = int(found[0]), found[1]
                     yield (abs(step), site, rest.offset, step < 0), index, step, rest.term()
 
