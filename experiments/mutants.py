@@ -13,7 +13,7 @@ from random import Random
 
 from experiments import axis_mutants
 from rulewright.errors import RulewrightError
-from rulewright.ir.dtypes import BOOL, dtype_named
+from rulewright.ir.dtypes import BOOL, REAL, dtype_named
 from rulewright.ir.sizes import as_term, is_run, size
 from rulewright.ir.term import Term, literal, variables, walk
 from rulewright.ops import OPS, windows
@@ -25,6 +25,7 @@ from rulewright.rules.policy import in_type
 from rulewright.rules.rule import Rule
 from rulewright.rules.ruleset import Ruleset, read_rules
 from rulewright.rules.store import SHIPPED
+from rulewright_verify.claims import is_about_matrices
 from rulewright_verify.prove import Budget, prove
 from rulewright_verify.prove.proof import Bound
 from rulewright_verify.refute.refuter import QUICK, Refuter
@@ -34,6 +35,7 @@ from rulewright_verify.refute.trial import Trial, bind_shapes, run_trial
 from rulewright_verify.sample import Sample
 
 CORPUS = Path(__file__).parent.parent / "tests" / "corpus"
+_OWN = ("true.rules", "matrices-true.rules", "matrices-laws.rules")
 LARGEST_SIZE = 12
 _DRAWS, _BOUNDED_TRIALS = 2_000, 200
 _WORK_ON_INSTANCES = 24 * QUICK
@@ -57,13 +59,18 @@ _SIBLINGS = (
     ("max_pool", "avg_pool"),
     ("scatter", "scatter_add"),
     ("swapaxes", "moveaxis"),
+    ("inv", "cholesky", "transpose"),
+    ("det", "logabsdet", "trace"),
+    ("solve", "matmul"),
+    ("kron", "block_diag"),
+    ("tril", "triu"),
 )
 _DOMAINS = tuple(map(dtype_named, ("real", "integer", "int4", "int8", "uint8", "int32", "float16", "float32")))
 
 
 def true_rules() -> list[list[Rule]]:
     """The directed rules of each `-hold` file, and of the provers' own tests, that have no variables for axes."""
-    paths = [*sorted(CORPUS.glob("*-hold.rules")), CORPUS.parent / "prove" / "true.rules"]
+    paths = [*sorted(CORPUS.glob("*-hold.rules")), *(CORPUS.parent / "prove" / name for name in _OWN)]
     files = ([rule for rule in read_rules(path).rules if not rule.is_schema] for path in paths)
     return [[direction for rule in rules for direction in rule.directions()] for rules in files if rules]
 
@@ -165,6 +172,18 @@ def _wrapped(node: Term, rule: Rule, rng: Random) -> Term:
     return rng.choice([apply("neg", node), apply("abs", node), apply("relu", node), spoilt, *moves, *moves])
 
 
+def _other_matrix(node: Term, rule: Rule, rng: Random) -> Term:
+    """A square matrix changed, or left as it is but only where it is regular; or `spd` weakened to a part of it."""
+    if node.op == "spd":
+        x, zero = node.args[0], literal(0, node.args[0].dtype)
+        weaker = [("eq", x, apply("transpose", x)), *((op, apply("det", x), zero) for op in ("gt", "ne"))]
+        return apply("all", apply(*rng.choice(weaker)))
+    if not is_about_matrices(*rule.terms) or node.dtype is not REAL or node.rank != 2 or len(set(node.shape)) > 1:
+        return node
+    inverse = apply("inv", node)
+    return rng.choice([inverse, apply("inv", inverse), apply("tril", node, 0), apply("transpose", node)])
+
+
 def _in_a_term(change: Callable[[Term, Rule, Random], Term]) -> Callable[[Rule, Random], Rule]:
     def mutate(rule: Rule, rng: Random) -> Rule:
         part = rng.choice(("left", "right", "right", "guard") if rule.guard else ("left", "right"))
@@ -213,6 +232,7 @@ MUTATIONS: dict[str, Callable[[Rule, Random], Rule]] = {
     "index": _in_a_term(_other_index),
     "operand": _in_a_term(_other_operand),
     "wrap": _in_a_term(_wrapped),
+    "matrix": _in_a_term(_other_matrix),
     "guard": _dropped_guard,
     "shape": _loosened_shape,
     "domain": lambda rule, rng: in_type(rule, rng.choice(_DOMAINS)) or rule,

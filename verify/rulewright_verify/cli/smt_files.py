@@ -10,7 +10,7 @@ from typing import Any
 from rulewright.export.result import InexpressibleError, comment
 from rulewright.files import write_files
 from rulewright_verify import workers
-from rulewright_verify.prove.proof import BY_NORMAL_FORM
+from rulewright_verify.prove.proof import BY_ALGEBRA, BY_NORMAL_FORM
 from rulewright_verify.unrolled import unrolled
 from rulewright_verify.verdict import Verdict
 
@@ -30,13 +30,17 @@ class Written:
     by_normal_form: list[Path] = field(default_factory=list)
     unrolled: list[Path] = field(default_factory=list)
     not_unrolled: str = ""
+    by_algebra: bool = False
 
     def to_json(self) -> dict[str, Any]:
         lists = {"obligations": self.obligations, "by_normal_form": self.by_normal_form, "unrolled": self.unrolled}
-        return {**{key: list(map(str, paths)) for key, paths in lists.items()}, "not_unrolled": self.not_unrolled}
+        notes = {"not_unrolled": self.not_unrolled, "by_algebra": self.by_algebra}
+        return {**{key: list(map(str, paths)) for key, paths in lists.items()}, **notes}
 
     def describe(self) -> list[str]:
         lines = [f"wrote {_files(len({*self.obligations, *self.unrolled}))} to {self.folder}"]
+        if self.by_algebra:
+            lines.append("  the proof is by matrix algebra, which no file holds: its queries are only side conditions")
         if self.by_normal_form:
             lines.append(f"  {_files(len(self.by_normal_form))} cannot fail: the normal form did all the work there")
         if self.unrolled:
@@ -56,6 +60,7 @@ def write_scripts(verdict: Verdict, folder: Path, timeout: float) -> Written:
     name = re.sub(r"[^A-Za-z0-9_]+", "-", rule.name).strip("-")[:_LONGEST_NAME] or "rule"
     stem = f"{name}-{rule.id[:8]}"
     obligations = verdict.obligations if verdict.status in ("proved", "bounded") else ()
+    written.by_algebra = any(step.endswith(BY_ALGEBRA) for step in verdict.steps)
     for number, (title, script) in enumerate(obligations, 1):
         path, is_trivial = folder / f"{stem}-{number}.smt2", title.endswith(BY_NORMAL_FORM)
         texts[path] = comment(";", str(rule), title, _NOTHING_TO_CHECK if is_trivial else _RELIED_ON) + script

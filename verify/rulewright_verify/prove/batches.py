@@ -1,7 +1,7 @@
 """Following runs of axes through a rule, to see whether it treats all the axes of a run alike.
 
 A term is *batched* if its shape is a run of leading axes and then a known number of others. Elementwise operators and
-batched products keep terms batched. So do operators whose records say `lanewise`, on the trailing axes, or
+`stacked` ones keep terms batched. So do operators whose records say `lanewise`, on the trailing axes, or
 `ignores_order`, over everything. Any other operator has the cases told apart.
 """
 
@@ -115,8 +115,8 @@ class Batches:
         if not batched:
             return Batch()
         record, x, axes = OPS[node.op], node.args[0], node.attrs.axis
-        if record.family == "elementwise" or node.op == "matmul":
-            return self.align(node.args, 2 * (node.op == "matmul"))
+        if record.family == "elementwise" or record.stacked:
+            return self.align(node.args, 2 * record.stacked)
         if node.op in ("same_shape", "fits", "ndim"):
             self.align(node.args)
             return Batch()

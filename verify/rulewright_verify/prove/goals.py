@@ -143,6 +143,10 @@ class Goals:
                 self._proved.add(("values", each))
         return None
 
+    def definedness(self, problem: Problem) -> Failure | None:
+        """Where the left side is defined, so is the right."""
+        return self._first_failure(problem, iter(list(self._value_goals(problem, 1))[:-1]))
+
     def _values(self, problem: Problem) -> Failure | None:
         dims = (dim for node in walk(problem.left, problem.right) for dim in node.shape)
         if has_folds(problem.left, problem.right) and any(isinstance(d, int) and 1 < d <= _SMALL_AXIS for d in dims):

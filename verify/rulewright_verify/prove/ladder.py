@@ -17,6 +17,7 @@ from rulewright.ops.traits import is_elementwise, may_be_undefined
 from rulewright.rules.instances import instances, unanchored
 from rulewright.rules.powers import keep_apart
 from rulewright.rules.rule import Rule, conjunction
+from rulewright_verify.claims import claimed
 from rulewright_verify.prove.axes.prover import admits_nothing, at_every_rank
 from rulewright_verify.prove.batches import runs_of
 from rulewright_verify.prove.bounded import holds_up_to, is_within, values_up_to
@@ -24,6 +25,7 @@ from rulewright_verify.prove.contradiction import ContradictionSearch
 from rulewright_verify.prove.goals import Failure, Goals
 from rulewright_verify.prove.lanes import ASSUMPTION, LaneLowering, may_help
 from rulewright_verify.prove.logic import TooHardError
+from rulewright_verify.prove.matrices import by_algebra
 from rulewright_verify.prove.problem import Problem
 from rulewright_verify.prove.proof import Admission, Bound, Budget, Layout, Proof
 from rulewright_verify.prove.ranks import RankCase, one_element, rank_cases, simplified, with_runs
@@ -70,6 +72,8 @@ class _Attempt:
     def fixed(self, problem: Problem) -> Failure | None:
         if failure := self.goals.shapes(problem):
             return failure
+        if by_algebra(problem, self.goals):
+            return None
         with suppress(TooHardError):
             if not (failure := self.goals.values(problem)) or failure.answer.exact:
                 return failure
@@ -201,7 +205,7 @@ def prove(
     on the assumption of `prove.lanes` if it fails without, and then its scope says so.
     """
     rule = assuming(rule, flags) if flags else rule
-    solver, problem = Solver(budget), Problem.of(keep_apart(rule))
+    solver, problem = Solver(budget), Problem.of(keep_apart(claimed(rule)))
     options = undefined, "nsz" in flags and rule.left.dtype.is_float
     failures: list[Failure] = []
     reason, best = "the rule is too large for the provers", None

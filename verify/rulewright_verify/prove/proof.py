@@ -10,6 +10,8 @@ from rulewright_verify.sample import Sample
 
 # How the title of an obligation ends if its script is false on sight, and so gives a solver nothing to check.
 BY_NORMAL_FORM = ", by the normal form alone"
+# The step of a proof that no SMT-LIB script stands for.
+BY_ALGEBRA = "the right side is defined and the values agree: by the algebra of matrices and its trusted laws"
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,12 @@ from rulewright.ops import COMPARISONS, OPS
 from rulewright.ops.build import apply
 from rulewright.ops.expand import domain_tests
 from rulewright.rules.rule import Rule
+from rulewright_verify.claims import claimed
 from rulewright_verify.reference import UNDEFINED, Element, array_of
 from rulewright_verify.refute.clarity import CLEAR, clarity
 from rulewright_verify.refute.edges import conversion_edges, count_edges
 from rulewright_verify.refute.layouts import Layouts, Shape, element_count, nodes_of
+from rulewright_verify.refute.matrices import Matrices
 from rulewright_verify.refute.positions import fill_positions, lengths_indexed
 from rulewright_verify.refute.shrink import shrink
 from rulewright_verify.refute.steer import Steering
@@ -52,7 +54,7 @@ class Refuter:
     def __init__(
         self, rule: Rule, *, seed: int = 0, largest: int = 6, undefined: bool = False, grade: bool = True
     ) -> None:
-        self.rule, self.undefined, self.grade = rule, undefined, grade
+        self.rule, self.undefined, self.grade = claimed(rule), undefined, grade
         self.rng = Random(seed)
         self.layouts = Layouts(rule, self.rng, largest)
         edges = [edge for node in nodes_of(rule) if node.op == "cast" for edge in _edges_of(node)]
@@ -61,6 +63,7 @@ class Refuter:
         self.filled = flexible(self.leaves)
         self.positions = lengths_indexed(rule)
         self.needles = _needles(rule)
+        self.matrices = Matrices(self.rule, self.rng)
         self.found: Trial | None = None
         self.clarity = -1
         self.passed = self.admitted = self.rounds = 0
@@ -85,7 +88,7 @@ class Refuter:
             if elements > (work // 4 if self.admitted or work < DEEP else _MOST_ELEMENTS):
                 continue
             trial = self._record(run_trial(self.rule, self.fill(shapes, sizes)))
-            spent += trial.work + elements * (3 if self.rule.guard else 1)
+            spent += trial.work + elements * (3 if self.rule.guard else 1) + self.matrices.work
             yield trial
             if not self.leaves and not sizes:
                 return
@@ -156,6 +159,7 @@ class Refuter:
             inputs[leaf.name] = array_of(elements, shapes[leaf.name])
         sample = Sample(inputs, sizes)
         fill_positions(self.positions, sample, rng, "last" if plain else "")
+        self.matrices.shape(sample, varied)
         steering = Steering(sample, rng, self.values.any_source)
         if varied and self.needles and rng.random() < 0.3:
             steering.satisfy(rng.choice(self.needles), passes=1)

@@ -16,6 +16,7 @@ from rulewright.ir.term import Term, literal, size_names, tree_size, variables, 
 from rulewright.ops import COMPARISONS, OPS
 from rulewright.ops.build import apply
 from rulewright.rules.rule import Rule
+from rulewright_verify.claims import FACTORISATIONS, is_about_matrices
 from rulewright_verify.refute.layouts import mentioned_sizes
 from rulewright_verify.refute.values import as_element, literals
 from rulewright_verify.repair import axes, demands
@@ -64,6 +65,7 @@ def conditions(rule: Rule, kinds: Collection[str] = KINDS) -> list[Condition]:
         *_values(rule, leaves),
         *_orders(rule, numeric),
         *_ranges(numeric),
+        *(_matrices(rule) if is_about_matrices(*rule.terms) else ()),
         *(Condition("size", (apply("all", test),), _DEMANDED) for test in demands.on_sizes(rule)),
         *(Condition("range", tuple(apply("all", test) for test in ends)) for ends in demands.in_range(rule)),
         *(Condition("order", (apply("all", test),)) for test in demands.distinct(rule)),
@@ -185,6 +187,21 @@ def _orders(rule: Rule, numeric: list[Term]) -> Iterator[Condition]:
         if node.op == "cast" and node.args[0].op == "var" and node.args[0].dtype is not BOOL:
             back = apply("cast", node, dtype=node.args[0].dtype)
             yield Condition("value", (_atom("eq", back, node.args[0]),), _NARROW)
+
+
+def _matrices(rule: Rule) -> Iterator[Condition]:
+    """Properties of the square variables, and then of the small operands that the right side inverts or factors."""
+    operands = [node.args[0] for node in walk(rule.right) if node.op in FACTORISATIONS and tree_size(node) <= 12]
+    for x in list(dict.fromkeys([*rule.variables, *operands]))[:_MOST]:
+        if len(x.shape) < 2 or x.shape[-1] != x.shape[-2] or x.dtype.kind not in ("real", "float"):
+            continue
+        weight = _PLAIN if x.op == "var" else _UNUSUAL
+        yield from (Condition("sign", (_against(op, apply("det", x), 0),), weight) for op in ("ne", "gt"))
+        yield Condition("value", (_atom("spd", x),), weight)
+        if x.op == "var" and x.rank == 2:
+            identity = apply("eye", x.shape[0], x.shape[0], dtype=x.dtype)
+            yield from (Condition("value", (_atom("eq", x, apply(op, x, 0)),), _NARROW) for op in ("tril", "triu"))
+            yield Condition("value", (_atom("eq", apply("matmul", apply("transpose", x), x), identity),), _NARROW)
 
 
 def _ranges(numeric: list[Term]) -> Iterator[Condition]:
