@@ -8,12 +8,12 @@ import pytest
 
 from rulewright.ir.dtypes import BOOL, FLOAT64, INTEGER, REAL
 from rulewright.ir.term import variables
-from rulewright.ops import NAMED, OPS
+from rulewright.ops import OPS
 from rulewright.ops.build import apply, var
 from rulewright.rules.parse import parse_expression
 from rulewright_miner.arrays.batch import Program, is_polynomial
 from rulewright_verify.reference import UNDEFINED, approximate, array_of, evaluate
-from tests.language.test_records import examples, inputs
+from tests.language.test_records import NAMED, examples, inputs
 
 
 @pytest.mark.parametrize("name", [op.name for op in NAMED])

@@ -27,6 +27,7 @@ from rulewright.ops.expand import definition, expand
 from rulewright.ops.record import AXIS
 from rulewright.ops.tabulate import tabulate
 from rulewright.rewrite.graph import arrays
+from rulewright_miner.arrays import inverses
 
 Batch: TypeAlias = NDArray[Any]
 Step: TypeAlias = Callable[..., Batch]
@@ -129,6 +130,11 @@ _WITH_NODE: dict[str, Step] = {
     "not": lambda node, x: (1 if node.dtype is BOOL else -1) - x,
     "cast": _cast,
     "matmul": _matmul,
+    "inv": lambda node, a: inverses.inv(a),
+    "solve": lambda node, a, b: _matmul(node, inverses.inv(a), b),
+    "det": lambda node, a: inverses.det(a),
+    "cholesky": lambda node, a: inverses.cholesky(a),
+    "spd": lambda node, a: inverses.spd(a),
     "outer": lambda node, x, y: _flat(x)[:, :, None] * _flat(y)[:, None, :],
     "trace": lambda node, x: np.trace(x, 0, 1, 2),
     "diag": _diag,
