@@ -34,10 +34,23 @@ def on_sizes(rule: Rule) -> list[Term]:
     return [test for test in dict.fromkeys(tests) if size_names(test) and tree_size(test) <= _LONGEST]
 
 
+def _windows(rule: Rule, names: tuple[str, ...]) -> list[windows.Window]:
+    nodes = walk(rule.left)
+    return [windows.window_of(node) for node in nodes if node.op in names and node.rank is not None and not node.flaw]
+
+
+def defaults(rule: Rule) -> list[Term]:
+    """That a stride, a padding, a dilation or a number of groups has its default value."""
+    found = _windows(rule, (*windows.CONVOLUTIONS, *windows.POOLS))
+    pairs = [(size, 0) for window in found for size in window.padding]
+    pairs += [(size, 1) for window in found for size in (*window.stride, *window.dilation, window.groups)]
+    named = [pair for pair in dict.fromkeys(pairs) if isinstance(pair[0], Term) and pair[0] not in kernels(rule)]
+    return [apply("eq", *pair) for pair in named]
+
+
 def kernels(rule: Rule) -> set[Dim]:
     """The sizes of the pools' windows. At 1 a pool does nothing, which mends most rules and helps nobody."""
-    pools = (node for node in walk(rule.left) if node.op in windows.POOLS and node.rank is not None and not node.flaw)
-    return {dim for pool in pools for dim in windows.window_of(pool).kernel}
+    return {dim for window in _windows(rule, windows.POOLS) for dim in window.kernel}
 
 
 def _positions(rule: Rule) -> list[tuple[Term, Term]]:

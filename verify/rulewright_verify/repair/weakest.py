@@ -13,6 +13,7 @@ from functools import reduce
 from itertools import islice
 from typing import Literal
 
+from rulewright.ops.build import apply
 from rulewright.rules.rule import Rule, conjunction
 from rulewright_verify.clock import Clock
 from rulewright_verify.decide import follow_up, guarded_prove
@@ -20,6 +21,7 @@ from rulewright_verify.prove import Budget
 from rulewright_verify.refute.refuter import QUICK
 from rulewright_verify.refute.schemas import Search, refuter_for
 from rulewright_verify.refute.trial import Trial, flat, holds_at, is_witness, run_trial
+from rulewright_verify.repair import demands
 from rulewright_verify.repair.conditions import KINDS, Condition, conditions
 from rulewright_verify.sample import flexible
 from rulewright_verify.verdict import InternalError
@@ -101,6 +103,12 @@ class _Repair:
             for trial in trials:
                 if (self.bad if trial.failed else self.good).bit_count() < _KEPT:
                     self._record(trial, direction)
+        # A window fits most often when it is padded, so its plainest options are rare unless they are asked for.
+        for test in demands.defaults(self.rule):
+            plain = _guarded(self.directions[0], [Condition("size", (apply("all", test),))])
+            search = refuter_for(plain, largest=4, grade=False)
+            for trial in islice((t for t in search.trials(2 * QUICK, deadline) if t.result != "outside"), _KEPT // 3):
+                self._record(trial, self.directions[0])
         # Random inputs seldom meet an equality, so each is tried on purpose, alone and with the next few.
         narrow = [c for c in self.candidates if c.kind in ("zero", "value") or c.weight < 0.5]
         groups = [[c] for c in narrow] + [[a, b] for at, a in enumerate(narrow) for b in narrow[at + 1 : at + 8]]
