@@ -65,7 +65,20 @@ _WRITTEN_OUT = {
     **dict.fromkeys(("arccosh", "acosh"), "`log(x + sqrt(x ** 2 - 1))`"),
     **dict.fromkeys(("arctanh", "atanh"), "`log((1 + x) / (1 - x)) / 2`"),
     "erfc": "`1 - erf(x)`",
+    "trunc": "`sign(x) * floor(abs(x))`",
+    "diff": "`x[1:] - x[:-1]`",
+    "linear": "`x @ w.T + b`",
+    "leaky_relu": "`where(x > 0, x, a * x)`",
+    "elu": "`where(x > 0, x, expm1(x))`",
+    "layer_norm": "`(x - mean(x, axis=-1, keepdims=True)) * rsqrt(var(x, axis=-1, keepdims=True) + e)`",
+    "rms_norm": "`x * rsqrt(mean(x ** 2, axis=-1, keepdims=True) + e)`",
+    "batch_norm": "`(x - mu[:, None]) * rsqrt(v[:, None] + e) * g[:, None] + t[:, None]`",
+    "reduce_window": "`max_pool`, `avg_pool` or an index formula",
+    "slice": "a subscript, such as `x[a:b]`, or `slice_each(x, start, stop)`",
+    "matrix_power": "a product, such as `A @ A @ A`",
 }
+# Functions of SciPy and torch that are spelt almost as one of ours is, and mean something else.
+_UNRELATED = "expm logm sqrtm sinm cosm tanm sinhm coshm tanhm erfi erfcx logit selu celu prelu relu6 softmin arccot"
 
 
 def _is_swap_of(word: str, name: str) -> bool:
@@ -73,11 +86,25 @@ def _is_swap_of(word: str, name: str) -> bool:
     return any(word[:at] + word[at + 1] + word[at] + word[at + 2 :] == name for at in range(len(word) - 1))
 
 
+def _is_meant(word: str) -> bool:
+    """Whether a library has a function of this name, which is then no slip."""
+    import numpy as np
+
+    return word in _UNRELATED.split() or word in dir(np) or word in dir(np.linalg)
+
+
+def for_unknown_attribute(name: str, of_a_module: bool) -> str:
+    if of_a_module:
+        return "write a function's name with no prefix but `np.`"
+    return "write `scatter(x, i, u)` or `scatter_add(x, i, u)`" if name == "at" else "use `.T`, or call it"
+
+
 def for_unknown_function(name: str, known: Collection[str], otherwise: str = "") -> str:
     """A remedy: another library's name in ours, a formula, a name that is really close, or else how to define it."""
     word = name.lower()
     if word in _WRITTEN_OUT:
         return f"write {_WRITTEN_OUT[word]}"
-    close = [_OURS[word]] if word in _OURS else get_close_matches(word, sorted(known), n=1, cutoff=_CLOSE)
-    close = close or [other for other in sorted(known) if _is_swap_of(word, other)]
+    names = [] if _is_meant(name) else sorted(known)
+    close = [_OURS[word]] if word in _OURS else get_close_matches(word, names, n=1, cutoff=_CLOSE)
+    close = close or [other for other in names if _is_swap_of(word, other)]
     return f"did you mean `{close[0]}`?" if close else otherwise or f"define it above, as in `def {name}(x) = ...`"

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from rulewright import limits
 from rulewright.errors import RulewrightError
-from rulewright.ir.dtypes import BOOL, INTEGER
+from rulewright.ir.dtypes import BOOL, INTEGER, WEAK
 from rulewright.ir.shapes import SIZE_LEAVES, SIZE_OPS
 from rulewright.ir.term import Term, walk
 from rulewright.ops.build import NONE, apply, joined, make
 from rulewright.syntax.operands import Operands
 from rulewright.syntax.tree import Node
 from rulewright.syntax.weak import as_size, settle
+
+_NO_MASKS = ("an array of bools cannot be an index", "choose with `where(p, x, 0)`")
 
 
 def is_one_position(index: Term) -> bool:
@@ -33,7 +35,7 @@ def positions_in(read: Operands, node: Node) -> Term:
         # They count in the domain's type, which as an index could only be refused.
         return make(index.op, index.args, index.attrs._replace(dtype=INTEGER))
     if index.dtype is BOOL:
-        raise RulewrightError("an array of bools cannot be an index", "choose with `where(p, x, 0)`", node.place)
+        raise RulewrightError(*_NO_MASKS, node.place)
     if not index.dtype.is_integral:
         remedy = "declare it as in `i[m]: integer` or `k: index`, or cast it to `integer`"
         raise RulewrightError(f"an array of {index.dtype} is used as an index", remedy, node.place)
@@ -42,6 +44,9 @@ def positions_in(read: Operands, node: Node) -> Term:
 
 def subscripted(read: Operands, array: Term, items: list[Node]) -> Term:
     """`array[items]`."""
+    # In `x[x > 0]` with nothing declared, the subscript has made `x` an index.
+    if array.dtype is WEAK and (mask := next((item for item in items if item.kind == "chain"), None)):
+        raise RulewrightError(*_NO_MASKS, mask.place)
     rank, axis, is_behind = array.rank, 0, False
     consuming = [item for item in items if item.kind not in ("none", "ellipsis")]
     if len(consuming) > limits.RANK:

@@ -56,6 +56,8 @@ def _sliding(name: str, read: Operands, given: Given) -> Term:
     lengths = {len(node.children) for node in written if node.kind == "tuple"}
     if len(lengths) > 1 or 0 in lengths:
         raise RulewrightError(f"the options of `{name}` have tuples of other lengths", "give one for each spatial axis")
+    if any(item.kind == "tuple" for node in written for item in _items(node)):
+        raise RulewrightError(f"an option of `{name}` has one number for an axis", "write uneven padding with `pad`")
     options: list[Term] = []
     for param, node in zip(params, written, strict=True):
         sizes = [_size(read, item, param.default) for item in _items(node)]

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from rulewright.errors import Place, RulewrightError
 from rulewright.ops.record import KEEPDIMS, Parameter
-from rulewright.syntax.hints import for_unknown_function
+from rulewright.syntax.hints import for_unknown_attribute, for_unknown_function
 from rulewright.syntax.scopes import GENERATORS, Scopes
 from rulewright.syntax.signatures import KEYWORD_SPELLINGS, SIGNATURES, SPELLINGS
 from rulewright.syntax.tokens import KEYWORDS, Token, outermost
@@ -200,7 +200,9 @@ class _Reader:
             case ast.Attribute(attr=word):
                 token = self.token(word)
                 if token.text not in _PROPERTIES:
-                    raise RulewrightError(f"unknown attribute `.{token.text}`", "use `.T`, or call it", token.place)
+                    is_module = bool(children) and children[0].kind == "name" and children[0].text in _OTHER_MODULES
+                    remedy = for_unknown_attribute(token.text, is_module)
+                    raise RulewrightError(f"unknown attribute `.{token.text}`", remedy, token.place)
                 return _bound(_PROPERTIES[token.text], token.place, children, [])
             case ast.Constant():
                 return Node("ellipsis", "", place)
@@ -249,9 +251,6 @@ class _Reader:
             raise RulewrightError("only a name can be called", "is a `*` missing?", place)
         token = self.token(expr.func.id if isinstance(expr.func, ast.Name) else expr.func.attr)
         count = len(children) - len(expr.keywords)
-        if expr.args and self.receiver(expr.func) and children[0].kind == "name" and children[0].text in _OTHER_MODULES:
-            remedy = f"write `{token.text}(...)`, which has NumPy's meaning"
-            raise RulewrightError(f"the prefix `{children[0].text}.` is not supported", remedy, place)
         positional = children[:count]
         words = [self.token(k.arg) if k.arg else self.token_at(k.col_offset) for k in expr.keywords]
         keywords = list(zip(words, children[count:], strict=True))
@@ -262,6 +261,9 @@ class _Reader:
             known = {*SIGNATURES, *SPELLINGS, *self.defined} - {*KEYWORDS}
             remedy = for_unknown_function(token.text, known)
             raise RulewrightError(f"unknown function `{token.text}`", remedy, token.place)
+        if expr.args and self.receiver(expr.func) and children[0].kind == "name" and children[0].text in _OTHER_MODULES:
+            remedy = f"write `{token.text}(...)`, which has NumPy's meaning"
+            raise RulewrightError(f"the prefix `{children[0].text}.` is not supported", remedy, place)
         if (module := self.linalg_of(expr.func)) and token.text not in _LINALG[module]:
             problem = f"`{module}.linalg.{token.text}` is not the language's `{token.text}`"
             raise RulewrightError(problem, f"write `{token.text}(...)` if you mean that", token.place)
