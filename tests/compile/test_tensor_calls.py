@@ -79,6 +79,7 @@ TRACED = {
 AS_WRITTEN = [
     "np.argsort(np.tile(w, 9)), np.take(v, i * 9, mode='wrap'), np.take(v, p), A[p], A[k], A[:0, i], A[:, i[:0]], i[i]",
     "np.repeat(f, np.arange(5)), np.convolve(p[0], p[1]), np.convolve(v, v[:4], 'same'), np.convolve(v, 2.0)",
+    "assigned(A, (i, slice(k)), 0.0), added(p, i, True), A[range(2)], A[i, True], v[np.nonzero(v > 0)]",
     "added(f, i, v[:5]), assigned(T, (i, slice(None), i), 0.0), assigned(w, u, v[:3] ** 2), assigned(v, i, A[:1])",
 ]
 

@@ -104,17 +104,11 @@ def least_squares(algebra: Algebra, site: Site) -> Term:
     if site.position == 1:
         total = algebra.linear("sum", algebra.mul(moved.term, residual.term), axis=-2)
         return algebra.reshape(algebra.mul(literal(2, total.dtype), total), site.node.shape)
-    p = a.of(term_of(np.linalg.pinv(wrap(a.term), _relative_cutoff(site, a.term, cutoff))))
+    # SciPy's default cutoff lies amid the rounding, where `pinv` could keep a singular value that `lstsq` has dropped.
+    rounding = float(np.finfo(numpy_type(a.term.dtype)).eps) * max(sizes_of(a.term)[-2:])
+    p = a.of(term_of(np.linalg.pinv(wrap(a.term), cutoff if cutoff and cutoff > 0 else rounding)))
     change = p @ (moved + p.T @ (da.T @ residual)) + _off_rows(a, p, da.T @ (p.T @ x))
     return algebra.reshape(change.term, site.node.shape)
-
-
-def _relative_cutoff(site: Site, a: Term, given: float | None) -> float:
-    """The one that `lstsq` itself uses."""
-    eps = float(np.finfo(numpy_type(a.dtype)).eps)
-    if given is not None:
-        return given if given > 0 else eps
-    return eps * max(sizes_of(a)[-2:]) if "rcond" in site.arguments() else eps
 
 
 def regular(r: Any) -> Any:

@@ -88,7 +88,8 @@ def take_along_axis(arr: Tracer, indices: Tracer, axis: Any = -1) -> Tracer:
 
 def _scatter(name: str, x: Tracer, key: Any, value: Any) -> None:
     basic, indices, adjacent = _places(key, x.ndim)
-    if not adjacent or basic != [_ALL] * x.ndim or current().keeps_layout(x.term):
+    is_whole = all(part is not None and part.start is part.stop is part.step is None for part in basic)
+    if not (adjacent and is_whole) or current().keeps_layout(x.term):
         raise NotImplementedError
     axes = list(indices)
     shape = apply("gather", x.term, *indices.values(), axis=axes).shape
