@@ -39,7 +39,7 @@ CASES = {}
 for lower in (False, True):
     CASES |= {
         f"cholesky {lower}": (
-            lambda x, lower=lower: sl.cholesky(definite(x), lower, overwrite_a=False),
+            lambda x, lower=lower: sl.cholesky(definite(x), lower, False, False),
             lambda x, lower=lower: factor(x, lower),
             [SQUARE, STACK],
         ),
@@ -77,6 +77,11 @@ for lower in (False, True):
         f"solve_triangular turned {lower}": (*triangular_case(lower, 1, lower), [STACK]),
     }
 CASES |= {
+    "cho_solve of one vector": (
+        lambda x: sl.cho_solve(sl.cho_factor(definite(x), True), x[0, 0]),
+        lambda x: torch.cholesky_inverse(factor(x, True)) @ x[0, 0],
+        [(3, 3, 3)],
+    ),
     "pinv": (np.linalg.pinv, TL.pinv, [TALL, WIDE, STACK]),
     "pinv of low rank": (lambda x: sl.pinv(low_rank(x)), lambda x: TL.pinv(low_rank(x), rtol=1e-10), [TALL, WIDE]),
     "pinv hermitian": (
@@ -140,6 +145,10 @@ def test_every_mode_agrees_with_torch(name, shape):
         lambda x: np.linalg.qr(x, "complete").R,
         lambda x: sl.qr(x, mode="economic", pivoting=True)[1],
         lambda x: np.linalg.lstsq(x, x[:, 0] ** 2)[3],
+        lambda x: sl.lstsq(x, x[:, 0] ** 2, lapack_driver="gelsy")[0],
+        lambda x: sl.lstsq(np.column_stack([x, 2 * x[:, 0]]), x[:, 0] ** 2, 1e-12)[0],
+        lambda x: sl.pinvh(x[:3], lower=False) + sl.pinvh(x[1:4]),
+        lambda x: sl.cho_solve(sl.cho_factor(x.T @ x), [1.0, 2.0, 3.0]),
         lambda x: sl.lu_solve(sl.lu_factor(x[:3]), x[3], trans=1),
     ],
 )

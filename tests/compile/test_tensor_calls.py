@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.special
 import torch
 
@@ -70,9 +71,13 @@ TRACED = {
         *(f"np.correlate(v, f, {m!r}), np.correlate(v[:2], v, {m!r}), np.correlate(f, v[:5], {m!r})" for m in MODES),
         "np.convolve(v, n[2, 1:]), np.convolve(v, n[2, 1:], 'same'), np.convolve(v, n[2, 1:3], 'same')",
     ],
-    "matmul": ["np.einsum('ijk,ij,k', T, A[:1, :4], f), np.einsum('iji,j', T[:, :, :3], A[:, 0]), np.tensordot(T, A)"],
+    "matmul": [
+        "np.einsum('ijk,ij,k', T, A[:1, :4], f), np.einsum('iji,j', T[:, :, :3], A[:, 0]), np.tensordot(T, A)",
+        "np.einsum(A, [30, 1], T, [2, 30, 0]), np.einsum(T, [..., 1], f, [1], [...]), np.einsum(A, [0, 1], [1])",
+    ],
     "logsumexp": ["scipy.special.logsumexp(n, 1), scipy.special.logsumexp(f), scipy.special.logsumexp(T, (0, 2))"],
     "arctan2": ["np.arctan2(A, f), np.sinh(f), np.cosh(A), np.arcsin(A), np.arccos(n), np.log2(n), np.exp2(i)"],
+    "block_diag": ["scipy.linalg.block_diag(A, f, 2.0)"],
     "kron": ["np.kron(A, f), np.tril(T, -1), np.triu(p), np.roll(A, 2, 1)"],
 }
 # These mean something that the language's operators do not.

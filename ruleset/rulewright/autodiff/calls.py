@@ -175,6 +175,7 @@ def _identity(algebra: Algebra, site: Site) -> Term:
 _RULES: dict[str, Callable[[Algebra, Site], Term]] = {
     "frechet": lambda algebra, site: linalg.frechet_tangent(algebra, site.node, *map(site.d, site.args)),
     "linalg.pinv": factors.pseudo_inverse,
+    "linalg.pinvh": factors.pseudo_inverse,
     "linalg.lstsq": factors.least_squares,
     "linalg.qr": factors.qr,
     "resolvent": lambda algebra, site: linalg.resolvent_tangent(algebra, site.node, *map(site.d, site.args)),

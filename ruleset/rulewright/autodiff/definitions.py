@@ -185,7 +185,8 @@ def _without_lists(site: Site) -> Term | None:
     if site.name in (*MOVES, *_TAKE_LISTS) or site.position is not None or list not in map(type, args):
         return None
     try:
-        term = term_of(site.replay.function(*(as_array(x) if isinstance(x, list) else x for x in args), **kwargs))
+        arrays = tuple(as_array(x) if isinstance(x, list) else x for x in args)
+        term = term_of(current().apply(site.replay.function, arrays, kwargs))
     except (TypeError, ValueError, RulewrightError):
         return None
     return term if term is not site.node and (term.shape, term.dtype) == (site.node.shape, site.node.dtype) else None

@@ -78,7 +78,9 @@ def pseudo_inverse(algebra: Algebra, site: Site) -> Term:
     """Golub and Pereyra's formula."""
     _cutoff(site)
     a, da = _operand(algebra, site, "a")
-    if site.arguments().get("hermitian"):
+    if site.name == "linalg.pinvh" and not site.arguments()["lower"]:
+        a, da = a.T, da.T
+    if site.name == "linalg.pinvh" or site.arguments().get("hermitian"):
         a, da = (x.triangle("tril", 0) + x.triangle("tril", -1).T for x in (a, da))
     p = a.of(site.node)
     outside_range = p @ p.T @ (da.T - da.T @ a @ p)

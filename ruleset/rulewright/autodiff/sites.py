@@ -65,7 +65,8 @@ class Site:
 
     def results(self) -> list[Term]:
         """All results of a call that has several."""
-        return [term_of(x) for x in current().apply(self.replay.function, *mapped(traced, (self.args, self.kwargs)))]
+        results = current().apply(self.replay.function, *mapped(traced, (self.args, self.kwargs)))
+        return [term_of(x) for x in results if x is not None]
 
     def refusal(self, how: str = "") -> RulewrightError:
         remedy = "write it with operators that have one, or compute it outside the function"

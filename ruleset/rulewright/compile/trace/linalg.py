@@ -22,7 +22,7 @@ from rulewright.compile.trace.state import current
 from rulewright.compile.trace.tracer import ArrayTracer, Tracer, traced
 from rulewright.ir.dtypes import FLOAT32, FLOAT64, DType
 from rulewright.ir.term import Term, walk
-from rulewright.ops.build import apply, permuted
+from rulewright.ops.build import apply, permuted, reshaped
 from rulewright.rewrite.graph import uniform
 
 # The result of one of these is finite if its operands are, short of an overflow.
@@ -40,9 +40,12 @@ def lower(call: Call) -> Any:
     if trace.exact or not any(trace.varies(x.term) for x in call.operands):
         raise NotImplementedError
     dtype = _result_type(call, is_numpy)
-    # A call that may overwrite its operand has been refused.
-    kwargs = {name: value for name, value in call.kwargs.items() if not name.startswith("overwrite")}
-    term = (_NUMPY if is_numpy else _SCIPY)[call.name](dtype, *call.args, **kwargs)
+    if is_numpy:
+        term = _NUMPY[call.name](dtype, *call.args, **call.kwargs)
+    else:
+        # No handler takes the options to overwrite an operand, so only those that are off may go.
+        given = inspect.signature(call.function).bind(*call.args, **call.kwargs).arguments.items()
+        term = _SCIPY[call.name](dtype, **{k: v for k, v in given if not k.startswith("overwrite") or _flag(v)})
     if term.flaw:
         raise NotImplementedError
     form = Form(np.ndarray if term.shape else numpy_type(dtype).type, numpy_type(dtype), sizes_of(term))
@@ -190,6 +193,9 @@ def _triangle(a: Term, lower: bool) -> Term:
 
 
 def _by_factor(lower: Term, b: Term) -> Term:
+    if len(b.shape) == 1 and len(lower.shape) > 2:
+        # The second solve would read a stack of vectors as a matrix.
+        return apply("take", _by_factor(lower, reshaped(b, (*b.shape, 1))), 0, axis=-1)
     return apply("solve", _turned(lower), apply("solve", lower, b))
 
 
@@ -273,10 +279,10 @@ def _lu_solve(result: DType, lu_and_piv: Any, b: Any, trans: Any = 0, *, check_f
 
 def block_diag(result: DType, *blocks: Any) -> Term:
     """Rules take two blocks, so more are nested."""
-    terms = [_array(block, result) for block in blocks]
-    if any(term.rank != 2 for term in terms):
+    terms = [typed(block, result) for block in blocks]
+    if any(len(term.shape) > 2 for term in terms):
         raise NotImplementedError
-    return _on_diagonal(terms)
+    return _on_diagonal([reshaped(term, (1, 1, *term.shape)[-2:]) for term in terms])
 
 
 def _on_diagonal(blocks: list[Term]) -> Term:

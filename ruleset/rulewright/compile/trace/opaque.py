@@ -169,9 +169,11 @@ def _constant(call: Call, value: Any) -> Any:
     return traced(current().constant(value), form)
 
 
-def _nodes(call: Call, parts: list[Any], tree: Tree) -> list[Tracer]:
+def _nodes(call: Call, parts: list[Any], tree: Tree) -> list[Tracer | None]:
     trace = current()
-    forms = [_result_form(call, part) for part in parts]
+    # SciPy's `lstsq` gives None for what its driver does not compute.
+    absent = call.name == "linalg.lstsq" and parts[-1] is None
+    forms = [_result_form(call, part) for part in parts[: len(parts) - absent]]
     flat = all(child.kind is None for child in tree.children) and tree.kind not in DICTS
     if not flat or call.name == "tolist":
         refuse(f"`{call.name}` gives a nest of values that cannot be traced")
@@ -181,11 +183,11 @@ def _nodes(call: Call, parts: list[Any], tree: Tree) -> list[Tracer]:
         terms = [whole]
     else:
         whole = call.node(None)
-        terms = [item_of(whole, at, len(forms), form) for at, form in enumerate(forms)]
+        terms = [item_of(whole, at, len(parts), form) for at, form in enumerate(forms)]
     # The function may use no more of a result than its shape, which must be checked all the same.
     trace.may_raise += [whole, *(term for term in terms if term.shape and term is not whole)]
-    trace.computed.update(zip(terms, map(plain, parts), strict=True))
-    return [traced(term, form) for term, form in zip(terms, forms, strict=True)]
+    trace.computed.update(zip(terms, map(plain, parts), strict=False))
+    return [*map(traced, terms, forms), *[None] * absent]
 
 
 def item_of(whole: Term, position: int, count: int, form: Form) -> Term:

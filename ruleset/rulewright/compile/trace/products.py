@@ -6,6 +6,7 @@ import operator
 from collections.abc import Sequence
 from functools import reduce
 from math import prod
+from string import ascii_letters
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,17 @@ def contract(terms: Sequence[Term], labels: Sequence[Sequence[Label]], output: S
     return contracted(terms, labels, output)
 
 
-def einsum(result: DType, subscripts: str, /, *operands: Any, optimize: Any = False, dtype: Any = None) -> Term:
+def _letters(labels: Sequence[Any]) -> str:
+    """Capitals come first, as they do in the order of an output that is left out."""
+    return "".join("..." if label is ... else ascii_letters.swapcase()[label] for label in labels)
+
+
+def einsum(result: DType, subscripts: Any, /, *operands: Any, optimize: Any = False, dtype: Any = None) -> Term:
+    if not isinstance(subscripts, str):
+        # Each operand is followed by a list of its labels, and those of the result may come last.
+        lists, output = operands[::2], operands[-1:] if len(operands) % 2 == 0 else ()
+        operands = (subscripts, *operands[1 : len(operands) - len(output) : 2])
+        subscripts = "->".join([",".join(map(_letters, lists)), *map(_letters, output)])
     terms = [typed(x, result) for x in operands]
     labels, wanted = einsum_labels(subscripts, [len(term.shape) for term in terms])
     if len(terms) == 1 and set(labels[0]) == set(wanted):
