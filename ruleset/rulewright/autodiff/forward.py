@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 
-import numpy as np
-
 from rulewright.autodiff import arrays, calls, definitions, scalars
 from rulewright.autodiff.algebra import Algebra, constant, is_zero, zeros_like
+from rulewright.autodiff.determinants import log_determinant, with_shared_factors
 from rulewright.autodiff.formulas import written_with_arrays
 from rulewright.autodiff.shifts import idle_shifts
 from rulewright.autodiff.sites import has_several_results
 from rulewright.autodiff.transposes import ELEMENTWISE, STRUCTURAL
 from rulewright.compile.contraction import CONTRACTIONS, as_products
-from rulewright.compile.seam import term_of, wrap
 from rulewright.errors import RulewrightError
 from rulewright.ir.term import Term, walk
 from rulewright.ops import OPS
-from rulewright.ops.build import apply, rebuild
+from rulewright.ops.build import rebuild
 from rulewright.ops.expand import definition
 from rulewright.ops.formulas import has_formula, sketched
 from rulewright.ops.labelled import broadcast
@@ -62,7 +60,7 @@ def written_out(algebra: Algebra, outputs: Sequence[Term], inputs: Collection[Te
             done[node] = _defined(algebra, rebuild(node, [done.get(arg, arg) for arg in node.args]))
     written = [done.get(output, output) for output in outputs]
     # A definition may itself use others.
-    return written if written == list(outputs) else written_out(algebra, written, inputs)
+    return with_shared_factors(algebra, written) if written == list(outputs) else written_out(algebra, written, inputs)
 
 
 def _defined(algebra: Algebra, node: Term) -> Term:
@@ -70,7 +68,7 @@ def _defined(algebra: Algebra, node: Term) -> Term:
     squared = (node.op == "pow" and constant(node.args[1]) == 2) or (node.op == "mul" and node.args[0] is node.args[1])
     if squared and node.args[0].op == "sqrt":
         return broadcast(node.args[0].args[0], node.shape)
-    if node.op == "log" and (logarithm := _log_determinant(algebra, node.args[0])):
+    if node.op == "log" and (logarithm := log_determinant(algebra, node.args[0])):
         return logarithm
     if node.op in CONTRACTIONS:
         return as_products(node)
@@ -81,16 +79,6 @@ def _defined(algebra: Algebra, node: Term) -> Term:
     if has_formula(node):
         return written_with_arrays(algebra, node)
     return definition(node, floats_too=True) or node
-
-
-def _log_determinant(algebra: Algebra, x: Term) -> Term | None:
-    """`log(x)` for a determinant, in a form that does not compute it, since it is often out of range."""
-    if x.op == "abs" and x.args[0].op == "det":
-        return apply("logabsdet", *x.args[0].args)
-    if x.op == "det":
-        sign = term_of(np.linalg.slogdet(wrap(x.args[0])).sign) if algebra.kernel else apply("sign", x)
-        return apply("add", apply("logabsdet", *x.args), apply("log", sign))
-    return None
 
 
 def _has_tangent(node: Term) -> bool:
