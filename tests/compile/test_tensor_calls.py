@@ -177,6 +177,26 @@ def test_what_is_ranked_or_gathered_is_still_rewritten():
         assert "A @ B" not in rw.explain(lambda A, B, x, use=use: use(A @ B @ x * 2 * 3), A, B, A[0]).code
 
 
+def test_rules_match_a_gather_and_cannot_remove_its_error(tmp_path):
+    rules = tmp_path / "mine.rules"
+    rules.write_text(
+        "(A @ B)[i] => A[i] @ B for A[m, k], B[k, n], i[p]: int64\nx[i] - x[i] => zeros((p,)) for x[n], i[p]: int64\n"
+    )
+    (A, B), options = RNG.normal(size=(2, 200, 200)), {"rules": rules, "unproved": True}
+    rows = rw.optimize(lambda A, B, i: (A @ B)[i], **options)
+    assert "A @ B" not in rw.explain(rows, A, B, VALUES["i"]).code
+    assert_same(rows(A, B, VALUES["i"]), (A @ B)[VALUES["i"]])
+    nothing = rw.optimize(lambda x, i: x[i] - x[i], risky=True, **options)
+    assert "x[i]" not in rw.explain(nothing, A[0], VALUES["i"]).code
+    with pytest.raises(IndexError):
+        nothing(A[0], VALUES["i"] * 100)
+
+
+def test_a_long_gather_keeps_the_layout_that_its_sum_depends_on():
+    x = RNG.uniform(0.1, 0.10001, size=(100_000, 3)).astype(np.float32)
+    check(lambda x, i: (np.nansum(x[:, i], 0), np.nansum(x.T.take(i, 0), 1)), x, VALUES["i"])
+
+
 def test_a_log_sum_exp_near_zero_keeps_its_digits():
     x = np.array([0.0, -50.0])
     assert optimized(scipy.special.logsumexp)(x) == pytest.approx(np.exp(-50), rel=1e-12, abs=0)

@@ -78,7 +78,8 @@ def _kron_transpose(node: Term, at: int, ct: Expr) -> Operand:
 def _block_diag_transpose(node: Term, at: int, ct: Operand) -> Operand:
     blocks = [_at_rank(arg.shape[-2:], 2) for arg in node.args]
     for axis in (-2, -1):
-        start: Dim = reduce(sizes.add, (block[axis] for block in blocks[:at]), 0)
+        earlier: list[Dim] = [0, *(block[axis] for block in blocks[:at])]
+        start = reduce(sizes.add, earlier)
         ct = block_of(ct, start, blocks[at][axis], node.shape[axis], axis)
     return summed_to(ct, (*node.shape[:-2], *blocks[at]), node.args[at].shape)
 

@@ -77,8 +77,9 @@ def without_repeated_checks(effects: Sequence[Term], results: Sequence[Term]) ->
 
     def is_repeated(effect: Term) -> bool:
         replay = effect.attrs.data
-        is_test = isinstance(replay, Replay) and replay.function is positions.require_positions
-        return is_test and replay.arguments(effect.args)[0] in tested  # type: ignore[union-attr]
+        if not isinstance(replay, Replay) or replay.function is not positions.require_positions:
+            return False
+        return replay.arguments(effect.args)[0] in tested
 
     return [effect for effect in effects if not is_repeated(effect)]
 
@@ -96,10 +97,10 @@ def _vector(x: Term) -> Term:
 def _convolution(node: Term, names: Namespace) -> Plan:
     (x, w), window = node.args[:2], window_of(node)
     if (x.shape[:-1], w.shape[:-1], window.stride, window.dilation) == ((1, 1), (1, 1), (1,), (1,)):
-        signal, weights, padding = _vector(x), _vector(w), read_size(node.args[3])
+        signal, weights, padding = _vector(x), _vector(w), node.args[3].value
         if node.op == "conv_transpose":
-            weights, padding = apply("flip", weights), count_of(w) - 1 - padding  # type: ignore[operator]
-        if padding >= 0:  # type: ignore[operator]
+            weights, padding = apply("flip", weights), count_of(w) - 1 - padding
+        if padding >= 0:
             text = _call(windows.correlated, names, "{0}", "{1}", padding)
             return Plan(f"{text}[None, None]", (signal, weights), silent=True)
     return Plan(_call(getattr(windows, node.op), names, "{0}", "{1}", *window[1:]), (x, w), silent=True)

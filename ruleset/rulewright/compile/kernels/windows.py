@@ -33,7 +33,7 @@ def _padded(x: Any, padding: Option, mode: Any = "constant") -> Any:
 def _windows(x: Any, kernel: Option, stride: Option, dilation: Option) -> Any:
     """A view with the taps of each window on further axes."""
     spans = tuple((size - 1) * gap + 1 for size, gap in zip(kernel, dilation, strict=True))
-    every = sliding_window_view(x, spans, tuple(range(2, x.ndim)))  # type: ignore[call-overload]
+    every: Any = sliding_window_view(x, spans, tuple(range(2, x.ndim)))
     return every[(..., *(slice(None, None, step) for step in (*stride, *dilation)))]
 
 
@@ -51,7 +51,7 @@ def conv(x: Any, w: Any, stride: Option, padding: Option, dilation: Option, grou
 def conv_transpose(x: Any, w: Any, stride: Option, padding: Option, dilation: Option, groups: int) -> Any:
     """A convolution of the spaced input by the flipped weights, in which the channels have traded places."""
     lengths = ((size - 1) * step + 1 for size, step in zip(x.shape[2:], stride, strict=True))
-    spaced = np.zeros((*x.shape[:2], *lengths), x.dtype)
+    spaced: Any = np.zeros((*x.shape[:2], *lengths), x.dtype)
     spaced[(..., *(slice(None, None, step) for step in stride))] = x
     kernel, inputs = w.shape[2:], len(w) // groups
     traded = w.reshape(groups, inputs, *w.shape[1:]).swapaxes(1, 2).reshape(groups * w.shape[1], inputs, *kernel)

@@ -110,11 +110,11 @@ def record(call: Call) -> Any:
         refuse(f"`{call.name}` raised {type(error).__name__}: {error}", error=error)
     parts, tree = flatten(outcome)
     results = _nodes(call, parts, tree) if varying else [_constant(call, part) for part in parts]
-    for result, part in zip(results, parts, strict=True):
-        if isinstance(result, Tracer) and result.form.is_array:
-            _note_sharing(call, result, part, given)
-        elif isinstance(result, Tracer) and result.form.is_sparse:
-            _note_storage(call, result)
+    for each, part in zip(results, parts, strict=True):
+        if isinstance(each, Tracer) and each.form.is_array:
+            _note_sharing(call, each, part, given)
+        elif isinstance(each, Tracer) and each.form.is_sparse:
+            _note_storage(call, each)
     return tree.build(results)
 
 

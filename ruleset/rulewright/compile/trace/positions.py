@@ -33,7 +33,11 @@ def _checked(node: Term) -> Term:
     # Which positions NumPy tests beside an empty array depends on its version.
     if node.flaw or trace.exact or not all(map(count_of, node.args)):
         raise NotImplementedError
-    for index, axis in zip(positions_of(node), node.attrs.axis or (), strict=True):
+    axes = node.attrs.axis or ()
+    # NumPy lays out `x[:, i]` and `x.take(i, 1)` differently, which can decide how far a later sum drifts.
+    if node.op == "gather" and trace.keeps_layout(node) and (axes[0] or not all(map(trace.layouts.is_c, node.args))):
+        raise NotImplementedError
+    for index, axis in zip(positions_of(node), axes, strict=True):
         test = Call(require_positions, (wrap(index), sizes_of(node.args[0])[axis]), {})
         if trace.varies(index):
             trace.may_raise.append(test.node(Form(np.int64, np.dtype(np.int64), ()), fresh=True))
