@@ -3,6 +3,10 @@
 import pytest
 
 from rulewright import RulewrightError, parse_rule
+from rulewright.ir.vectors import axis_variables
+from rulewright.ops.instantiate import Choice
+from rulewright.rules.instances import instance_of
+from rulewright_verify.reference import array_of, guard_holds
 
 DECLARED = " => x for x[*s], a: axis, b: axes, p: permutation, v: indices, k: index"
 
@@ -18,6 +22,7 @@ DECLARED = " => x for x[*s], a: axis, b: axes, p: permutation, v: indices, k: in
         ("transpose(x, b)", "declare `p: permutation`"),
         ("transpose(x, v)", "a vector stands where an axis is expected"),
         ("x + v", "an array and a vector do not mix"),
+        ("x * sum(v == 0)", "cannot be counted"),
         ("x[p]", "a permutation stands where"),
         ("reshape(x, where(b, 1, 2))", "a vector stands where a shape is expected"),
         ("dynamic_slice(x, sum(x), 1)", "a start cannot be real"),
@@ -66,3 +71,25 @@ def test_a_definition_of_a_vector_may_not_have_conditions_that_would_be_lost(def
 def test_a_written_set_is_not_taken_for_a_vector_of_numbers():
     with pytest.raises(RulewrightError, match="cannot be written out"):
         parse_rule(f"def f(c, d) = c - d for c: axes, d: axes\nsum(x, axis=f((1,), (0,))){DECLARED}")
+
+
+@pytest.mark.parametrize(
+    ("guard", "passing"),
+    [
+        ("v == 0", ["00"]),
+        ("v != 0", ["01", "11"]),
+        ("any(v == 0)", ["00", "01"]),
+        ("all(v != 0)", ["11"]),
+        ("not all(v == 1)", ["00", "01"]),
+        ("any((v != 0) & (v < 2))", ["01", "11"]),
+        ("all((v == 0) | (shape(x) == 1))", ["00", "01"]),
+        ("where(any(v == 1), 1, 0) > 0", ["01", "11"]),
+    ],
+)
+def test_equality_is_of_whole_vectors_except_under_any_and_all(guard, passing):
+    rule = parse_rule(f"pad_each(x, v, 0) => x for x[2, 1], v: indices if {guard}")
+    assert parse_rule(str(rule)) == rule
+    [v], x = axis_variables(rule.left), array_of([0, 0], (2, 1))
+    for digits in ("00", "01", "11"):
+        instance = instance_of(rule, Choice({}, {v: tuple(map(int, digits))}))
+        assert bool(instance and guard_holds(instance.guard, {"x": x})) == (digits in passing)

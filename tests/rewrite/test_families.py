@@ -8,7 +8,7 @@ import pytest
 from rulewright.ir.sizes import as_term
 from rulewright.ops.build import substitute
 from rulewright.rewrite import Phase, Rewriter
-from rulewright.rules.instances import instances
+from rulewright.rules.instances import drawn, instance_of
 from rulewright.rules.parse import parse_expression
 from rulewright.syntax.printer import show
 from rulewright_verify.reference import agree, evaluate, guard_holds
@@ -98,7 +98,8 @@ def test_the_search_reaches_an_instance_through_other_rules():
 
 def programs_for(rule, random):
     """Left sides at random ranks, axes and sizes, each with whether its guard holds."""
-    for instance, _ in islice(instances(rule, 3, rng=random), 6):
+    choices = filter(None, (drawn(rule, 1 + at % 3, random) for at in range(200)))
+    for instance in islice(filter(None, (instance_of(rule, choice) for choice in choices)), 6):
         for _ in range(8):
             numbers = {name: as_term(random.randint(name.op == "size", 3)) for name in instance.sizes}
             left, guard = (term and substitute(term, numbers) for term in (instance.left, instance.guard))

@@ -65,7 +65,10 @@ class Elaborator(Operands):
         types = {arguments(n).get("dtype") for n in root.walk() if n.kind == "call"}
         # `A[i][j]` is read at once, since `A[i]` is no single element.
         skipped = types | {n.children[0] for n in root.walk() if _is_element(n) and _is_element(n.children[0])}
+        joints = vectors.joints_of_tests(root) if self.has_vectors else set()
         for node in root.walk():
+            if node in joints and vectors.is_by_axis_alone(self, node):
+                continue
             if node not in skipped and node.kind not in _WITHOUT_VALUE:
                 try:
                     value = self.values[node] = self._value(node)

@@ -20,7 +20,7 @@ from rulewright.ops.build import NONE, array_count, substitute
 from rulewright.syntax.ranks import usual_ranks
 from rulewright.syntax.subscripts import is_one_position
 from rulewright.syntax.tensor_text import ARGUMENTS
-from rulewright.syntax.vector_text import Axis, Whole, each_axis_arguments, stand_in, takes_vectors
+from rulewright.syntax.vector_text import Axis, Whole, each_axis_arguments, needs_all, stand_in, takes_vectors
 from rulewright.syntax.vector_text import as_tuple as _tuple
 
 _LAZY, _COMPARISON, _PRODUCT, _UNARY, _POWER, _ATOM = 0, 1, 7, 8, 9, 10
@@ -66,6 +66,8 @@ class _Printer:
     def _forms(self, node: Term) -> _Forms:
         if node.op == "schema":
             return self._forms(stand_in(node, lambda axis: self.forms[axis].bare.text))
+        if node.op == "all" and needs_all(node.args[0]):
+            return self.forms[node.args[0]]
         if vectors.is_vector(node) or node.op in vectors.TESTS:
             text, level = self._vector(node)
             written = _Text(Whole(text) if vectors.is_vector(node) else text, level)
@@ -115,7 +117,7 @@ class _Printer:
             case "inverse":
                 return _Text(_call("argsort", texts[0].text))
             case "every":
-                return texts[0]
+                return _Text(_call("all", texts[0].text)) if needs_all(node) else texts[0]
             case "same_vector":
                 return self._vectors(node, "==")
         return _Text(node.name)

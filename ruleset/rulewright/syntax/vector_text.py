@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from rulewright.ir import vectors
-from rulewright.ir.term import Attrs, Term
+from rulewright.ir.term import Attrs, Term, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import NONE
 from rulewright.ops.each import grouped
@@ -47,6 +47,12 @@ def stand_in(node: Term, text_of: Callable[[Term], str]) -> Term:
 
 def _spelled(text: str) -> Axis:
     return text if isinstance(text, Axis) else Axis(text)
+
+
+def needs_all(test: Term) -> bool:
+    """Whether this asks `==` or `!=` of every axis. Outside an `all`, these would compare whole vectors."""
+    parts = walk(test.args[0], stop=lambda node: node.dtype is not vectors.FLAGS) if test.op == "every" else []
+    return any(part.op == "each" and part.name in ("eq", "ne") for part in parts)
 
 
 def takes_vectors(op: str) -> bool:

@@ -74,6 +74,10 @@ def on_vectors(read: Operands, call: Node) -> Term | None:
     if name == "iota":
         dtype, axis = read.dtype(given["dtype"], read.domain.counting), read.axis(given["axis"], 0)
         return apply(name, *read.sizes(given["shape"]), axis=axis, dtype=dtype)
+    if name in ("any", "all") and (flags := _asked_of_each_axis(read, *call.children)):
+        return _quantified(name, flags, call)
+    if name in ("sum", "nnz") and read.has_vectors and _compares_vectors(read, call.children[0]):
+        raise RulewrightError("a comparison of vectors cannot be counted", "write `sum(where(v == w, 1, 0))`")
     types = [read.vector(child).dtype for child in call.children if read.is_vector(child)]
     if not types:
         return None
@@ -109,11 +113,19 @@ def _of_one(read: Operands, name: str, node: Node) -> Term | None:
         if vector.dtype is not PERMUTATION:
             raise refusal(vector, "a permutation", node)
         return _node("inverse", PERMUTATION, vector)
-    if name == "all" and vector.dtype is FLAGS:
-        return on_every_axis(vector, node)
-    if name == "any" and vector.dtype is FLAGS:
-        return apply("not", on_every_axis(_node("each", FLAGS, vector, name="not"), node))
-    return None
+    return _quantified(name, vector, node) if name in ("any", "all") and vector.dtype is FLAGS else None
+
+
+def _asked_of_each_axis(read: Operands, operand: Node, *options: Node) -> Term | None:
+    """The operand of `any` or `all`, if it compares vectors. As in NumPy, `any(v == 0)` asks for one entry."""
+    is_plain = read.has_vectors and all(option.kind == "none" for option in options)
+    return _by_axis(read, operand) if is_plain and _compares_vectors(read, operand) else None
+
+
+def _quantified(name: str, flags: Term, node: Node) -> Term:
+    if name == "all":
+        return on_every_axis(flags, node)
+    return apply("not", on_every_axis(_node("each", FLAGS, flags, name="not"), node))
 
 
 def on_every_axis(condition: Term, node: Node) -> Term:
@@ -185,8 +197,24 @@ def _compares_vectors(read: Operands, node: Node) -> bool:
     return node.kind == "chain" and any(map(read.is_vector, node.children))
 
 
+def joints_of_tests(root: Node) -> set[Node]:
+    """The `&`, `|` and `~` in the conditions of `where`, `any` and `all`."""
+    tests = [node.children[0] for node in root.walk() if node.kind == "call" and node.text in ("where", "any", "all")]
+    for test in tests:
+        tests += test.children if _is_connective(test) else ()
+    return set(filter(_is_connective, tests))
+
+
+def is_by_axis_alone(read: Operands, joint: Node) -> bool:
+    """Whether one of those has no value by itself, as `(v == 0) | (v > 5)` has none: its `==` is not yet by axis."""
+    values = [read.values.get(child) for child in joint.children]
+    return _compares_vectors(read, joint) and any(
+        value is None or getattr(value, "dtype", None) is FLAGS for value in values
+    )
+
+
 def _by_axis(read: Operands, node: Node) -> Term:
-    """The condition of a `where` on vectors, in which `==` and `!=` too are asked of each axis."""
+    """A condition on vectors under `where`, `any` or `all`, in which `==` and `!=` too are asked of each axis."""
     if not _compares_vectors(read, node):
         return _flag(read.values.get(node), node)
     if _is_connective(node):
