@@ -452,6 +452,9 @@ def test_each_record_names_a_function_that_means_the_same(aten):
         kinds = [parameter.kind for parameter in op.signature if not parameter.optional]
         if not kinds or not set(kinds) <= set(values) or not op.arity or op.name == "pad":
             continue
+        if op.hideable and op.family != "elementwise" and op.name != "roll":
+            # These need operands of their own, and have them in test_tensor_operators.py.
+            continue
         has_axis = any(parameter.name == "axis" for parameter in op.signature)
         term = apply(op.name, *(values[kind] for kind in kinds), axis=1 if has_axis else None)
         root, graph = torch.nn.Module(), torch.fx.Graph()

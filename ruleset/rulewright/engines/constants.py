@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from rulewright.engines.engine import MACHINE_TYPES
+from rulewright.engines.folding import ARITHMETIC, Array, computed, weights_of
 from rulewright.engines.terms import DeclinedError, sizes_of
 from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import BFLOAT16, FLOAT64, INTEGER, DType
-from rulewright.ir.term import Dim, Shape, Term, literal
+from rulewright.ir.term import Dim, Shape, Term, literal, variables
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, cast, stretched, var
 from rulewright.ops.tabulate import in_numpy, tabulate
@@ -19,15 +20,12 @@ from rulewright.rewrite.facts import Known
 from rulewright.rewrite.graph import ELEMENTWISE, arrays, count_uses
 from rulewright.rewrite.ranges import Range
 
-Array: TypeAlias = "np.ndarray[Any, Any]"
 # Equal constants are one term up to this many elements. Beyond it, comparing them is not worth the time.
 _LARGEST_COMPARED = 1024
 # A computed constant with more elements than this is left to the engine.
 _LARGEST_FOLDED = 2**16
 # No shape has more axes than this.
 _LONGEST_SHAPE = 64
-# Every engine computes these to the same bits as NumPy.
-_FOLDED = frozenset({"add", "sub", "mul", "div", "neg", "abs"})
 # These types hold any size.
 _WIDE = frozenset({"int32", "int64", "float32", "float64"})
 _ON_SIZES: dict[str, Callable[[Dim, Dim], Dim]] = {"add": sizes.add, "sub": sizes.sub, "mul": sizes.mul}
@@ -41,10 +39,15 @@ def storage(dtype: DType) -> str:
 
 
 class Constants:
-    """The leaves of one graph that stand for constant arrays or for vectors of sizes. `facts` is for the rewriter."""
+    """The leaves of one graph that stand for constant arrays or for vectors of sizes. `facts` is for the rewriter.
 
-    def __init__(self) -> None:
+    A leaf in `recipes` stands for a term that no rule looks inside. With `exact`, no product is worked out.
+    """
+
+    def __init__(self, exact: bool = False) -> None:
         self.facts: dict[Term, Known] = {}
+        self.recipes: dict[Term, Term] = {}
+        self._exact = exact
         self._arrays: dict[Term, Array | None] = {}
         self._held: dict[Term, Shape | None] = {}
         self._leaves: dict[Hashable, Term] = {}
@@ -81,6 +84,19 @@ class Constants:
         if all(map(sizes.is_nonnegative, dims)):
             self.facts[leaf] = Known(low=0)
         return leaf
+
+    def derived(self, term: Term) -> Term:
+        """A leaf for what a layer computes from its parameters, or the constant that it is."""
+        if (array := self.weights(term)) is not None:
+            return self.of_array(array, term.dtype)
+        leaf = self._leaf(term, term.dtype, term.shape, const=all(leaf.attrs.const for leaf in variables(term)))
+        self.recipes[leaf] = term
+        return leaf
+
+    def weights(self, term: Term) -> Array | None:
+        """Like `array`, for the weights of a layer, which may be of any size."""
+        is_native = term.dtype in MACHINE_TYPES and term.dtype is not BFLOAT16
+        return weights_of(term, self._arrays, products=not self._exact) if is_native else None
 
     def array(self, term: Term) -> Array | None:
         """The elements of a term, if it is made of constants in a way that leaves no doubt about their bits."""
@@ -180,17 +196,13 @@ def _computed(node: Term, operands: list[Array]) -> Array | None:
 def _is_foldable(node: Term) -> bool:
     if not _is_small(node):
         return False
-    is_exact = node.op in _FOLDED and storage(node.dtype) == node.dtype.name
-    return is_exact or node.op in ("reshape", "transpose", "broadcast_to")
+    is_exact = node.op in ARITHMETIC and storage(node.dtype) == node.dtype.name
+    return is_exact or node.op in ("reshape", "transpose", "broadcast_to", "concat")
 
 
 def _folded(node: Term, operands: list[Array]) -> Array:
-    if node.op == "transpose":
-        return operands[0].transpose(node.attrs.axis)
-    if node.op not in _FOLDED:
-        return np.asarray(getattr(np, node.op)(operands[0], node.shape))
     try:
         with np.errstate(all="raise" if node.dtype.is_float else "ignore"):
-            return np.asarray(getattr(np, OPS[node.op].numpy)(*operands))
+            return computed(node, operands)
     except FloatingPointError:
         raise DeclinedError("a constant would overflow or underflow") from None

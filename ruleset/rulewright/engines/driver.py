@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from functools import cache, partial
 from itertools import takewhile
 from typing import Any
 
+from rulewright.engines.cost import GraphCost
 from rulewright.engines.edits import Applied, Edits
 from rulewright.engines.reader import Reader
 from rulewright.engines.rules import Rules
 from rulewright.engines.terms import DIVISIONS, DeclinedError, is_safe_shift
 from rulewright.engines.writer import Writer
 from rulewright.ir.dtypes import INTEGER
-from rulewright.ir.term import Term, walk
+from rulewright.ir.shapes import dim_at
+from rulewright.ir.term import Dim, Term, walk
+from rulewright.ops import OPS
+from rulewright.rewrite.carrying import carry
 from rulewright.rewrite.driver import collector_paused
 from rulewright.rewrite.facts import Facts
 from rulewright.rewrite.graph import arrays, count_uses
 from rulewright.rewrite.greedy import Sweep
 from rulewright.rewrite.index import Candidate
 from rulewright.rewrite.run import Run
+from rulewright.rewrite.siblings import merge_siblings
+from rulewright.rewrite.weights import is_noisy
 
 # Each attempt pins the values that the writer declined in the one before. After this many, the graph stays as it is.
 _ATTEMPTS = 8
@@ -32,6 +39,7 @@ _HISTORY_WITHOUT_GAIN = 4
 
 def rewrite_graph(reader: Reader, make_writer: Callable[[], Writer], rules: Rules, cheaper_only: bool) -> list[Applied]:
     """Rewrite the reader's graph in place, and give the steps. With `cheaper_only`, the cost model alone decides."""
+    reader.exact = rules.policy.exact
     with collector_paused():
         for _ in range(_ATTEMPTS):
             reader.read_all()
@@ -85,6 +93,7 @@ class Surroundings:
         # A rule that comes round again belongs to another pass, before which the graph may have changed.
         if last is None or last[0] is not value or asking in last[2]:
             last = self._last = value, make_reader(), set()
+            last[1].exact = asking.policy.exact
             last[1].read_around(value)
         last[2].add(asking)
         return last[1]
@@ -102,17 +111,27 @@ class _Program:
         self.roots = [reader.terms[value] for value in reader.needed]
         self.nodes = count_uses(self.roots, arrays)
         self.index = rules.driver.index(frozenset(node.dtype for node in self.nodes))
-        self.run = rules.driver.start(Facts(reader.constants.facts))
-        self.run.veto, self.run.analysis.truth = self._veto, reader.constants.truth
+        facts = Facts(reader.constants.facts)
+        self.run = rules.driver.start(facts)
+        analysis = self.run.analysis
+        self.run.veto, self.run.cost = self._veto, GraphCost(facts, analysis, reader.is_fused)
+        analysis.truth, analysis.elements = reader.constants.truth, reader.constants.weights
+        analysis.normalising, analysis.checks_positions = set(reader.constants.recipes), True
+        self.run.watch.is_noisy = cache(partial(is_noisy, analysis=analysis))
+        self._places = {_places(node) for node in self.nodes if OPS[node.op].by_arrays}
+        self._overwritten = {_places(node) for node in self.nodes if node.op == "scatter"}
         self._divisors = {node.args[1] for node in self.nodes if node.op in DIVISIONS}
 
     def rewritten(self, cheaper_only: bool) -> list[Term]:
-        driver = self.rules.driver
-        cheapest = driver.drive(self.run, self.roots, self.nodes)
-        if cheaper_only:
-            return cheapest
-        written = _AsWritten(self.run, self, cheapest).bottom_up("bottom-up")
-        return cheapest if written == cheapest else driver.drive(self.run, written, self.nodes)
+        roots = self.rules.driver.drive(self.run, self.roots, self.nodes)
+        roots = self._settled(roots, carry(self.run, self.index, roots, len(self.nodes)))
+        if not cheaper_only:
+            roots = self._settled(roots, _AsWritten(self.run, self, roots).bottom_up("bottom-up"))
+        # This comes last, since no rule sees a product through the slices that take its place.
+        return merge_siblings(self.run, self.index, self.rules.offers, roots)
+
+    def _settled(self, before: list[Term], after: list[Term]) -> list[Term]:
+        return before if after == before else self.rules.driver.drive(self.run, after, self.nodes)
 
     def stepped(self, term: Term, as_written: bool) -> Term:
         result = Sweep(self.run, self.index, self.roots, 1).at(term)
@@ -127,9 +146,18 @@ class _Program:
                 return "the divisor may be 0 or -1"
             if node.op in ("shl", "shr") and not is_safe_shift(node.args[1], self.run.analysis.of(node.args[1])):
                 return "the shift count may be out of range"
+            if OPS[node.op].by_arrays and _places(node) not in self._places and not self._are_in_range(node):
+                return "a position may be out of range"
+            if node.op == "scatter" and _places(node) not in self._overwritten:
+                return "a position may occur twice, and engines do not say which write wins"
             if not self.writer.can_write(node):
                 return f"the engine cannot write this `{node.op}`"
         return ""
+
+    def _are_in_range(self, node: Term) -> bool:
+        """Engines raise on a position that is not, even in a branch that is not taken."""
+        found = ((self.run.analysis.of(index), length) for index, length in _places(node))
+        return all(isinstance(length, int) and -length <= known.low <= known.high < length for known, length in found)
 
     def _is_safe_divisor(self, divisor: Term) -> bool:
         """Engines trap on an integer zero, and on the least integer over -1, even in a branch that is not taken."""
@@ -137,6 +165,12 @@ class _Program:
             return True
         known = self.run.analysis.of(divisor)
         return known.positive or known.high < -1
+
+
+def _places(node: Term) -> tuple[tuple[Term, Dim], ...]:
+    """Each array of positions of a node, with the length of the axis that it indexes."""
+    axes = node.attrs.axis or ()
+    return tuple((index, dim_at(node.args[0], axis)) for index, axis in zip(node.args[-len(axes) :], axes, strict=True))
 
 
 class _AsWritten(Sweep):

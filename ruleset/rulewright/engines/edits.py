@@ -36,6 +36,7 @@ class Edits:
         self.declined: set[Any] = set()
         self._reader, self._writer = reader, writer
         self._live = count_uses(roots, arrays)
+        writer.uses = self._live
         self._wanted = self._demands(roots)
         self._successors = _successors([reader.terms[value] for value in reader.needed], roots, steps)
         # For each term that was read, what the graph computes in its place after the edits so far.

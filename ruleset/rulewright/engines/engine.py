@@ -25,6 +25,8 @@ class Engine:
     types: tuple[DType, ...]
     # Operators that it has only as their definitions.
     written_out: frozenset[str] = frozenset()
+    # Operators that it builds from others, so that they can be written but are never read.
+    unread: frozenset[str] = frozenset()
     # Operators whose float results it may give other bits than the rule language does.
     unspecified: frozenset[str] = frozenset()
     # Whether it is without one of its `operators` in a type.

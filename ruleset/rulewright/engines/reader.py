@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from itertools import dropwhile
 from typing import Any
 
 from rulewright.engines.constants import Constants
@@ -16,7 +17,7 @@ from rulewright.ir.term import Dim, Shape, Term, tree_size, walk
 from rulewright.ops.build import opaque, rebuild, var
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.facts import Facts, Foreign
-from rulewright.rewrite.graph import count_uses
+from rulewright.rewrite.graph import count_uses, uniform
 from rulewright.rewrite.ranges import Range
 from rulewright.rewrite.sizing import EqualSizes, equal_sizes_of
 
@@ -38,6 +39,8 @@ class Reader(ABC):
 
     # Whether the engine finds the shape of a value without computing it.
     lifts_shapes = False
+    # Whether results must keep their bits. A layer whose parts the engine may round otherwise is then not read.
+    exact = False
 
     def __init__(self) -> None:
         self.pinned: set[Any] = set()
@@ -78,6 +81,10 @@ class Reader(ABC):
     def describe(self, value: Any) -> Foreign:
         """What is known of the operator of an opaque value."""
         return Foreign()
+
+    def is_fused(self, node: Term) -> bool:
+        """Whether the engine does a node in the kernel of its operand, at no cost."""
+        return False
 
     def users(self, value: Any) -> Sequence[Any]:
         """The values computed from `value`, and None if it is used in any other way. Only `read_around` asks."""
@@ -158,7 +165,7 @@ class Reader(ABC):
 
     def _read_values(self, order: list[Any], beyond: Collection[Any], needed: Sequence[Any]) -> None:
         for _ in range(_READINGS):
-            self.terms, self.needed, self.constants = {}, list(needed), Constants()
+            self.terms, self.needed, self.constants = {}, list(needed), Constants(self.exact)
             self._read, self._sizes_read, self._is_stale = {}, set(), False
             self.seals, self._analysis = {}, Analysis(Facts())
             for value in order:
@@ -199,8 +206,21 @@ class Reader(ABC):
             elif node not in self._read:
                 for a, b in equal_sizes_of(node):
                     self.equate(a, b)
-                self._read[node] = as_read(rebuild(node, [self._read[arg] for arg in node.args]))
+                self._read[node] = as_read(self._by_trailing_axes(rebuild(node, [self._read[x] for x in node.args])))
         return self._read[term]
+
+    def _by_trailing_axes(self, node: Term) -> Term:
+        """Arithmetic on a constant such as `c[1, 8, 1, 1]`, without the leading axes that broadcasting gives it."""
+        if node.op not in ("add", "sub", "mul", "div") or node.rank is None:
+            return node
+        for at, (own, other) in enumerate((node.args, node.args[::-1])):
+            is_constant = own.op == "var" or uniform(own) is not None
+            if is_constant and own.shape[:1] == (1,) and own.shape != other.shape == node.shape:
+                array, shape = self.constants.array(own), tuple(dropwhile(lambda dim: dim == 1, own.shape))
+                if array is not None and shape:
+                    bare = self.constants.of_array(array.reshape(shape), own.dtype)  # type: ignore[arg-type]
+                    return rebuild(node, (other, bare) if at else (bare, other))
+        return node
 
     def _check(self, term: Term, dtype: DType, shape: Shape) -> None:
         """Decline a reading that the engine contradicts, or that knows less about the shape than the engine does."""

@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from rulewright.engines.positions import INT64, WORDS, has_positions, in_words
 from rulewright.engines.spellings import SYNONYMS, UNSIGNED_SYNONYMS, side_as_read, spellings
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term, variables, walk
 from rulewright.ops.build import apply, rebuild, var
+from rulewright.rewrite.choices import Guess
 from rulewright.rewrite.driver import Driver
 from rulewright.rewrite.graph import ELEMENTWISE
 from rulewright.rewrite.offers import Directed, Offer
@@ -56,6 +58,13 @@ class Spec:
     def offers(self) -> list[SpecOffer]:
         """One for each way in which a graph may hold the left side."""
         rule = parse_rule(self.written or self.text)
+        if rule.is_schema:
+            # Only its instances have positions that can be given a type.
+            return self._offers_of(rule)
+        typed = filter(None, (in_words(rule, word) for word in WORDS)) if has_positions(rule) else [rule]
+        return [offer for each in typed for offer in self._offers_of(each)]
+
+    def _offers_of(self, rule: Rule) -> list[SpecOffer]:
         forms = _forms(rule, SYNONYMS)
         found = [SpecOffer(self, form, self.types) for form in forms]
         # No comparison tells the two zeros apart, so these forms say nothing about bits.
@@ -73,6 +82,15 @@ class SpecOffer(Offer):
         directed = Directed(rule, evidence, spec.fires != "always")
         super().__init__(spec.label, spec.ruleset, sketch_rule(rule), lambda: directed, keen=False)
         self.spec, self._types = spec, types
+
+    def _instance(self, guess: Guess) -> Offer | None:
+        instance = super()._instance(guess)
+        if instance is None or not has_positions(instance.directed.rule):
+            return instance
+        if (typed := in_words(instance.directed.rule, INT64)) is None:
+            return None
+        instance.directed = instance.directed._replace(rule=typed)
+        return instance
 
     def use(self, dtype: DType, commuted: frozenset[str]) -> Use | None:
         """Where a type is not known, the rule must be good for each that it may be."""

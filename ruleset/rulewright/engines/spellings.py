@@ -168,7 +168,11 @@ def _unexpanded(term: Term) -> Term:
         return term
     inner = term.args[0]
     added = len(term.shape) - len(inner.shape)
-    return inner if added > 0 and term.shape == (1,) * added + inner.shape else term
+    if added > 0 and term.shape == (1,) * added + inner.shape:
+        return inner
+    # One element for each channel, with an axis for the batch.
+    is_by_channel = term.op == "reshape" and inner.rank == 1 and term.shape == (1, *inner.shape, *[1] * (added - 1))
+    return apply("reshape", inner, *term.shape[1:]) if is_by_channel and added > 1 else term
 
 
 def _with_kept_axes(reshape: Term) -> Term:

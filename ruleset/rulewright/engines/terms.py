@@ -28,6 +28,11 @@ class DeclinedError(Exception):
         self.pinned = pinned
 
 
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise DeclinedError(problem)
+
+
 def ranked(term: Term) -> Shape:
     """The shape of a term whose rank has to be known."""
     if term.rank is None:
@@ -82,6 +87,17 @@ def padded(x: Term, value: Term, widths: Sequence[tuple[int, Dim, Dim]]) -> Term
     for axis, before, after in [part for part in widths if part[1:] != (0, 0)] or widths[:1]:
         x = apply("pad", x, value, before, after, axis=axis)
     return x
+
+
+def padded_or_cropped(x: Term, value: Term, widths: Sequence[tuple[int, Dim, Dim]]) -> Term:
+    """As `padded`, where a negative number takes so many elements away after the padding."""
+    cuts = [(axis, *(min(n, 0) if isinstance(n, int) else 0 for n in counts)) for axis, *counts in widths]
+    added = [
+        (axis, sizes.sub(a, low), sizes.sub(b, high)) for (axis, a, b), (_, low, high) in zip(widths, cuts, strict=True)
+    ]
+    items: dict[int, Subscript] = {axis: (-low, high or None, 1) for axis, low, high in cuts if low or high}
+    only_crops = items and all(part[1:] == (0, 0) for part in added)
+    return subscripted(x if only_crops else padded(x, value, added), items)
 
 
 def with_ones(x: Term, inserted: Sequence[int]) -> Term:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rulewright.engines.constants import Array, Constants
+from rulewright.engines.constants import Constants
+from rulewright.engines.folding import Array
+from rulewright.engines.layers import Layer
+from rulewright.engines.rewording import in_basic_terms
 from rulewright.engines.terms import DeclinedError
 from rulewright.ir import shapes
 from rulewright.ir.dtypes import INTEGER, DType
@@ -25,6 +28,8 @@ class Writer(ABC):
         self.constants = constants or Constants()
         self._folds = constants is not None
         self.values: dict[Term, Any] = {}
+        # How often the rewritten program uses each term, if that is known.
+        self.uses: Mapping[Term, int] = {}
         self._lengths: dict[Dim, tuple[Any, int]] = {}
 
     # What each engine supplies.
@@ -52,6 +57,13 @@ class Writer(ABC):
     def number(self, size: Any, dtype: DType) -> Any:
         """A size that is known only at run time, as an array of rank 0."""
 
+    def as_layer(self, node: Term) -> Layer | None:
+        """The layer that `layer` writes for a node, if the engine has one."""
+        return None
+
+    def layer(self, layer: Layer, *operands: Any) -> Any:
+        raise NotImplementedError
+
     def can_write(self, node: Term) -> bool:
         """False for an operator that `node` is sure to decline, so that the rewriter looks for another form."""
         return True
@@ -60,7 +72,7 @@ class Writer(ABC):
         """A node that the engine lacks, in other operators. None unless that is as accurate."""
         if node.op == "nnz":
             return counted(node)
-        return definition(node, floats_too=node.op in ("sumsq", "variance"))
+        return in_basic_terms(node) or definition(node, floats_too=node.op in ("sumsq", "variance", "rsqrt"))
 
     def replacement(self, old: Any, term: Term) -> Any:
         """A value for `term` that can take the place of the value `old`. Nothing is redirected yet."""
@@ -75,6 +87,10 @@ class Writer(ABC):
 
     # What the engines and the drivers use.
 
+    def is_inner(self, node: Term) -> bool:
+        """Whether a layer may take in a node, which it does if no other needs that. It only does so in a graph."""
+        return self._folds and self.uses.get(node, 1 + (node in self.values)) == 1
+
     def provide(self, term: Term, value: Any) -> None:
         """Let later terms be written from a value that is there already."""
         # Some engines keep numbers apart from arrays, so those are written anew.
@@ -86,6 +102,7 @@ class Writer(ABC):
     def value(self, term: Term) -> Any:
         """The engine's value for a term, written now unless it is there."""
         folded: dict[Term, Array] = {}
+        layers: dict[Term, Layer] = {}
 
         def needs(node: Term) -> tuple[Term, ...]:
             if node in self.values or _is_size(node):
@@ -95,18 +112,32 @@ class Writer(ABC):
             if may_fold and (array := self.constants.array(node)) is not None:
                 folded[node] = array
                 return ()
-            return arrays(node)
+            if node in self.constants.recipes:
+                return (self.constants.recipes[node],)
+            if layer := self.as_layer(node):
+                layers[node] = layer
+            for operand in _weights_of(node, layer) if self._folds else ():
+                if operand not in self.values and (array := self._weights(operand)) is not None:
+                    self.values[operand] = self.constant(array, operand.dtype)
+            return layer.operands if layer else arrays(node)
 
         for node in count_uses([term], needs):
             if node in folded:
                 self.values[node] = self.constant(folded[node], node.dtype)
+            elif node in layers:
+                self.values[node] = self.layer(layers[node], *(self.values[x] for x in layers[node].operands))
             elif node not in self.values:
                 self.values[node] = self._written(node)
         return self.values[term]
 
+    def _weights(self, operand: Term) -> Array | None:
+        return None if uniform(operand) else self.constants.weights(operand)
+
     def _written(self, node: Term) -> Any:
         if _is_size(node):
             return self.number(self.size(shapes.read_size(node.args[0])), node.dtype)
+        if node in self.constants.recipes:
+            return self.values[self.constants.recipes[node]]
         if node.op in ("var", "opaque"):
             raise DeclinedError("it needs a value that is computed later")
         try:
@@ -130,6 +161,15 @@ class Writer(ABC):
         if dim.op not in ("add", "sub", "mul", "floordiv"):
             raise DeclinedError("no value has this size")
         return self.arithmetic(dim.op, *map(self.size, dim.args))
+
+
+def _weights_of(node: Term, layer: Layer | None) -> tuple[Term, ...]:
+    """The operands that are weights if they are constants: those of a product, its bias, and a table."""
+    if layer:
+        return layer.operands[1:]
+    if node.op == "add" and any(arg.op == "matmul" for arg in node.args):
+        return node.args
+    return {"matmul": node.args, "gather": node.args[:1]}.get(node.op, ())
 
 
 def _is_size(term: Term) -> bool:

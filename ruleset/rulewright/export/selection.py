@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from rulewright.engines.engine import Engine
+from rulewright.engines.positions import INT64, has_positions, in_words
 from rulewright.engines.rules import Spec
 from rulewright.engines.writer import counted
 from rulewright.errors import RulewrightError
@@ -21,6 +22,7 @@ from rulewright.ops.expand import expand
 from rulewright.rewrite.graph import ELEMENTWISE
 from rulewright.rewrite.index import COMMUTATIVE
 from rulewright.rewrite.match import RuleMatcher
+from rulewright.rules.instances import typical
 from rulewright.rules.lock import Direction
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.policy import Policy, in_type, mentions_domain
@@ -29,6 +31,7 @@ from rulewright.rules.store import LockedRuleset
 
 # These choose among their operands, and engines do not say which of two zeros they choose.
 _EXTREMES = {"minimum", "maximum", "relu", "clip", "min", "max", "cummin", "cummax", "sort"}
+_EXTREMES |= {"max_pool", "argmax", "argmin"}
 # These are there for their accuracy, so a right side never has them written out.
 _ACCURATE = {"log1p", "expm1"}
 
@@ -45,14 +48,23 @@ def _spec(claim: Claim, ruleset: str, engine: Engine, policy: Policy) -> Spec:
     given = replace(claim.rule, name="")
     rule = _in_engine_words(given, engine)
     evidence = claim.evidence
-    if doubt := _doubt_about_bits(rule, engine):
+    # All instances of a rule about any axes have the same operators.
+    sample = typical(rule)
+    if sample.is_schema:
+        raise InexpressibleError("it has no instance of a low rank")
+    if unread := [node.op for node in array_nodes(sample.left) if node.op in engine.unread]:
+        raise InexpressibleError(f"{engine.title} builds `{unread[0]}` from other operators, so no graph holds it")
+    if doubt := _doubt_about_bits(sample, engine):
         if rule.domain is not REAL or not mentions_domain(rule):
             raise InexpressibleError(doubt)
         evidence = _over_reals_only(evidence)
     elif rule.domain is REAL and rule != _in_engine_words(given, engine, floats_too=False):
         evidence = _over_reals_only(evidence)
-    types = _types(rule, evidence, engine, policy)
-    fires = _fires(claim, rule)
+    typed = in_words(sample, INT64) if has_positions(sample) else sample
+    if typed is None:
+        raise InexpressibleError(f"it computes with unbounded integers, which would wrap in {engine.title}")
+    types = _types(typed, evidence, engine, policy)
+    fires = _fires(claim, sample)
     written = "" if rule == given else _text(rule)
     return Spec(claim.whole.id, claim.whole.name, str(given), ruleset, types, _fields(evidence, types), fires, written)
 

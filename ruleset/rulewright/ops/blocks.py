@@ -85,15 +85,26 @@ def _block_diag_transpose(node: Term, at: int, ct: Operand) -> Operand:
 
 
 def _record(name: str, formula: FormulaRule, *signature: Parameter, **fields: Any) -> Op:
-    usual: dict[str, Any] = {"torch": "", "pytensor": "", "linear": True}
+    usual: dict[str, Any] = {"linear": True}
     return structure(name, formula, *signature, hideable=True, continuous=True, ring=True, **usual | fields)
 
 
 _DIAGONAL = Parameter("k", "index", optional=True, default=0)
 RECORDS = [
-    _record("tril", _triangle("le"), X, _DIAGONAL, transpose=_triangle_transpose, stacked=True),
-    _record("triu", _triangle("ge"), X, _DIAGONAL, transpose=_triangle_transpose, stacked=True),
-    _record("kron", _kron, X, Y, accepts=NUMERIC, linear=False, multilinear=True, transpose=_kron_transpose, cost=0.5),
+    _record("tril", _triangle("le"), X, _DIAGONAL, onnx="Trilu", transpose=_triangle_transpose, stacked=True),
+    _record("triu", _triangle("ge"), X, _DIAGONAL, onnx="Trilu", transpose=_triangle_transpose, stacked=True),
+    _record(
+        "kron",
+        _kron,
+        X,
+        Y,
+        accepts=NUMERIC,
+        linear=False,
+        multilinear=True,
+        transpose=_kron_transpose,
+        cost=0.5,
+        pytensor="linalg.kron",
+    ),
     _record(
         "block_diag",
         _block_diag,
@@ -101,5 +112,6 @@ RECORDS = [
         transpose=_block_diag_transpose,
         numpy="",
         own_kernel=True,
+        pytensor="linalg.block_diag",
     ),
 ]

@@ -133,16 +133,15 @@ def _tensordot(args: Args, attrs: Attrs, need: Need) -> Indexed:
 
 
 _CONTRACTING = {"accepts": NUMERIC, "hideable": True, "accumulates": True, "continuous": True, "ring": True}
-_UNNAMED = {"numpy": "", "torch": "", "pytensor": ""}
 # fmt: off
 RECORDS = [
     structure(
         "einsum", _einsum, Parameter("subscripts", "other"), Parameter("operands", "arrays", spread=True),
-        normal=_normal_einsum, **_CONTRACTING, **_UNNAMED,
+        normal=_normal_einsum, numpy="", onnx="Einsum", **_CONTRACTING,
     ),
     structure(
         "tensordot", _tensordot, X, Y, Parameter("axes", "other", optional=True), normal=_normal_tensordot,
-        **_CONTRACTING, **_UNNAMED,
+        numpy="", pytensor="", **_CONTRACTING,
     ),
 ]
 # fmt: on

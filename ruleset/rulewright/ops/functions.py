@@ -132,7 +132,7 @@ RECORDS = [
     _function(
         # Engines approximate it, so in floats its last bits are as unspecified as those of `exp`.
         "rsqrt", "-(d * (out / (2 * x)))", (1, 1), definition=lambda node, x: op("div", 1, op("sqrt", x)),
-        hideable=True, numpy="", own_kernel=True, cost=2.0, onnx="", torch="", pytensor="",
+        hideable=True, numpy="", own_kernel=True, cost=2.0, onnx="", pytensor="",
         domain=Interval(0), image=Interval(0),
     ),
 ]

@@ -172,7 +172,7 @@ def _scatter_tangent(node: Term, dx: Expr, du: Expr) -> Expr:
 
 
 def _indexing(name: str, formula: FormulaRule, *signature: Parameter, **fields: Any) -> Op:
-    usual: dict[str, Any] = {"numpy": "", "torch": "", "pytensor": "", "cost": 2.0}
+    usual: dict[str, Any] = {"numpy": "", "cost": 2.0}
     properties = {"hideable": True, "by_arrays": True, "partial": True, "continuous": True}
     return structure(name, formula, *signature, **usual | properties | fields)
 
@@ -183,6 +183,9 @@ RECORDS = [
         "gather",
         _gather,
         arity=1,
+        onnx="Gather",
+        torch="index",
+        pytensor="__getitem__",
         tangent=partial(_same_places, "gather"),
         transpose=lambda node, at, ct: _same_places("scatter_add", node, op("zeros_like", node.args[0]), ct),
     ),
@@ -192,15 +195,28 @@ RECORDS = [
         X,
         INDICES,
         AXIS._replace(default=-1),
+        onnx="GatherElements",
+        torch="gather",
         tangent=lambda node, d: along_axis(d, node.args[0].shape, node.args[1], node.axis),
     ),
-    _indexing("scatter", _scatter, *_SCATTERING, tangent=_scatter_tangent),
+    _indexing(
+        "scatter",
+        _scatter,
+        *_SCATTERING,
+        onnx="ScatterND",
+        torch="index_put",
+        pytensor="set_subtensor",
+        tangent=_scatter_tangent,
+    ),
     _indexing(
         "scatter_add",
         _scatter_add,
         *_SCATTERING,
         accepts=NUMERIC,
         accumulates=True,
+        onnx="ScatterND",
+        torch="index_add",
+        pytensor="inc_subtensor",
         tangent=partial(_same_places, "scatter_add"),
         transpose=lambda node, at, ct: _same_places("gather", node, ct) if at else ct,
     ),

@@ -75,7 +75,7 @@ def _cholesky_tangent(node: Term, d: Expr) -> Expr:
 
 
 def _record(name: str, shape_rule: ShapeRule, *signature: Parameter, **fields: Any) -> Op:
-    usual: dict[str, Any] = {"numpy": f"linalg.{name}", "torch": "", "pytensor": "", "continuous": True}
+    usual: dict[str, Any] = {"numpy": f"linalg.{name}", "pytensor": f"linalg.{name}", "continuous": True}
     fixed: dict[str, Any] = {"accepts": FRACTIONAL, "hideable": True, "accumulates": True, "stacked": True}
     return structure(name, None, *signature, shape_rule=shape_rule, **fixed, **usual | fields)
 
@@ -83,13 +83,15 @@ def _record(name: str, shape_rule: ShapeRule, *signature: Parameter, **fields: A
 RECORDS = [
     _record("inv", _matrix_for_each("inv"), X, tangent=_inv_tangent, partial=True),
     _record("solve", _solve, X, Y, tangent=_solve_tangent, transpose=_solve_transpose, partial=True),
-    _record("det", _scalar_for_each("det"), X, tangent=lambda node, d: _logabsdet_tangent(node, d) * node),
+    _record("det", _scalar_for_each("det"), X, onnx="Det", tangent=lambda node, d: _logabsdet_tangent(node, d) * node),
     # The second result of `slogdet`, which stays in range where the determinant does not.
     _record(
         "logabsdet",
         _scalar_for_each("logabsdet"),
         X,
         numpy="",
+        torch="",
+        pytensor="",
         own_kernel=True,
         partial=True,
         transcendental=True,
@@ -97,5 +99,15 @@ RECORDS = [
         tangent=_logabsdet_tangent,
     ),
     _record("cholesky", _matrix_for_each("cholesky"), X, tangent=_cholesky_tangent, partial=True),
-    _record("spd", _scalar_for_each("spd"), X, result="bool", numpy="", own_kernel=True, continuous=False),
+    _record(
+        "spd",
+        _scalar_for_each("spd"),
+        X,
+        result="bool",
+        numpy="",
+        own_kernel=True,
+        torch="",
+        pytensor="",
+        continuous=False,
+    ),
 ]

@@ -160,7 +160,17 @@ RECORDS = [
     _reordering("moveaxis", _moved, Parameter("source", "axes"), Parameter("destination", "axes")),
     _move("expand_dims", _expand_dims, X, _SOME_AXES, normal=_normal_expand_dims, lanewise=True),
     _move("squeeze", _squeeze, X, _SOME_AXES._replace(optional=True), normal=_normal_squeeze, lanewise=True),
-    _move("tile", _tile, X, Parameter("reps", "shape"), normal=_normal_tile, transpose=_tile_transpose),
+    _move(
+        "tile",
+        _tile,
+        X,
+        Parameter("reps", "shape"),
+        normal=_normal_tile,
+        onnx="Tile",
+        torch="tile",
+        pytensor="tile",
+        transpose=_tile_transpose,
+    ),
     _move(
         "repeat",
         _repeat,
@@ -169,6 +179,7 @@ RECORDS = [
         AXIS,
         transpose=_repeat_transpose,
         numpy="repeat",
+        torch="repeat_interleave",
         lanewise=True,
     ),
 ]

@@ -150,7 +150,7 @@ def _position_of(name: str, step: str) -> Op:
 
     return _reduction(
         name, signature=(X, AXIS, KEEPDIMS), result="attrs", formula=formula, normal=normal, hideable=True,
-        onnx="", torch="", pytensor="", flat=True, lanewise=True,
+        onnx=f"Arg{name[3:].title()}", torch=name, pytensor=name, flat=True, lanewise=True,
     )  # fmt: skip
 
 
@@ -195,7 +195,7 @@ RECORDS = [
     _reduction(
         "logsumexp", accepts=FRACTIONAL, definition=lambda node, x: op("log", _total(node, op("exp", x))),
         tangent=lambda node, d: _total(node, d * op("exp", node.args[0] - _kept(node))),
-        hideable=True, numpy="", own_kernel=True, cost=6.0, calls=8.0, onnx="", torch="", pytensor="",
+        hideable=True, numpy="", own_kernel=True, cost=6.0, calls=8.0, onnx="ReduceLogSumExp", pytensor="logsumexp",
         partial=True, transcendental=True, accumulates=True, **_SYMMETRIC, continuous=True,
     ),
     _scan(

@@ -198,7 +198,7 @@ def _avg_pool(args: Args, attrs: Attrs, need: Need) -> Indexed:
 
 def _sliding(name: str, formula: FormulaRule, *signature: Parameter, **fields: Any) -> Op:
     arrays = sum(parameter.kind == "array" for parameter in signature)
-    usual: dict[str, Any] = {"numpy": "", "torch": "", "pytensor": "", "normal": partial(_spread, name, arrays)}
+    usual: dict[str, Any] = {"numpy": "", "pytensor": "", "normal": partial(_spread, name, arrays)}
     return structure(name, formula, *signature, hideable=True, continuous=True, **usual | fields)
 
 
@@ -212,17 +212,23 @@ _CONVOLVING = (X, Parameter("w"), _option("stride", 1), _option("padding", 0), _
 _POOLING = (X, Parameter("kernel", "spatial"), _option("stride", None), _option("padding", 0))
 CONVOLUTIONS, POOLS = ("conv", "conv_transpose"), ("max_pool", "avg_pool")
 _PRODUCT: dict[str, Any] = {
+    "accepts": NUMERIC,
+    "accumulates": True,
+    "ring": True,
     "multilinear": True,
     "transpose": lambda node, at, ct: conv_transposed(node, window_of(node), at, ct),
 }
 # fmt: off
 RECORDS = [
-    _sliding("conv", _conv, *_CONVOLVING, accepts=NUMERIC, accumulates=True, ring=True, **_PRODUCT),
-    _sliding("conv_transpose", _conv_transpose, *_CONVOLVING, accepts=NUMERIC, accumulates=True, ring=True, **_PRODUCT),
-    _sliding("max_pool", _max_pool, *_POOLING, tangent=lambda node, d: max_pool_tangent(node, window_of(node), d)),
+    _sliding("conv", _conv, *_CONVOLVING, onnx="Conv", torch="convolution", **_PRODUCT),
+    _sliding("conv_transpose", _conv_transpose, *_CONVOLVING, onnx="ConvTranspose", torch="convolution", **_PRODUCT),
+    _sliding(
+        "max_pool", _max_pool, *_POOLING, onnx="MaxPool", torch="max_pool2d",
+        tangent=lambda node, d: max_pool_tangent(node, window_of(node), d),
+    ),
     _sliding(
         "avg_pool", _avg_pool, *_POOLING, Parameter("count_include_pad", "other", optional=True),
-        accepts=FRACTIONAL, accumulates=True, linear=True,
+        accepts=FRACTIONAL, accumulates=True, linear=True, onnx="AveragePool", torch="avg_pool2d",
         transpose=lambda node, at, ct: avg_pool_transposed(node, window_of(node), ct),
     ),
 ]

@@ -10,17 +10,24 @@ from collections.abc import Hashable
 from enum import Enum, auto
 
 from rulewright.ir.dtypes import FLOAT64, DType
-from rulewright.ir.term import Term, walk
+from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import ACCUMULATING, NAMED
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.cost import CostModel
 from rulewright.rewrite.graph import ELEMENTWISE, arrays
 from rulewright.rewrite.match import Binding, build
 from rulewright.rewrite.ranges import INF
+from rulewright.rewrite.weights import SMALL_SHIFT, is_biased_product, is_noisy, magnitude
 
 # Each element of these results is an element of the one operand, or its negative, or zero.
 KEEPING_MAGNITUDE = frozenset(op.name for op in NAMED if op.moves and op.linear and op.arity == 1) | {"diag", "neg"}
 _ADDING = ("add", "sub")
+_RANKING = ("argmax", "argmin", "argsort")
+# The functions that flatten out towards an end of their image, or overflow early.
+_SATURATING = frozenset(op.name for op in NAMED if op.increasing and op.image and not op.image.closed)
+_SATURATING |= {"expm1", "sinh"}
+# These give the same whatever is added to a whole lane, unless that is large enough to round its elements together.
+_SHIFTLESS = ("softmax", "variance")
 _STRUCTURED = frozenset({"matmul", "outer", "eye", "diag", "broadcast_to"})
 _LINEAR = frozenset({"add", "sub", "neg", "div", "transpose"})
 # How many nodes of a sum are searched for structure.
@@ -71,9 +78,14 @@ class Hazards:
         self._parted = [node for node in self.dissolved if can_cancel(node) and node is not left]
         self._scalings = [node for node in self.dissolved if _is_scaling(node, left)] if moves else []
         self._new_runs = _new_runs(left, right)
+        self._dropped = set(variables(left)) - set(variables(right))
+        # The first of equal elements is picked, and these steps may have rounded two elements to one number.
+        self._tying = _dissolved(left, right, also=("softmax",)) if left.op in _RANKING and not rounds_alike else []
 
     def objection(self, binding: Binding, cost: CostModel, safeguard: Safeguard) -> str:
         """Why the rule could spoil the result at this match, or nothing."""
+        if self._tying and not self._may_break_ties(binding, cost.analysis):
+            return "it would tell apart elements that round to the same number"
         if not all(self._may_part(node, binding, cost, safeguard) for node in self._parted):
             return "it would take apart terms that could cancel"
         if safeguard is Safeguard.NONE and self._scalings:
@@ -86,26 +98,43 @@ class Hazards:
                 return "a long pairwise sum would become a running one"
         return ""
 
+    def _may_break_ties(self, binding: Binding, analysis: Analysis) -> bool:
+        """Whether only near ties are at stake, among scores whose last bits are a matter of chance as it is."""
+        for node in self._tying:
+            # A softmax underflows to 0 at its lower end, and no short float tells close scores apart.
+            is_flat = node.op in _SATURATING or (node.op == "softmax" and self.left.op != "argmax")
+            operands = [build(arg, binding) for arg in arrays(node)]
+            if is_flat or operands[0].dtype.bits < 32 or (len(operands) > 1 and not _are_moderate(operands, analysis)):
+                return False
+        scores = build(self.left.args[0], binding)
+        return scores.rank in (1, 2) and is_noisy(scores, analysis)
+
     def _may_part(self, total: Term, binding: Binding, cost: CostModel, safeguard: Safeguard) -> bool:
-        """Whether the terms of a sum may go their own ways, which they do only to save forming a matrix."""
+        """Whether the terms of a sum may go their own ways, which they do to fold a bias or save forming a matrix."""
+        terms = [build(arg, binding) for arg in total.args]
+        dropped = [term for arg, term in zip(total.args, terms, strict=True) if arg in self._dropped]
+        if dropped and self.left.op in _SHIFTLESS:
+            return all(magnitude(term, cost.analysis) <= SMALL_SHIFT for term in dropped)
+        is_folded = not self._dropped and safeguard is not Safeguard.DERIVATIVE
+        if is_folded and is_biased_product(terms, cost.analysis, self.left.op in ACCUMULATING):
+            return True
         if self.left.op not in ACCUMULATING:
             # Compensated sums, and rounding by adding a large number, rely on each step.
             return False
         if total.op == "sub" and safeguard is not Safeguard.DERIVATIVE:
             return False
-        terms = [build(arg, binding) for arg in total.args]
         if safeguard is Safeguard.NONE:
             # The rounding of a product is already as coarse as that of the parts will be.
             return any(term.op == "matmul" for term in terms)
         return any(_has_structure(term, cost) for term in terms)
 
 
-def _dissolved(left: Term, right: Term) -> list[Term]:
+def _dissolved(left: Term, right: Term, also: tuple[str, ...] = ()) -> list[Term]:
     outlines: dict[Term, Hashable] = {}
     for node in walk(left, right):
         outlines[node] = _outline(node, [outlines[arg] for arg in arrays(node)])
     kept = {outlines[node] for node in walk(right)}
-    rounding = (node for node in walk(left) if node.op in ELEMENTWISE or node.op in ("outer", "fromfunction"))
+    rounding = (node for node in walk(left) if node.op in ELEMENTWISE or node.op in ("outer", "fromfunction", *also))
     return [node for node in rounding if node.dtype.is_float and node.op != "neg" and outlines[node] not in kept]
 
 
@@ -134,7 +163,7 @@ def _are_moderate(factors: list[Term], analysis: Analysis) -> bool:
     """Whether the operands of known size are moderate, and there is one."""
     dtype = factors[0].dtype
     limit = 2.0 ** (dtype.max_exponent // _MODERATE + 1)
-    sizes = [max(-known.low, known.high) for known in map(analysis.of, factors)]
+    sizes = [1 if factor in analysis.normalising else magnitude(factor, analysis) for factor in factors]
     if bounded := [size for size in sizes if size < INF]:
         return all(1 / limit <= size <= limit for size in bounded)
     # Scaling rows or columns is a product with a diagonal matrix. Float64 has the range to reorder it like any other.

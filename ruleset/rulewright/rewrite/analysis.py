@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from rulewright.ir import shapes
 from rulewright.ir.dtypes import BOOL, INTEGER
@@ -32,6 +33,12 @@ class Analysis:
         self.fitting: set[tuple[Shape, Shape]] = set()
         # Works out a condition on constants, for a caller who has their elements.
         self.truth: Callable[[Term], Range | None] = lambda condition: None
+        # The elements of a constant, for the same caller. They bear on accuracy alone.
+        self.elements: Callable[[Term], Any] = lambda term: None
+        # The factors and shifts of batch norms, which are of an ordinary size whatever their values.
+        self.normalising: set[Term] = set()
+        # Whether a position out of range stops the program, so that in a result it never was.
+        self.checks_positions = False
         self._counts: dict[Term, Range] = {}
         self._memo: dict[tuple[object, ...], Range] = {}
         self.structures = Structures(self.of)
@@ -68,6 +75,8 @@ class Analysis:
             # Most nodes of a large program pose the same few questions.
             key = (node.op, node.dtype, node.args[0] is node.args[-1], *parts)
             found = self._memo.get(key) or self._memo.setdefault(key, transfer(node, parts, False))
+        if self.checks_positions and OPS[node.op].by_arrays:
+            found = found._replace(defined=all(part.defined for part in parts))
         if node.dtype.members and node.dtype.may_wrap and not special and node.op not in VIEWS:
             # Bounds that were worked out for floats do not hold of an integer that has wrapped round.
             found = widest(node.dtype)._replace(defined=found.defined, const=found.const)

@@ -16,6 +16,7 @@ from rulewright.ops import OPS
 from rulewright.ops.build import inline, substitute
 from rulewright.ops.formulas import has_formula, workload
 from rulewright.ops.gathers import SCATTERS
+from rulewright.ops.windows import CONVOLUTIONS, POOLS, window_of
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.factoring import FACTORING, Factoring, is_gram_of_lower, triangular_factor
 from rulewright.rewrite.facts import Facts
@@ -151,6 +152,8 @@ class CostModel:
             return self.product(term.args[0], term.args[1], term)
         if op in FACTORING and term.args[0].rank is not None and term.rank is not None:
             return self.factoring.price(term)
+        if op in (*CONVOLUTIONS, *POOLS) and term.rank is not None:
+            return self._sliding(term)
         if op in ELEMENTWISE:
             # Most nodes of a large program look alike.
             looks = [(a.shape, a.dtype, a if a.op in _TELLING else term.args.index(a)) for a in term.args]
@@ -173,6 +176,18 @@ class CostModel:
         calls = _REDUCTION_CALL * OPS[op].calls
         return calls + moved + self.elements(term.args[0]) * OPS[op].cost
 
+    def _sliding(self, term: Term) -> float:
+        """A convolution copies its windows and multiplies them as a matrix. A pool reads each window once."""
+        moved, x = sum(map(self._traffic, {term, *arrays(term)})), term.args[0]
+        taps = math.prod(map(self.size, window_of(term).kernel))
+        if term.op in POOLS:
+            return _REDUCTION_CALL + moved + self.elements(term) * taps * _NEAR
+        # Each element of the result, or of a transposed one's input, meets one row of the weights.
+        coarse, fine = (term, x) if term.op == "conv" else (x, term)
+        work = self.elements(coarse) * taps * self.size(term.args[1].shape[1])
+        copied = self.elements(coarse) / max(self.size(coarse.shape[1]), 1) * self.size(fine.shape[1]) * taps
+        return 3 * _PRODUCT_CALL + moved + copied * _NEAR + work * _MULTIPLY_ADD * _slowness(term.dtype)
+
     def _step(self, step: Term, box: Sequence[Dim]) -> float:
         """One step of an index formula, taken at every point of a box."""
         return _CALL + math.prod(map(self.size, box)) * (_GATHER if step.op == "read" else _FAR + OPS[step.op].cost)
@@ -191,7 +206,7 @@ class CostModel:
     def product(self, a: Term, b: Term, result: Term) -> float:
         """A dense `a @ b`. BLAS gets a broadcast operand only as a copy."""
         work = self.elements(result) * self.size(a.shape[-1])
-        width = {"float64": 1.0, "real": 1.0, "float32": 0.5}.get(result.dtype.name, _NO_BLAS)
+        width = _slowness(result.dtype)
         if any(x.op == "transpose" and x.args[0] is y for x, y in ((a, b), (b, a))):
             # BLAS computes half of a symmetric product.
             work *= 0.6
@@ -226,6 +241,11 @@ class CostModel:
         # Anything else makes the operand dense first.
         filling = sum(self._traffic(arg) for arg, count in zip(term.args, counts, strict=True) if count is not None)
         return _SPARSE_CALL + _SPARSE_ENTRY * read + filling + self._dense(term)
+
+
+def _slowness(dtype: DType) -> float:
+    """How long a product takes in a type, beside one in float64."""
+    return {"float64": 1.0, "real": 1.0, "float32": 0.5}.get(dtype.name, _NO_BLAS)
 
 
 def _bytes(dtype: DType) -> int:

@@ -64,7 +64,7 @@ class Foreign(NamedTuple):
     """What is known of an engine's operator that no rule looks inside. It is the data of an `opaque` node.
 
     A `total` one is defined wherever its operands are. A `continuous` one neither tests nor rounds them. One that
-    `rounds` may jump, but does not test for NaN.
+    `rounds` may jump, but does not test for NaN. If it `ranks`, it jumps only where two elements are equal.
     """
 
     name: str = "opaque"
@@ -73,6 +73,7 @@ class Foreign(NamedTuple):
     rounds: bool = False
     # Tells it from the other nodes of its graph.
     serial: int = 0
+    ranks: bool = False
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from rulewright.ops import OPS
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.graph import arrays
 from rulewright.rewrite.match import Forms, only_form
-from rulewright.rewrite.offers import DEFAULTS, Offer, PythonRule
+from rulewright.rewrite.offers import DEFAULTS, FOR_MODELS, Offer, PythonRule
 from rulewright.rewrite.sketch import OTHER_VALUE, Slot, has_twins, pin_of
 from rulewright.rewrite.use import Use
 from rulewright.rules.policy import Policy, mentions_domain
@@ -25,7 +25,7 @@ class Candidate:
     def __init__(self, offer: Offer, rank: int, use: Use, dtype: DType, policy: Policy) -> None:
         self.name, self.keen, self.rank, self.use = offer.name, offer.keen, rank, use
         # The default rules are more careful of accuracy than those that the caller picks.
-        self.careful = offer.ruleset in DEFAULTS and not policy.risky
+        self.careful = offer.ruleset in (*DEFAULTS, *FOR_MODELS) and not policy.risky
         self.proved = use.evidence is not None
         self._source, self._dtype, self._policy = offer.directed.rule, dtype, policy
 

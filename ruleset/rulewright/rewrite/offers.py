@@ -23,6 +23,8 @@ from rulewright.rules.rule import Rule
 if TYPE_CHECKING:
     from rulewright.rules.lock import Direction
 
+# The rules that models get besides the defaults. All are more careful of accuracy than those that the caller picks.
+FOR_MODELS = ("nn",)
 DEFAULTS = ("algebra",)
 
 

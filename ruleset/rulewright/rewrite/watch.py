@@ -46,6 +46,8 @@ class Watch:
         is_mask: Callable[[Term], bool] = lambda node: False,
     ) -> None:
         self._exact, self._risky, self._checked, self._is_mask = exact, risky, checked, is_mask
+        # Picks the results whose last bits are a matter of chance as it is, for a caller who has the weights.
+        self.is_noisy: Callable[[Term], bool] = lambda term: False
 
     def levels(self, roots: Collection[Term], nodes: Collection[Term]) -> dict[Term, int]:
         """The level of each node that something watches. `nodes` are those of the program."""
@@ -72,6 +74,8 @@ class Watch:
         """
         if node.op not in _WATCHERS:
             return FREE
+        if _ranks_scores(node) and not self._exact and self.is_noisy(node.args[0]):
+            return FREE
         if node.op == "call":
             return max(map(self.demand, walk(inline(node), stop=node.args.__contains__)))
         if has_formula(node) and node.op in _CALLS:
@@ -89,6 +93,12 @@ class Watch:
         if node.op in _BOUNDED:
             return BITS if not self._checked and _is_difference(node.args[0]) else FREE
         return FREE if node.op == "cast" and not node.dtype.is_integral else ROUNDING
+
+
+def _ranks_scores(node: Term) -> bool:
+    """Whether a node picks the best of some vectors of scores. Among an image's many, one is bound to be a near tie."""
+    ranks = node.op in ("argmax", "argmin") or getattr(node.attrs.data, "ranks", False)
+    return ranks and bool(node.args) and node.args[0].rank in (1, 2)
 
 
 def _is_ordinary_comparison(node: Term) -> bool:

@@ -22,6 +22,7 @@ from rulewright.ops.expand import expand
 from rulewright.ops.traits import values_read
 from rulewright.rewrite.graph import arrays
 from rulewright.rewrite.match import aligned
+from rulewright.rules.instances import typical
 from rulewright.rules.rule import Rule, conjuncts
 from rulewright_verify.audit.program import (
     INT64,
@@ -63,14 +64,16 @@ def instances(rule: Rule, dtype: DType | None = None, seed: int = 0) -> Iterator
     """Programs that match a directed rule's left side, pass its guard and are defined at every element.
 
     A variable is a constant if it is declared `const` or the guard reads its values. There may be no program at all.
+    A rule about any axes has the programs of its typical instance.
     """
+    rule = typical(rule)
     return (found for case in cases(rule, dtype, seed) if (found := program_of(rule, case)))
 
 
 def cases(rule: Rule, dtype: DType | None = None, seed: int = 0) -> Iterator[Case]:
     """The choices behind `instances`. The first has distinct sizes above 1 and no broadcasting, if the rule allows."""
     dtype = dtype or machine_type(rule.domain)
-    if any(stand_in(node.dtype, rule.domain, dtype) not in MACHINE_TYPES for node in walk(rule.left)):
+    if rule.is_schema or any(stand_in(node.dtype, rule.domain, dtype) not in MACHINE_TYPES for node in walk(rule.left)):
         return
     chance = random.Random(f"{rule.id} {seed}")
     constant = frozenset(v.name for v in rule.variables if v.attrs.const) | values_read(*conjuncts(rule.guard))
@@ -201,7 +204,7 @@ def _converted(node: Term, given: list[Term], dtype: DType) -> Term:
     sizes = [arg if arg is NONE else as_term(read_size(arg)) for arg in node.args[len(given) :]]
     # An engine's one division operator truncates on integers, which a rule about `/` must not be taken to cover.
     op = "tdiv" if node.op == "div" and dtype.is_integral else node.op
-    return make(op, (*given, *sizes), node.attrs._replace(dtype=dtype) if node.attrs.dtype else node.attrs)
+    return make(op, (*given, *sizes), node.attrs._replace(dtype=dtype) if OPS[op].result == "attrs" else node.attrs)
 
 
 def _find_values(
@@ -210,6 +213,10 @@ def _find_values(
     """A local search: while some condition fails, draw one of its variables again."""
     types = {leaf.name: stand_in(leaf.dtype, rule.domain, dtype) for leaf in rule.variables}
     values = {name: draw(shapes[name], types[name], chance) for name in shapes}
+    for node in walk(rule.left):
+        for leaf in variables(*node.args[-len(node.attrs.axis or ()) :]) if OPS[node.op].by_arrays else ():
+            # These positions are in range on an axis of two elements.
+            values[leaf.name] = np.asarray(values[leaf.name] % 2 if leaf.dtype.is_integral else values[leaf.name])
     written = [n.value for n in walk(*rule.terms) if n.op == "literal"]
     landmarks = [0, 0, 1, *(approximate(x) + step for x in [*written, *sizes.values()] for step in (0, 0, 1, -1))]
     for _ in range(_VALUE_TRIES):

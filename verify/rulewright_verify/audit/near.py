@@ -18,6 +18,7 @@ from rulewright.ops import OPS
 from rulewright.ops.build import make, rebuild, substitute, var
 from rulewright.ops.traits import values_read
 from rulewright.rewrite.graph import arrays
+from rulewright.rules.instances import typical
 from rulewright.rules.rule import Rule, conjuncts
 from rulewright_verify.audit.instances import Case, cases, declared_sizes, draw, filled, program_of
 from rulewright_verify.audit.program import INT64, Program, array_nodes, shape_of
@@ -32,6 +33,7 @@ def near_misses(rule: Rule, dtype: DType | None = None, seed: int = 0) -> Iterat
     Some are still instances, and have the rule's right side in `rewritten`. Those of another `type` never have it:
     whether a rule carries over to a type is for its lock to say.
     """
+    rule = typical(rule)
     case = next(cases(rule, dtype, seed), None)
     return _variations(rule, case) if case else iter(())
 

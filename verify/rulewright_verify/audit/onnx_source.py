@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
+from rulewright.engines.onnx import ENGINE
 from rulewright.engines.terms import DeclinedError
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.term import Term, literal, variables
@@ -15,7 +16,7 @@ from rulewright_verify.audit.program import Program, UnsupportedError, array_nod
 OPSET, IR_VERSION = 21, 10
 IMPORTS = "import numpy as np\nimport onnx\nfrom onnx import TensorProto, helper, numpy_helper\n"
 # Operators that no ONNX user writes with a few nodes.
-MISSING = frozenset(op.name for op in NAMED if not op.onnx and not op.definition) - {"floordiv", "ne", "isfinite"}
+MISSING = frozenset(op.name for op in NAMED if not op.definition) - ENGINE.operators - {"isfinite"}
 
 
 def _division(node: Term) -> Term | None:
@@ -62,7 +63,7 @@ def _attribute(given: Any) -> str:
 
 def _parts(program: Program) -> dict[str, list[str]]:
     """The text of each item in the four lists that make a graph."""
-    from rulewright.engines.onnx.writer import Draft, drafts_in
+    from rulewright.engines.onnx.drafts import Draft, drafts_in
 
     outputs: list[Draft] = []
     for value in _written(program):

@@ -7,14 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from rulewright.engines.pytensor import ENGINE
 from rulewright.engines.pytensor.writer import PyTensorWriter
 from rulewright.engines.terms import DeclinedError
 from rulewright.ir.term import variables
+from rulewright.ops import NAMED
 from rulewright_verify.audit.program import Program, UnsupportedError, array_source, load
 
 IMPORTS = "import numpy as np\nimport pytensor\nimport pytensor.tensor as pt\n"
 # Operators that PyTensor lacks.
-MISSING = frozenset({"cummin", "cummax", "shl", "shr"})
+MISSING = (
+    frozenset(op.name for op in NAMED) - ENGINE.operators - ENGINE.written_out - {"tdiv", "tmod", "argsort", "nnz"}
+)
 
 
 class _Name(str):

@@ -136,8 +136,12 @@ def _by_trial(node: Term, value: Floats, args: list[Bound], known: dict[Term, Ar
     if node.op == "fromfunction":
         formula = formula_in(node)
         node = make(node.op, node.args, Attrs(data=replace(formula, body=transform(formula.body, _with_sizes))))
-    scale = np.abs(_applied(node, [arg.value for arg in args], known))
-    grown = np.abs(_applied(node, [arg.value + np.copysign(arg.error, arg.value) for arg in args], known))
+    # So is any other sum of products, such as a convolution.
+    is_sum = OPS[node.op].ring or OPS[node.op].linear
+    bases = [arg.scale if is_sum else arg.value for arg in args]
+    scale = np.abs(_applied(node, bases, known))
+    moved = [base + np.copysign(arg.error, base) for base, arg in zip(bases, args, strict=True)]
+    grown = np.abs(_applied(node, moved, known))
     roundings = _FUNCTION_UNITS + max((arg.value.size for arg in args), default=0)
     return np.abs(grown - scale) + roundings * (UNIT * scale + UNDERFLOW), np.maximum(scale, np.abs(value))
 

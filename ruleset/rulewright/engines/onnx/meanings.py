@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
+from rulewright.engines.indexing import einsum, gathered
+from rulewright.engines.onnx import tensors
+from rulewright.engines.onnx.node import Node
 from rulewright.engines.onnx.standard import has_attribute, type_with
-from rulewright.engines.reader import Reader
 from rulewright.engines.terms import (
-    DeclinedError,
     Subscript,
     at_most,
     is_safe_shift,
-    padded,
+    padded_or_cropped,
     ranked,
+    require,
     static,
     subscripted,
     with_ones,
 )
 from rulewright.ir import shapes
 from rulewright.ir.dtypes import BOOL, FLOAT32, FOREIGN
-from rulewright.ir.term import Dim, Shape, Term, literal, rank_of
+from rulewright.ir.term import Dim, Term, literal
 from rulewright.ops import NAMED, OPS
 from rulewright.ops.build import apply, cast
 
@@ -34,63 +36,10 @@ _FAR = 2**31 - 1
 _HIGHEST_INTEGER_POWER = 3
 
 
-@dataclass
-class Node:
-    """A node of the standard domain that fits its schema, and its result `value`."""
-
-    op_type: str
-    attributes: dict[str, Any]
-    inputs: list[Any]
-    opset: int
-    reader: Reader
-    value: Any
-
-    def operand(self, position: int) -> Term | None:
-        return self.inputs[position] if position < len(self.inputs) else None
-
-    def held(self, position: int) -> Shape | None:
-        """The sizes that an operand is made of, if they are known."""
-        term, operand = self.inputs[position], self.reader.operands(self.value)[position]
-        if term.args:
-            # The node's term will have the sizes in place of the operand, which is computed all the same.
-            self.reader.needed.append(operand)
-        # Exporters put a Where before each Expand, to replace any size that is -1.
-        if term.op == "where" and term.args[2].shape == term.shape and self.reader.range_of(term.args[0]).high == 0:
-            term = term.args[2]
-        return self.reader.constants.held(term)
-
-    def dims(self, position: int, attribute: str = "") -> list[Dim]:
-        """Sizes that are an operand in new opsets and an attribute in old ones. Empty if they are left out."""
-        if self.operand(position) is None:
-            return list(self.attributes.get(attribute, ()))
-        if (held := self.held(position)) is None:
-            raise DeclinedError("the sizes are computed")
-        return list(held)
-
-    def ints(self, position: int, attribute: str = "") -> list[int]:
-        return [static(dim) for dim in self.dims(position, attribute)]
-
-    def axes(self, position: int) -> list[int]:
-        """Axes of the first operand, counted from 0."""
-        rank, given = len(ranked(self.inputs[0])), self.ints(position, "axes")
-        _require(all(-rank <= axis < rank for axis in given), "there is no such axis")
-        return [axis % rank for axis in given]
-
-    def inferred(self) -> Shape:
-        """The shape of the result, for when the operand that gives it is computed."""
-        _, shape = self.reader.declared(self.value)
-        _require(rank_of(shape) is not None, "the rank is unknown")
-        return shape
-
-
 def meaning(node: Node) -> Term:
-    _require(node.op_type in _MEANINGS, "the rule language has no such operator")
+    require(node.op_type in _MEANINGS, "the rule language has no such operator")
+    require(not node.place[0] or node.op_type == "Split", "it is a further result")
     return _MEANINGS[node.op_type](node)
-
-
-def _require(condition: object, problem: str) -> None:
-    if not condition:
-        raise DeclinedError(problem)
 
 
 def _number(term: Term) -> Any:
@@ -99,7 +48,7 @@ def _number(term: Term) -> Any:
 
 
 def _elementwise(op: str, node: Node) -> Term:
-    _require(not node.attributes, "an attribute may change the function")
+    require(not node.attributes, "an attribute may change the function")
     if OPS[op].arity == 2:
         # Sum, Min and Max take any number of operands.
         operands: list[Term] = node.inputs
@@ -109,7 +58,7 @@ def _elementwise(op: str, node: Node) -> Term:
 
 def _reduction(op: str, node: Node) -> Term:
     x, axes = node.inputs[0], node.ints(1, "axes")
-    _require(axes or not node.attributes.get("noop_with_empty_axes"), "nothing is reduced")
+    require(axes or not node.attributes.get("noop_with_empty_axes"), "nothing is reduced")
     if x.dtype is BOOL:
         op = {"max": "any", "min": "all"}.get(op, op)
     return apply(op, x, axis=axes or None, keepdims=bool(node.attributes.get("keepdims", 1)))
@@ -118,10 +67,10 @@ def _reduction(op: str, node: Node) -> Term:
 def _scan(op: str, node: Node) -> Term:
     x = node.inputs[0]
     if not has_attribute(node.op_type, node.opset, "axis"):
-        _require(not any(node.attributes.values()), "the rule language has no exclusive or reversed scan")
+        require(not any(node.attributes.values()), "the rule language has no exclusive or reversed scan")
         return apply(op, x, axis=node.ints(1)[:1])
     axis = node.attributes.get("axis", -1 if node.opset >= 13 else 1)
-    _require(node.opset >= 13 or axis == -1 or axis + 1 == x.rank, "old opsets flatten the axes from here on")
+    require(node.opset >= 13 or axis == -1 or axis + 1 == x.rank, "old opsets flatten the axes from here on")
     return apply(op, x, axis=axis)
 
 
@@ -137,20 +86,20 @@ def _mod(node: Node) -> Term:
 def _power(node: Node) -> Term:
     base, exponent = node.inputs
     if exponent.dtype is not base.dtype:
-        _require(_number(exponent) is not None and FOREIGN is not base.dtype, "the exponent has another type")
-        _require(base.dtype.is_float or exponent.value in range(_HIGHEST_INTEGER_POWER + 1), "it is no small integer")
+        require(_number(exponent) is not None and FOREIGN is not base.dtype, "the exponent has another type")
+        require(base.dtype.is_float or exponent.value in range(_HIGHEST_INTEGER_POWER + 1), "it is no small integer")
         converted = literal(exponent.value if base.dtype.is_float else int(exponent.value), base.dtype)
-        _require(converted.value == exponent.value, "the exponent would be rounded")
+        require(converted.value == exponent.value, "the exponent would be rounded")
         exponent = converted
     if not base.dtype.is_float:
         known = node.reader.range_of(exponent)
-        _require(known.low >= 0 and known.high <= _HIGHEST_INTEGER_POWER, "it is computed in floats")
+        require(known.low >= 0 and known.high <= _HIGHEST_INTEGER_POWER, "it is computed in floats")
     return apply("pow", base, exponent)
 
 
 def _shift(node: Node) -> Term:
     count = node.inputs[1]
-    _require(is_safe_shift(count, node.reader.range_of(count)), "the count may be out of range")
+    require(is_safe_shift(count, node.reader.range_of(count)), "the count may be out of range")
     return apply("shl" if node.attributes["direction"] == "LEFT" else "shr", *node.inputs)
 
 
@@ -158,23 +107,29 @@ def _clip(node: Node) -> Term:
     x, *bounds = node.inputs
     bounds += [literal(node.attributes[name], x.dtype) for name in ("min", "max") if name in node.attributes]
     # A bound that is left out is the end of the type's finite range, which an infinity lies beyond.
-    _require(len(bounds) == 2 and all(bound and bound.shape == () for bound in bounds), "it lacks two scalar bounds")
+    require(len(bounds) == 2 and all(bound and bound.shape == () for bound in bounds), "it lacks two scalar bounds")
     return apply("clip", x, *bounds)
 
 
 def _cast(node: Node) -> Term:
     x = node.inputs[0]
     dtype = node.inputs[1].dtype if node.op_type == "CastLike" else type_with(node.attributes["to"])
-    _require(FOREIGN not in (x.dtype, dtype), "no rule has this type")
+    require(FOREIGN not in (x.dtype, dtype), "no rule has this type")
     return apply("cast", x, dtype=dtype)
 
 
 def _gemm(node: Node) -> Term:
     given = node.attributes
-    _require(node.operand(2) is None and given.get("alpha", 1) == 1, "a fused product is better left as it is")
+    bias = node.operand(2)
+    require(given.get("alpha", 1) == 1, "a product that scales is better left as it is")
     a = apply("transpose", node.inputs[0]) if given.get("transA") else node.inputs[0]
     b = apply("transpose", node.inputs[1]) if given.get("transB") else node.inputs[1]
-    return apply("matmul", a, b)
+    product = apply("matmul", a, b)
+    if bias is None:
+        return product
+    require(given.get("beta", 1) == 1 and not node.reader.exact, "a fused product is better left as it is")
+    require(bias.shape in (product.shape[1:], (1, *product.shape[1:])), "it adds other than a bias")
+    return apply("add", product, bias)
 
 
 def _einsum(node: Node) -> Term:
@@ -182,11 +137,10 @@ def _einsum(node: Node) -> Term:
     letters = dict(zip(dict.fromkeys(filter(str.isalpha, text)), "ijk", strict=False))
     equation = "".join(letters.get(c, "?") if c.isalpha() else c for c in text)
     known = {"ii->i": "diag", "ii->": "trace", "ii": "trace", "i,j->ij": "outer", "ij,jk->ik": "matmul"}
-    _require(equation in known, "it is no operator of the rule language")
-    ranks = [len(part) for part in equation.partition("->")[0].split(",")]
-    _require(ranks == [x.rank for x in node.inputs], "the ranks are not known to fit")
+    general = einsum(text, node.inputs)
     # Einsum broadcasts a size of 1 along the axis that it sums, and `@` does not.
-    _require(known[equation] != "matmul" or node.inputs[0].shape[1] == node.inputs[1].shape[0], "it may broadcast")
+    if equation not in known or (known[equation] == "matmul" and node.inputs[0].shape[1] != node.inputs[1].shape[0]):
+        return general
     return apply(known[equation], *node.inputs)
 
 
@@ -194,7 +148,7 @@ def _reshape(node: Node) -> Term:
     x, dims = node.inputs[0], node.held(1)
     if dims is None:
         return apply("reshape", x, *node.inferred())
-    _require(all(dim == -1 or at_most(0, dim) for dim in dims), "a size may be -1")
+    require(all(dim == -1 or at_most(0, dim) for dim in dims), "a size may be -1")
     if 0 in dims and not node.attributes.get("allowzero"):
         dims = tuple(shapes.dim_at(x, at) if dim == 0 else dim for at, dim in enumerate(dims))
     return apply("reshape", x, *dims)
@@ -202,7 +156,7 @@ def _reshape(node: Node) -> Term:
 
 def _squeeze(node: Node) -> Term:
     x, axes = node.inputs[0], node.axes(1)
-    _require(axes or node.operand(1) is None, "runtimes differ on an empty list of axes")
+    require(axes or node.operand(1) is None, "runtimes differ on an empty list of axes")
     dropped = axes or [at for at, dim in enumerate(x.shape) if static(dim) == 1]
     return apply("reshape", x, *(dim for at, dim in enumerate(x.shape) if at not in dropped))
 
@@ -217,7 +171,7 @@ def _expand(node: Node) -> Term:
 def _constant_of_shape(node: Node) -> Term:
     fill, given = literal(0, FLOAT32), node.attributes.get("value")
     if given is not None:
-        _require(given.array is not None and given.array.size == 1, "the value is not at hand")
+        require(given.array is not None and given.array.size == 1, "the value is not at hand")
         fill = node.reader.constants.of_array(given.array.reshape(()), given.dtype)
     dims = node.held(0)
     return _of_computed_shape(fill, node.inputs[0], node) if dims is None else apply("broadcast_to", fill, *dims)
@@ -235,7 +189,7 @@ def _of_computed_shape(x: Term, sizes: Term, node: Node) -> Term:
 def _slice(node: Node) -> Term:
     x, starts, ends = node.inputs[0], node.dims(1, "starts"), node.dims(2, "ends")
     axes, steps = node.axes(3) or range(len(starts)), node.ints(4) or [1] * len(starts)
-    _require(len(starts) == len(ends) == len(set(axes)) == len(steps), "the lists differ in length")
+    require(len(starts) == len(ends) == len(set(axes)) == len(steps), "the lists differ in length")
     items: dict[int, Subscript] = {}
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         if step > 0:
@@ -246,26 +200,29 @@ def _slice(node: Node) -> Term:
 
 
 def _backward(length: Dim, start: int, end: Dim, step: int) -> Subscript:
-    _require(start >= -1 or at_most(-start, length), "ONNX clamps such a start in its own way")
-    _require(not at_most(_FAR, end), "runtimes differ on such an end")
+    require(start >= -1 or at_most(-start, length), "ONNX clamps such a start in its own way")
+    require(not at_most(_FAR, end), "runtimes differ on such an end")
     passes_first = isinstance(end, int) and (end <= -_FAR or at_most(length, ~end))
     return None if start == -1 or start >= _FAR else start, None if passes_first else end, step
 
 
 def _gather(node: Node) -> Term:
-    x, axis, positions = node.inputs[0], node.attributes.get("axis", 0), node.ints(1)
-    _require(len(positions) == 1, "several positions are taken")
+    x, axis, held = node.inputs[0], node.attributes.get("axis", 0), node.reader.constants.held(node.inputs[1])
+    if held is None or len(held) != 1:
+        return gathered(x, node.inputs[1:], axis)
+    positions = node.ints(1)
     if node.inputs[1].shape == ():
         return apply("take", x, positions[0], axis=axis)
     return subscripted(x, {axis: (positions[0], positions[0] + 1 or None, 1)})
 
 
 def _gather_nd(node: Node) -> Term:
-    """ONNX has no operator for a diagonal, and this is one way to take it."""
     x, positions = node.inputs[0], node.reader.constants.array(node.inputs[1])
-    _require(x.rank == 2 and positions is not None and not node.attributes.get("batch_dims"), "it is no diagonal")
-    _require(np.array_equal(positions, diagonal_positions(x)), "it does not take the diagonal")  # type: ignore[arg-type]
-    return apply("diag", x)
+    require(not node.attributes.get("batch_dims"), "each batch has positions of its own")
+    # ONNX has no operator for a diagonal, and this is one way to take it.
+    if x.rank == 2 and positions is not None and np.array_equal(positions, diagonal_positions(x)):
+        return apply("diag", x)
+    return gathered(x, tensors.coordinates(node.inputs[1]), 0)
 
 
 def diagonal_positions(x: Term) -> Any:
@@ -275,25 +232,25 @@ def diagonal_positions(x: Term) -> Any:
 def _pad(node: Node) -> Term:
     x, pads = node.inputs[0], node.dims(1, "pads")
     axes = node.axes(3) or range(len(x.shape))
-    _require(node.attributes.get("mode", "constant") == "constant", "the rule language pads with a constant")
-    _require(len(pads) == 2 * len(axes) and x.dtype is not FOREIGN, "the lists differ in length")
+    require(node.attributes.get("mode", "constant") == "constant", "the rule language pads with a constant")
+    require(len(pads) == 2 * len(axes) and x.dtype is not FOREIGN, "the lists differ in length")
     value = node.operand(2) or literal(node.attributes.get("value", 0), x.dtype)
-    return padded(x, value, list(zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True)))
+    return padded_or_cropped(x, value, list(zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True)))
 
 
 def _range(node: Node) -> Term:
     start, limit, delta = node.inputs
-    _require(_number(start) == 0 and _number(delta) == 1, "it does not count from 0")
+    require(_number(start) == 0 and _number(delta) == 1, "it does not count from 0")
     is_whole = _number(limit) is not None and float(limit.value).is_integer()
     counts = [int(limit.value)] if is_whole else node.dims(1)
-    _require(len(counts) == 1 and at_most(0, counts[0]), "the count may be negative")
+    require(len(counts) == 1 and at_most(0, counts[0]), "the count may be negative")
     return apply("arange", counts[0], dtype=limit.dtype)
 
 
 def _eye(node: Node) -> Term:
     x = node.inputs[0]
     dtype = type_with(node.attributes["dtype"]) if "dtype" in node.attributes else x.dtype
-    _require(x.rank == 2 and dtype is not FOREIGN and not node.attributes.get("k"), "it is off the diagonal")
+    require(x.rank == 2 and dtype is not FOREIGN and not node.attributes.get("k"), "it is off the diagonal")
     return apply("eye", *x.shape, dtype=dtype)
 
 
@@ -306,6 +263,9 @@ def _by_records() -> dict[str, Callable[[Node], Term]]:
 
 _MEANINGS: dict[str, Callable[[Node], Term]] = {
     **_by_records(),
+    **tensors.MEANINGS,
+    "ReduceL1": lambda node: _reduction("sum", replace(node, inputs=[apply("abs", node.inputs[0]), *node.inputs[1:]])),
+    "ReduceL2": lambda node: apply("sqrt", _reduction("sumsq", node)),
     **{f"Bitwise{OPS[op].onnx}": partial(_elementwise, op) for op in ("and", "or", "xor", "not")},
     "Identity": lambda node: node.inputs[0],
     "Sum": partial(_elementwise, "add"),

@@ -10,9 +10,10 @@ from onnxscript import ir
 from onnxscript.rewriter import pattern
 
 from rulewright.engines.driver import Surroundings, step_at
+from rulewright.engines.onnx.drafts import Draft, drafts_in
 from rulewright.engines.onnx.reader import OnnxReader
 from rulewright.engines.onnx.standard import STANDARD_DOMAINS, Tensor, type_with
-from rulewright.engines.onnx.writer import Draft, OnnxWriter, drafts_in
+from rulewright.engines.onnx.writer import OnnxWriter
 from rulewright.engines.rules import Rules
 from rulewright.ir.dtypes import FOREIGN, DType
 
@@ -38,7 +39,10 @@ class _IrReader(OnnxReader):
         node = value.producer()
         if node is None:
             return "" if value.const_value is None or value.is_graph_input() else "Constant"
-        return str(node.op_type) if node.domain in STANDARD_DOMAINS and value is node.outputs[0] else ""
+        return str(node.op_type) if node.domain in STANDARD_DOMAINS else ""
+
+    def place(self, value: Any) -> tuple[int, int]:
+        return value.index(), len(value.producer().outputs)
 
     def attributes(self, value: Any) -> dict[str, Any]:
         if value.producer() is None:

@@ -11,6 +11,7 @@ from typing import Any, cast
 import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
+from rulewright.engines.onnx.drafts import Draft, drafts_in
 from rulewright.engines.onnx.graphs import (
     all_names,
     captured,
@@ -22,7 +23,7 @@ from rulewright.engines.onnx.graphs import (
 )
 from rulewright.engines.onnx.reader import OnnxReader
 from rulewright.engines.onnx.standard import STANDARD_DOMAINS, Tensor, type_with
-from rulewright.engines.onnx.writer import Draft, OnnxWriter, drafts_in
+from rulewright.engines.onnx.writer import OnnxWriter
 from rulewright.engines.terms import DeclinedError
 from rulewright.ir.dtypes import FOREIGN, DType
 from rulewright.ir.term import Term
@@ -63,7 +64,8 @@ class ProtoReader(OnnxReader):
 
     def values(self) -> Iterable[str]:
         inputs = [value.name for value in self.model.graph.input if value.name not in self.tensors]
-        return self._operands_first([*inputs, *self.makers])
+        # A layer that takes the place of several needs the weights of them all.
+        return self._operands_first([*inputs, *(name for name in self.tensors if self._users[name]), *self.makers])
 
     def outputs(self) -> list[str]:
         """A value that nothing uses counts too, since we drop only what our own edits leave unused."""
@@ -79,7 +81,11 @@ class ProtoReader(OnnxReader):
         node = self.makers.get(value)
         if node is None:
             return "Constant" if value in self.tensors else ""
-        return str(node.op_type) if node.domain in STANDARD_DOMAINS and value == node.output[0] else ""
+        return str(node.op_type) if node.domain in STANDARD_DOMAINS else ""
+
+    def place(self, value: str) -> tuple[int, int]:
+        results = list(self.makers[value].output)
+        return results.index(value), max(at + 1 for at, name in enumerate(results) if name)
 
     def inner_op_types(self, value: str) -> list[str]:
         return (
@@ -173,7 +179,7 @@ class ProtoWriter(OnnxWriter):
                 self._names[old] = self._name(new)
                 return
             if new in reader.makers and reader.op_type(new) and new not in reader.fixed and new not in self._names:
-                self._names[new] = reader.makers[new].output[0] = old
+                self._names[new] = reader.makers[new].output[reader.place(new)[0]] = old
                 return
             new = Draft("Identity", (new,), {})
         for draft in drafts_in([new]):

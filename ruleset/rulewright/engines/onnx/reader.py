@@ -8,15 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from rulewright.engines.onnx.meanings import Node, meaning
+from rulewright.engines.layers import layer_of
+from rulewright.engines.onnx.meanings import meaning
+from rulewright.engines.onnx.node import Node
 from rulewright.engines.onnx.standard import FIRST_OPSET, Tensor, has_form, has_kernel, shares_one_type
+from rulewright.engines.positions import INT64
 from rulewright.engines.reader import Reader
 from rulewright.engines.terms import DeclinedError, ranked
-from rulewright.ir.dtypes import FLOAT32, FOREIGN, DType, dtype_named
+from rulewright.ir.dtypes import FLOAT32, FOREIGN, DType
 from rulewright.ir.term import Dim, Shape, Term
+from rulewright.ops.windows import CONVOLUTIONS
 from rulewright.rewrite.facts import Foreign
 
-INT64 = dtype_named("int64")
 # Names that people give to sizes that they do not know, which two axes may share without being equal.
 NO_NAMES = ("", "?", "None", "-1", "*")
 # These may test for a NaN or for an exact value.
@@ -36,6 +39,7 @@ _TOTAL = {
     *("Squeeze", "Unsqueeze", "Slice", "Pad", "Flatten", "Expand", "Resize", "Shape", "Concat", "Transpose"),
     *("Add", "Sub", "Mul", "MatMul", "GatherElements", "GatherND", "HardSwish", "PRelu", "Trilu"),
 }
+_ACTIVATIONS = ("relu", "sigmoid", "tanh", "clip")
 _TYPES_OF_NUMBERS = {"value_float": FLOAT32, "value_floats": FLOAT32, "value_int": INT64, "value_ints": INT64}
 
 
@@ -50,7 +54,11 @@ class OnnxReader(Reader):
 
     @abstractmethod
     def op_type(self, value: Any) -> str:
-        """The standard operator of which `value` is the first result; empty if there is none."""
+        """The standard operator of which `value` is a result; empty if there is none."""
+
+    @abstractmethod
+    def place(self, value: Any) -> tuple[int, int]:
+        """Which of its node's results a value is, and how many there are up to the last that has a name."""
 
     @abstractmethod
     def attributes(self, value: Any) -> dict[str, Any]:
@@ -88,14 +96,19 @@ class OnnxReader(Reader):
                         return dtype
         return FOREIGN
 
+    def is_fused(self, node: Term) -> bool:
+        """A convolution adds its bias itself, and runtimes fuse an activation into it."""
+        x = node.args[0] if node.op in _ACTIVATIONS else node
+        layer = layer_of(x, lambda part: True, uneven=False)
+        return node.op not in CONVOLUTIONS and layer is not None and layer.product.op in CONVOLUTIONS
+
     def describe(self, value: Any) -> Foreign:
         op_type = self.op_type(value)
         name = "part of a Shape" if op_type == "Shape" and self.attributes(value) else op_type
         run = {op_type, *self.inner_op_types(value)}
         tests, rounds = not run.isdisjoint(_TESTING), not run.isdisjoint(_ROUNDING)
-        return Foreign(
-            name or "opaque", op_type in _TOTAL, continuous=not (tests or rounds), rounds=rounds and not tests
-        )
+        about = Foreign(name or "opaque", op_type in _TOTAL, not (tests or rounds), rounds=rounds and not tests)
+        return about._replace(ranks=op_type in ("ArgMax", "ArgMin", "TopK", "Hardmax"))
 
     def read(self, value: Any, operands: list[Any]) -> Term:
         op_type = self.op_type(value)
@@ -111,7 +124,7 @@ class OnnxReader(Reader):
         if op_type == "Shape":
             dims = ranked(operands[0])[attributes.get("start") : attributes.get("end")]
             return self.measured(self.given(value)[0], dims, INT64)
-        term = meaning(Node(op_type, attributes, operands, self.opset, self, value))
+        term = meaning(Node(op_type, attributes, operands, self.opset, self, value, self.place(value)))
         dtype = term.dtype if op_type == "Where" else operands[0].dtype
         if not has_kernel(op_type, self.opset, dtype):
             self.rare.add((op_type, dtype))

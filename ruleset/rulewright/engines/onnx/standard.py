@@ -19,7 +19,7 @@ END = 2**63 - 1
 
 # The types that the standard allows an operator, and that some supported release of onnxruntime has no kernel for.
 _NO_KERNEL = {
-    "float64": "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Sinh Softplus Tan",
+    "float64": "Acos Acosh Asin Asinh Atan Atanh AveragePool Conv ConvTranspose Cos Cosh Det Erf Sinh Softplus Tan",
     "int8": "Einsum Max Min Where",
     "int16": "Clip Einsum Max Min Pad Relu Where",
     "int64": "Relu",

@@ -1,6 +1,7 @@
 """PyTensor. Importing this file does not import it."""
 
 from rulewright.engines.engine import MACHINE_TYPES, Engine
+from rulewright.engines.rewording import REWORDED
 from rulewright.ir.dtypes import BFLOAT16
 from rulewright.ops import NAMED
 
@@ -14,8 +15,9 @@ ENGINE = Engine(
     entry="rulewright.engines.pytensor.rewriting",
     takes="a PyTensor variable or a list of them",
     rules_are="PyTensor NodeRewriters, for `in2out(*RULES)` or a rewrite database",
-    operators=frozenset({*FUNCTIONS, *_DEFINED}),
+    operators=frozenset({*FUNCTIONS, *_DEFINED, *REWORDED}),
     types=tuple(dtype for dtype in MACHINE_TYPES if dtype is not BFLOAT16),
-    written_out=frozenset({"relu", "sumsq", "variance"}),
+    written_out=frozenset({"relu", "sumsq", "variance", "rsqrt", "logsumexp", "logabsdet"}),
+    unread=frozenset({"tensordot", "take_along_axis", "tile", "repeat", "tril", "triu"}),
     unspecified=frozenset({"sign", "mod", "floordiv"}),
 )

@@ -12,9 +12,10 @@ import pytensor.tensor as pt
 from pytensor.graph import Constant
 from pytensor.scalar import upcast
 
+from rulewright.engines.indexing import by_arrays, einsum, gathered, scattered
 from rulewright.engines.pytensor import ENGINE, FUNCTIONS
 from rulewright.engines.reader import Reader
-from rulewright.engines.terms import DeclinedError, Subscript, at_most, axes_of, padded, static, subscripted
+from rulewright.engines.terms import DeclinedError, Subscript, at_most, axes_of, padded, require, static, subscripted
 from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import BOOL, FLOAT64, FOREIGN, DType
 from rulewright.ir.term import Dim, Shape, Term, literal
@@ -81,7 +82,7 @@ class PyTensorReader(Reader):
         op = getattr(node.op, "core_op", node.op)
         name = type(op).__name__
         is_batched = op is not node.op
-        if not _is_pytensors(op) or name not in _READERS or (is_batched and name != "Dot"):
+        if not _is_pytensors(op) or name not in _READERS or (is_batched and name not in _BATCHED):
             raise DeclinedError("it is no operator of the rule language")
         return _READERS[name](_Node(self, node, dtype), *operands)
 
@@ -94,7 +95,8 @@ class _Node:
     """An Apply node whose result has the type `dtype`. Each public method reads one kind of operator."""
 
     def __init__(self, reader: Reader, node: Any, dtype: DType) -> None:
-        self.reader, self.node, self.op, self.dtype = reader, node, node.op, dtype
+        self.reader, self.node, self.dtype = reader, node, dtype
+        self.op = getattr(node.op, "core_op", node.op)
 
     def _size(self, x: Term) -> Dim:
         held = self.reader.constants.held(x)
@@ -220,6 +222,41 @@ class _Node:
             offsets.append(first)
         return apply("set_slice", x, cast(block, x.dtype), *offsets)
 
+    def _by_arrays(self, indices: Sequence[Term]) -> tuple[list[Term], int]:
+        # The operators for one vector on the first axis may have no list.
+        return by_arrays(
+            [item if isinstance(item, slice) else indices[item] for item in getattr(self.op, "idx_list", [0])]
+        )
+
+    def gather(self, x: Term, *indices: Term) -> Term:
+        return gathered(x, *self._by_arrays(indices))
+
+    def scatter(self, x: Term, updates: Term, *indices: Term) -> Term:
+        require(not getattr(self.op, "ignore_duplicates", False), "a position that occurs twice is added once")
+        require(updates.dtype is x.dtype, "it adds in another type")
+        op = "scatter" if self.op.set_instead_of_inc else "scatter_add"
+        return scattered(op, x, updates, *self._by_arrays(indices), broadcasts=True)
+
+    def position(self, x: Term) -> Term:
+        axes = self.op.axis
+        require(axes is None or len(axes) in (1, x.rank), "the rule language takes one axis, or all")
+        # `argmin` is written as `argmax(-x)`, which on integers is something else at the least one.
+        op, x = ("argmin", x.args[0]) if x.op == "neg" and x.dtype.is_float else ("argmax", x)
+        return apply(op, x, axis=axes if axes and len(axes) == 1 else None, dtype=self.dtype)
+
+    def einsum(self, *xs: Term) -> Term:
+        return einsum(self.op.subscripts, [cast(x, self.dtype) for x in xs])
+
+    def on_matrices(self, *xs: Term) -> Term:
+        op = _ON_MATRICES[type(self.op).__name__]
+        require(all(x.dtype is self.dtype for x in xs), "it converts its operands")
+        require(op != "kron" or all(x.rank == 2 for x in xs), "it takes matrices")
+        require(op != "cholesky" or self.op.lower, "the rule language has the lower factor")
+        if op == "solve":
+            require(self.op.assume_a == "gen", "it reads only part of the matrix")
+            require(self.op.b_ndim == min(len(xs[1].shape), 2), "it takes a stack of vectors")
+        return apply(op, *xs)
+
     def padding(self, x: Term, widths: Term, *values: Term) -> Term:
         given = self.reader.constants.array(widths)
         if self.op.pad_mode != "constant" or given is None:
@@ -309,7 +346,16 @@ _SCALAR_READERS: dict[str, Callable[..., Term]] = {
     "Reciprocal": lambda dtype, x: apply("div", literal(1, dtype), cast(x, dtype)),
     "Second": _second,
 }
+_ON_MATRICES = {"MatrixInverse": "inv", "Det": "det", "Solve": "solve", "Cholesky": "cholesky"}
+_ON_MATRICES |= {"KroneckerProduct": "kron", "BlockDiagonal": "block_diag"}
+# These mean on a stack what ours do.
+_BATCHED = {"Dot", *_ON_MATRICES} - {"KroneckerProduct"}
 _READERS: dict[str, Callable[..., Term]] = {
+    **dict.fromkeys(_ON_MATRICES, _Node.on_matrices),
+    **dict.fromkeys(("AdvancedSubtensor", "AdvancedSubtensor1"), _Node.gather),
+    **dict.fromkeys(("AdvancedIncSubtensor", "AdvancedIncSubtensor1"), _Node.scatter),
+    "Argmax": _Node.position,
+    "Einsum": _Node.einsum,
     "Elemwise": _Node.elementwise,
     "DimShuffle": _Node.dimshuffle,
     "Dot": _Node.dot,

@@ -7,14 +7,15 @@ from typing import Any
 
 from rulewright.engines.constants import Array
 from rulewright.engines.pytensor import ENGINE, FUNCTIONS
-from rulewright.engines.terms import DeclinedError, axes_of, moved_ones, sizes_of
+from rulewright.engines.terms import DeclinedError, axes_of, moved_ones, ranked, sizes_of
 from rulewright.engines.writer import Writer
 from rulewright.ir.dtypes import DType
-from rulewright.ir.term import Term
+from rulewright.ir.term import Term, literal
 from rulewright.ops import OPS
+from rulewright.ops.expand import definition
 
 # PyTensor gives these a wider type than their operands' when those are small integers.
-_WIDENING = frozenset({"sum", "prod", "trace"})
+_WIDENING = frozenset({"sum", "prod", "trace", "einsum"})
 
 
 class PyTensorWriter(Writer):
@@ -43,12 +44,18 @@ class PyTensorWriter(Writer):
     def number(self, size: Any, dtype: DType) -> Any:
         return self.call("cast", size, dtype.name)
 
+    def reworded(self, node: Term) -> Term | None:
+        # PyTensor's own `slogdet` builds the definition, and its optimiser finds that again.
+        return definition(node, floats_too=True) if node.op == "logabsdet" else super().reworded(node)
+
     def node(self, term: Term, *operands: Any) -> Any:
         if term.dtype not in ENGINE.types:
             raise DeclinedError(f"PyTensor has no {term.dtype}")
         xs = list(operands)
         result = self._structure(term, xs) if OPS[term.op].family == "structure" else self._computed(term, xs)
-        widens = term.op in ("cast", "argsort") or (term.op in _WIDENING and not term.dtype.is_float)
+        widens = term.op in ("cast", "argsort", "argmax", "argmin") or (
+            term.op in _WIDENING and not term.dtype.is_float
+        )
         return self.call("cast", result, term.dtype.name) if widens else result
 
     def _computed(self, term: Term, xs: list[Any]) -> Any:
@@ -62,6 +69,9 @@ class PyTensorWriter(Writer):
             return quotient if op == "tdiv" else self.call("sub", xs[0], self.call("mul", xs[1], quotient))
         if op == "argsort":
             return self.call("argsort", *xs, axis=term.axis, stable=True)
+        if op == "argmin" and not is_float:
+            # `pt.argmin` negates its operand, which is wrong at the least integer.
+            op, xs = "argmax", [self.call("invert", *xs)]
         if op not in FUNCTIONS:
             raise DeclinedError(f"PyTensor has no `{op}`")
         if family == "reduction":
@@ -97,6 +107,20 @@ class PyTensorWriter(Writer):
                 return self.subscript(xs[0], (*[slice(None)] * term.axis, item))
             case "eye" | "arange":
                 return self.call(term.op, *dims, dtype=term.dtype.name)
+            case "gather":
+                return self._picked(term, xs[0], xs[1:])
+            case "scatter" | "scatter_add":
+                return self.call(FUNCTIONS[term.op], self._picked(term, xs[0], xs[2:]), xs[1])
+            case "einsum":
+                return self.call("einsum", term.attrs.data, *xs)
+            case "tile":
+                return self.call("tile", *xs, tuple(dims))
+            case "tril" | "triu":
+                return self._triangle(term, xs[0], dims[0])
+            case "solve":
+                return self.call(FUNCTIONS["solve"], *xs, b_ndim=min(len(ranked(term.args[1])), 2))
+            case "kron" | "block_diag" if any(arg.rank != 2 for arg in term.args):
+                raise DeclinedError("PyTensor's takes matrices")
             case "pad":
                 return self._padded(term, xs[0], xs[1], dims)
             case "set_slice":
@@ -105,6 +129,16 @@ class PyTensorWriter(Writer):
                 block = tuple(slice(start, start + extent) for start, extent in zip(starts, extents, strict=True))
                 return self.call("set_subtensor", self.subscript(xs[0], block or (...,)), xs[1])
         return self.call(FUNCTIONS[term.op], *xs, *dims, **({"axis": term.axis} if term.attrs.axis else {}))
+
+    def _picked(self, term: Term, x: Any, positions: list[Any]) -> Any:
+        return self.subscript(x, (*[slice(None)] * (term.attrs.axis or (0,))[0], *positions))
+
+    def _triangle(self, term: Term, x: Any, offset: Any) -> Any:
+        """PyTensor's own multiplies by a mask, which spreads a NaN from the other triangle."""
+        rows, columns = (self.call("arange", self.size(dim)) for dim in ranked(term)[-2:])
+        diagonal = self.call("add", self.call("expand_dims", rows, 1), offset)
+        kept = self.call("le" if term.op == "tril" else "ge", columns, diagonal)
+        return self.call("where", kept, x, self.value(literal(0, term.dtype)))
 
     def _padded(self, term: Term, x: Any, value: Any, counts: list[Any]) -> Any:
         axis = term.axis

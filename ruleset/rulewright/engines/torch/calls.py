@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import torch
 
-from rulewright.engines.torch import ENGINE
-from rulewright.ops import OPS
+from rulewright.engines.terms import require
+from rulewright.ops import NAMED
 
 # The record of each operator, by torch's name for it. `tdiv` is `div` with an option.
-RECORDS = {OPS[name].torch: OPS[name] for name in ENGINE.operators - {"tdiv"}}
+RECORDS = {op.torch: op for op in NAMED if op.torch and op.name != "tdiv"}
 _OTHER_NAMES = {
     **{"truediv": "div", "true_divide": "div", "divide": "div", "floordiv": "floor_divide", "mod": "remainder"},
     **{"multiply": "mul", "subtract": "sub", "negative": "neg", "absolute": "abs", "clip": "clamp", "expit": "sigmoid"},
@@ -23,7 +23,8 @@ _OTHER_NAMES = {
     **dict.fromkeys(("mm", "bmm", "mv", "dot"), "matmul"),
     **dict.fromkeys(("concat", "concatenate"), "cat"),
     **{"swapaxes": "transpose", "swapdims": "transpose", "_softmax": "softmax", "_unsafe_view": "view"},
-    **{"broadcast_to": "expand", "numpy_T": "t", "T": "t"},
+    **{"broadcast_to": "expand", "numpy_T": "t", "T": "t", "inverse": "inv"},
+    **{f"linalg_{name}": name for name in ("inv", "solve", "det", "cholesky")},
 }
 _OTHER_KEYWORDS = {"input": "x", "self": "x", "axis": "dim", "keepdims": "keepdim", "pad": "counts"}
 _CAST_METHODS = {"float": "float32", "double": "float64", "half": "float16", "long": "int64", "int": "int32"}
@@ -31,8 +32,8 @@ _CAST_METHODS |= {"short": "int16", "char": "int8", "byte": "uint8", "bool": "bo
 _PLAIN_MODULES = {"ReLU", "Sigmoid", "Tanh", "Softmax", "Softplus"}
 _HOMES = (operator, torch, torch.nn.functional, torch.special, torch.linalg, torch.Tensor)
 # These may give values and indices. Taking the values is read as one call, such as `sort.values`.
-PAIRS = frozenset({"min", "max", "sort", "cummin", "cummax"})
-# These give new floats that change little when their operands do. No rule looks inside them.
+PAIRS = frozenset({"min", "max", "sort", "cummin", "cummax", "max_pool2d_with_indices", "max_pool3d_with_indices"})
+# These give new floats that change little when their operands do. Rules look inside only some.
 LAYERS = frozenset(
     {"linear", "conv1d", "conv2d", "conv3d", "convolution", "addmm", "gelu", "silu", "elu", "leaky_relu", "embedding"}
     | {"layer_norm", "batch_norm", "group_norm", "log_softmax", "scaled_dot_product_attention"}
@@ -50,6 +51,13 @@ class Call(NamedTuple):
     name: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+
+
+def whole(*given: Any) -> list[int]:
+    """Whole numbers that are given one by one, or as one sequence."""
+    parts = list(given[0] if len(given) == 1 and isinstance(given[0], list | tuple) else given)
+    require(all(type(part) is int for part in parts), "a size or an axis is computed")
+    return parts
 
 
 def is_call(node: Any) -> bool:

@@ -173,12 +173,16 @@ class Editor(TorchWriter):
         for node in reversed(self.graph.nodes):
             if node.users or node not in doomed:
                 continue
-            doomed.update(filter(_only_gives_a_value, node.all_input_nodes))
+            doomed.update(filter(self._may_go, node.all_input_nodes))
             if node.op == "call_module":
                 # The fallback calls it, and a copy of a GraphModule has only the attributes that its graph names.
                 with self.graph.inserting_before(node):
                     self.graph.get_attr(node.target)
             self.graph.erase_node(node)
+
+    def _may_go(self, node: Any) -> bool:
+        term = self.reader.terms.get(node)
+        return _only_gives_a_value(node) or (term is not None and term.op == "gather")
 
     def _keep_strides(self, affected: set[Any], contiguous: set[Any]) -> None:
         """A rewrite may change strides, and that may carry on through any later operator."""

@@ -22,12 +22,18 @@ _CUTS = {
     "logical_and",
     "logical_or",
     "logical_not",
+    "argmax",
+    "argmin",
 }
 _CUTS |= {name for name, op in RECORDS.items() if op.result == "bool"}
 # These are smooth wherever they are defined, so equal values mean equal gradients. At a tie or a corner of any other
 # operator, autograd makes a choice that depends on the spelling: at 0, `relu` gives 0, `maximum` 1/2 and `clamp` 1.
 _SMOOTH = {name for name, op in RECORDS.items() if op.ring or op.transcendental or op.accumulates}
 _SMOOTH |= {"div", "sqrt", "rsub", "square", "reciprocal", "diag_embed", "diagonal_copy", "to", "clone"}
+_SMOOTH |= {f"{name}{count}d" for name in ("conv", "conv_transpose", "avg_pool") for count in (1, 2, 3)}
+_SMOOTH |= {"index", "getitem", "index_select", "gather", "take_along_dim", "embedding", "stack", "repeat"}
+# torch takes the operand for symmetric, and shares the gradient between its triangles.
+_SMOOTH -= {"cholesky"}
 # The backward pass of these never reads their result, which may therefore be changed in place.
 _FORGETS_RESULT = {name for name, op in RECORDS.items() if op.linear}
 _FORGETS_RESULT |= {"mul", "div", "abs", "log", "sin", "cos", "matmul", "outer", "where", "to", "clone", "linear"}

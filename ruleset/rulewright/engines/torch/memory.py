@@ -13,6 +13,17 @@ from rulewright.engines.torch.calls import FILLS, LAYERS, QUERIES, RECORDS, call
 # These never return their operands' memory. Any other call may.
 _FRESH = {
     *(name for name, op in RECORDS.items() if not (op.moves and op.family == "structure") and name != "to"),
+    *("tile", "repeat", "repeat_interleave", "index_select", "index_copy", "take_along_dim"),
+    *(
+        "conv_transpose1d",
+        "conv_transpose2d",
+        "conv_transpose3d",
+        "max_pool1d",
+        "max_pool3d",
+        "avg_pool1d",
+        "avg_pool3d",
+    ),
+    *("max_pool2d_with_indices", "max_pool3d_with_indices"),
     *(LAYERS | QUERIES | FILLS),
     *("min", "max", "flip", "stack", "clone", "square", "reciprocal", "rsqrt", "rsub", "clamp_min", "clamp_max"),
     *("logical_and", "logical_or", "logical_xor", "logical_not", "diag_embed", "lift_fresh_copy"),
@@ -62,6 +73,12 @@ def _copies(cast: Any) -> bool | None:
 def is_fresh(node: Any) -> bool:
     """Whether a node certainly gives new memory."""
     name = name_of(node)
+    if name == "getitem":
+        # An array of positions makes a copy, where a scalar makes a view.
+        return any(len(getattr(example_of(index), "shape", ())) for index in node.all_input_nodes[1:])
+    if name == "einsum":
+        # Of one operand it may give a view.
+        return "," in str(node.args[0])
     return bool(_copies(node)) if name == "to" else name in _FRESH and not changed_by(node)
 
 
@@ -112,6 +129,8 @@ def was_contiguous(node: Any) -> bool:
 
 def keeps_contiguous(node: Any) -> bool:
     """Whether the result is contiguous if the operands are."""
+    if name_of(node) in ("inv", "solve", "cholesky", "einsum"):
+        return False
     return is_fresh(node) or name_of(node) in (*_RESHAPES, "to", "view", "squeeze", "unsqueeze")
 
 

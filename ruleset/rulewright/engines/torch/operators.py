@@ -13,9 +13,10 @@ from typing import Any
 
 import torch
 
-from rulewright.engines.terms import DeclinedError, Subscript, padded, ranked, subscripted, with_ones
-from rulewright.engines.torch.calls import RECORDS, Call
+from rulewright.engines.terms import DeclinedError, Subscript, padded, ranked, require, subscripted, with_ones
+from rulewright.engines.torch.calls import RECORDS, Call, whole
 from rulewright.engines.torch.promotion import accumulated, converted, number, promoted, tensor
+from rulewright.engines.torch.tensors import TENSOR_READERS, indexed
 from rulewright.ir.dtypes import BOOL
 from rulewright.ir.term import Term
 from rulewright.ops import OPS
@@ -28,7 +29,7 @@ _signature = cache(inspect.signature)
 
 def term_of(call: Call, result: Term) -> Term:
     read = _READERS.get(call.name)
-    _need(read is not None, "the rule language has no such operator")
+    require(read is not None, "the rule language has no such operator")
     assert read is not None
     kwargs = call.kwargs | ({"result": result} if "result" in _signature(read).parameters else {})
     try:
@@ -38,27 +39,15 @@ def term_of(call: Call, result: Term) -> Term:
     return read(*call.args, **kwargs)
 
 
-def _need(condition: object, problem: str) -> None:
-    if not condition:
-        raise DeclinedError(problem)
-
-
-def _whole(*given: Any) -> list[int]:
-    """Whole numbers that are given one by one, or as one sequence."""
-    parts = list(given[0] if len(given) == 1 and isinstance(given[0], list | tuple) else given)
-    _need(all(type(part) is int for part in parts), "a size or an axis is computed")
-    return parts
-
-
 def _elementwise(op: str, /, *operands: Any, **named: Any) -> Term:
-    _need(not named.pop("inplace", False) and named.keys() <= {"x", "other", "exponent"}, "it has options")
+    require(not named.pop("inplace", False) and named.keys() <= {"x", "other", "exponent"}, "it has options")
     given = [*operands, *(named[key] for key in ("x", "other", "exponent") if key in named)]
-    _need(len(given) == OPS[op].arity, "it has options")
+    require(len(given) == OPS[op].arity, "it has options")
     return apply(op, *promoted(op, given))
 
 
 def _sum_of_two(op: str, x: Any, other: Any, alpha: Any = 1) -> Term:
-    _need(alpha == 1, "it scales as well")
+    require(alpha == 1, "it scales as well")
     return _elementwise("sub", other, x) if op == "rsub" else _elementwise(op, x, other)
 
 
@@ -67,7 +56,7 @@ def _div(x: Any, other: Any, *, rounding_mode: str | None = None) -> Term:
 
 
 def _softplus(x: Any, beta: Any = 1, threshold: Any = 20) -> Term:
-    _need((beta, threshold) == (1, 20), "it is another curve")
+    require((beta, threshold) == (1, 20), "it is another curve")
     return _elementwise("softplus", x)
 
 
@@ -97,36 +86,36 @@ def _to(x: Any, dtype: Any, non_blocking: bool = False, copy: bool = False) -> T
 
 
 def _reduction(op: str, x: Any, dim: Any = None, keepdim: Any = False, *, dtype: Any = None) -> Term:
-    axes = None if dim is None else _whole(dim)
-    _need(isinstance(keepdim, bool) and (axes != [] or op not in ("any", "all")), "it is not clear which axes go")
+    axes = None if dim is None else whole(dim)
+    require(isinstance(keepdim, bool) and (axes != [] or op not in ("any", "all")), "it is not clear which axes go")
     return apply(op, accumulated(op, x, dtype), axis=axes or None, keepdims=keepdim)
 
 
 def _var(x: Any, dim: Any = None, unbiased: Any = True, keepdim: Any = False, *, correction: Any = None) -> Term:
     if isinstance(dim, bool):
         dim, unbiased = None, dim
-    _need((unbiased if correction is None else correction) == 0, "torch corrects for bias unless it is told not to")
+    require((unbiased if correction is None else correction) == 0, "torch corrects for bias unless it is told not to")
     return _reduction("variance", x, dim, keepdim)
 
 
 def _scan(op: str, x: Any, dim: Any = -1, widens: Any = False, *, dtype: Any = None, _stacklevel: int = 0) -> Term:
     # The third argument is `descending` for a sort, and `half_to_float` for ATen's softmax.
-    _need(widens is False, "it has options")
-    return apply(op, accumulated(op, x, dtype), axis=_whole(dim))
+    require(widens is False, "it has options")
+    return apply(op, accumulated(op, x, dtype), axis=whole(dim))
 
 
 def _by_signature(op: str, /, *args: Any, dims: Any = None) -> Term:
     """A call whose arguments are those of the operator's record, in order."""
     parameters, given = OPS[op].signature, list(args) if dims is None else [*args, dims]
-    _need(len(given) <= len(parameters), "it has options")
-    _need(all(left.optional and left.default is None for left in parameters[len(given) :]), "it relies on a default")
+    require(len(given) <= len(parameters), "it has options")
+    require(all(left.optional and left.default is None for left in parameters[len(given) :]), "it relies on a default")
     arrays, sizes, axis = [], [], None
     for parameter, value in zip(parameters, given, strict=False):
         if parameter.kind == "array":
             arrays.append(tensor(value))
             continue
-        numbers = _whole(value)
-        _need(parameter.kind != "other" and len(numbers) == 1, "it is not one size or one axis")
+        numbers = whole(value)
+        require(parameter.kind != "other" and len(numbers) == 1, "it is not one size or one axis")
         if parameter.kind in ("axis", "axes"):
             axis = numbers
         else:
@@ -135,25 +124,25 @@ def _by_signature(op: str, /, *args: Any, dims: Any = None) -> Term:
 
 
 def _diagonal(rank: int, x: Any, offset: Any = 0, dim1: Any = 0, dim2: Any = 1) -> Term:
-    axes = sorted(axis % 2 for axis in _whole(dim1, dim2))
-    _need(offset == 0 and len(ranked(tensor(x))) == rank and axes == [0, 1], "it is off the diagonal, or batched")
+    axes = sorted(axis % 2 for axis in whole(dim1, dim2))
+    require(offset == 0 and len(ranked(tensor(x))) == rank and axes == [0, 1], "it is off the diagonal, or batched")
     return apply("diag", x)
 
 
 def _transpose(x: Any, dim0: Any, dim1: Any) -> Term:
-    order, (first, second) = list(range(len(ranked(tensor(x))))), _whole(dim0, dim1)
-    _need(order, "a scalar has no axes")
+    order, (first, second) = list(range(len(ranked(tensor(x))))), whole(dim0, dim1)
+    require(order, "a scalar has no axes")
     order[first], order[second] = order[second], order[first]
     return apply("transpose", x, axis=order)
 
 
 def _along_axes(op: str, x: Any, *axes: Any, dims: Any = None) -> Term:
-    return apply(op, tensor(x), axis=_whole(*axes) if dims is None else _whole(dims))
+    return apply(op, tensor(x), axis=whole(*axes) if dims is None else whole(dims))
 
 
 def _reshape(x: Any, *sizes: Any, result: Term, **named: Any) -> Term:
     if result.rank is None:
-        return apply("reshape", tensor(x), *_whole(*sizes, *named.values()))
+        return apply("reshape", tensor(x), *whole(*sizes, *named.values()))
     return _as_recorded("reshape", x, result=result)
 
 
@@ -163,27 +152,30 @@ def _as_recorded(op: str, x: Any, *sizes: Any, result: Term, **named: Any) -> Te
 
 
 def _cat(tensors: Any, dim: Any = 0) -> Term:
-    _need(isinstance(tensors, list | tuple), "the list is computed")
+    require(isinstance(tensors, list | tuple), "the list is computed")
     # torch skips an empty vector, whatever the rank of the others.
-    _need(len({(tensor(x).dtype, len(ranked(x))) for x in tensors}) == 1, "the types or the ranks differ")
-    return apply("concat", *tensors, axis=_whole(dim))
+    require(len({(tensor(x).dtype, len(ranked(x))) for x in tensors}) == 1, "the types or the ranks differ")
+    return apply("concat", *tensors, axis=whole(dim))
 
 
 def _bounds(start: Any, stop: Any, step: Any) -> Subscript:
-    _whole([part for part in (start, stop, step) if part is not None])
+    whole([part for part in (start, stop, step) if part is not None])
     return start, None if stop is not None and stop >= _OPEN_END else stop, step
 
 
 def _getitem(x: Any, index: Any) -> Term:
     parts = list(index) if isinstance(index, tuple) else [index]
-    _need(index is not Ellipsis, "it only gives another tensor over the same memory")
+    require(index is not Ellipsis, "it only gives another tensor over the same memory")
     if Ellipsis in parts:
         at = parts.index(Ellipsis)
         parts[at : at + 1] = [slice(None)] * (len(ranked(tensor(x))) + 1 - sum(part is not None for part in parts))
+    if any(isinstance(part, Term) and part.dtype.is_word and part.rank for part in parts):
+        require(None not in parts, "it adds axes as well")
+        return indexed(x, parts)
     items: dict[int, Subscript] = {}
     for axis, part in enumerate(part for part in parts if part is not None):
         if not isinstance(part, slice):
-            [items[axis]] = _whole([part])
+            [items[axis]] = whole([part])
         elif part != slice(None):
             items[axis] = _bounds(part.start, part.stop, part.step)
     kept = [part for part in parts if not isinstance(part, int)]
@@ -194,23 +186,23 @@ def _getitem(x: Any, index: Any) -> Term:
 
 
 def _slice(x: Any, dim: Any = 0, start: Any = None, end: Any = None, step: Any = 1) -> Term:
-    return subscripted(tensor(x), {_whole(dim)[0]: _bounds(start, end, step)})
+    return subscripted(tensor(x), {whole(dim)[0]: _bounds(start, end, step)})
 
 
 def _constant_pad_nd(x: Any, counts: Any, value: Any = None) -> Term:
-    counts, last = _whole(counts), len(ranked(tensor(x))) - 1
-    _need(counts, "it adds nothing")
+    counts, last = whole(counts), len(ranked(tensor(x))) - 1
+    require(counts, "it adds nothing")
     widths = [(last - at // 2, counts[at], counts[at + 1]) for at in range(0, len(counts), 2)]
     return padded(x, number(0 if value is None else value, x.dtype), widths[::-1])
 
 
 def _like(op: str, x: Any, *, dtype: Any = None, pin_memory: Any = False, memory_format: Any = None) -> Term:
-    _need(not pin_memory and memory_format in (None, torch.preserve_format), "it asks for special memory")
+    require(not pin_memory and memory_format in (None, torch.preserve_format), "it asks for special memory")
     return apply(op, tensor(x)) if dtype is None else converted(apply(op, tensor(x)), dtype)
 
 
 def _filled(fill: Any, /, *args: Any, result: Term, requires_grad: bool = False, **options: Any) -> Term:
-    _need(not requires_grad, "autograd tracks it")
+    require(not requires_grad, "autograd tracks it")
     if fill is None:
         fill = options["fill_value"] if "fill_value" in options else args[-1]
     scalar = number(fill, result.dtype)
@@ -219,7 +211,7 @@ def _filled(fill: Any, /, *args: Any, result: Term, requires_grad: bool = False,
 
 def _counted(op: str, *sizes: Any, result: Term, requires_grad: bool = False, **options: Any) -> Term:
     is_plain = op == "eye" or (len(sizes) == 1 and not options.keys() & {"start", "end", "step"})
-    _need(is_plain and not requires_grad, "it does not count from 0 by 1, or autograd tracks it")
+    require(is_plain and not requires_grad, "it does not count from 0 by 1, or autograd tracks it")
     return apply(op, *ranked(tensor(result)), dtype=result.dtype)
 
 
@@ -254,8 +246,9 @@ _READERS: dict[str, Callable[..., Term]] = {
     "mT": lambda x: _transpose(x, -2, -1),
     "permute": partial(_along_axes, "transpose"),
     "flip": partial(_along_axes, "flip"),
-    "unsqueeze": lambda x, dim: with_ones(tensor(x), _whole(dim)),
-    "select": lambda x, dim, index: apply("take", tensor(x), *_whole(index), axis=_whole(dim)),
+    "unsqueeze": lambda x, dim: with_ones(tensor(x), whole(dim)),
+    "select": lambda x, dim, index: apply("take", tensor(x), *whole(index), axis=whole(dim)),
     "constant_pad_nd": _constant_pad_nd,
     "lift_fresh_copy": tensor,
+    **TENSOR_READERS,
 }

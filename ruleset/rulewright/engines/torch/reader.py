@@ -13,7 +13,7 @@ from rulewright.engines.torch.calls import LAYERS, QUERIES, RECORDS, call_of, ex
 from rulewright.engines.torch.memory import Memory, changed_by, closure, is_reshape, is_view, reads_bits, views_under
 from rulewright.engines.torch.modes import regions_of
 from rulewright.engines.torch.operators import term_of
-from rulewright.engines.torch.promotion import is_float, makes_floats, our_type, promoted, unknown_type
+from rulewright.engines.torch.promotion import INT64, is_float, makes_floats, our_type, promoted, unknown_type
 from rulewright.ir import sizes
 from rulewright.ir.dtypes import BOOL, FOREIGN, DType
 from rulewright.ir.term import Dim, Shape, Term
@@ -99,6 +99,8 @@ class TorchReader(Reader):
         may_be_other = any(isinstance(arg, torch.dtype | complex) for arg in (*node.args, *node.kwargs.values()))
         if not types or record is None or is_pair(node) or name == "to" or may_be_other or reads_bits(node):
             return FOREIGN
+        if name in _RANKING and record.result == "attrs":
+            return INT64
         if record.result == "bool" or name in ("any", "all"):
             return BOOL
         floats = any(map(is_float, types)) or makes_floats(record.name)
@@ -134,6 +136,8 @@ class TorchReader(Reader):
             return self._promotion(given, call.args[0], *call.args[-1].args)
         args, kwargs = torch.fx.node.map_arg((call.args, call.kwargs), given.__getitem__)
         term = term_of(call._replace(args=args, kwargs=dict(kwargs)), var("result", *self.declared(value)))
+        if self.exact and call.name.startswith("conv") and term.op == "add":
+            raise DeclinedError("torch may round it otherwise than its parts")
         if term.op in ("shl", "shr") and not is_safe_shift(term.args[1], self.range_of(term.args[1])):
             raise DeclinedError("the shift count may be out of range")
         if term.op == "pow" and term.dtype.may_wrap and self.range_of(term.args[1]).low < 0:

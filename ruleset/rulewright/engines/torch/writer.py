@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import torch
 
 from rulewright.engines.constants import Array, Constants
+from rulewright.engines.layers import Layer, layer_of
 from rulewright.engines.terms import DeclinedError, axes_of, sizes_of, static
-from rulewright.engines.torch import ENGINE
-from rulewright.engines.torch.promotion import is_exact_number, is_float, makes_floats, torch_type, unknown_type
+from rulewright.engines.torch import ENGINE, tensor_writer
+from rulewright.engines.torch.promotion import INT64, is_exact_number, is_float, makes_floats, torch_type, unknown_type
 from rulewright.engines.writer import Writer
-from rulewright.ir.dtypes import DType
+from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.term import Term
 from rulewright.ops import NAMED, OPS
 
@@ -64,11 +65,25 @@ class TorchWriter(Writer):
             return self._add("call_function", getattr(getattr(torch.ops.aten, name), overload), *args, **kwargs)
         if name in _METHODS:
             return self._add("call_method", name, *args, **kwargs)
+        if name.startswith("linalg_"):
+            return self._add("call_function", getattr(torch.linalg, name.removeprefix("linalg_")), *args, **kwargs)
         home = next(home for home in (torch, torch.nn.functional, torch.special) if hasattr(home, name))
         return self._add("call_function", getattr(home, name), *args, **kwargs)
 
     def alias(self, x: Any) -> Any:
         return self.call("alias", x) if self.aten else self._add("call_function", operator.getitem, x, ...)
+
+    def indexed(self, x: Any, axis: int, positions: list[Any]) -> Any:
+        if self.aten:
+            return self._add("call_function", torch.ops.aten.index.Tensor, x, [*[None] * axis, *positions])
+        return self._add("call_function", operator.getitem, x, (*[slice(None)] * axis, *positions))
+
+    def as_layer(self, node: Term) -> Layer | None:
+        layer = layer_of(node, self.is_inner, uneven=False)
+        return layer if layer and layer.bias and layer.product.op != "matmul" else None
+
+    def layer(self, layer: Layer, *operands: Any) -> Any:
+        return tensor_writer.convolution(self, layer.product, *map(self.tensor, operands))
 
     def length(self, value: Any, axis: int) -> Any:
         target = torch.ops.aten.sym_size.int
@@ -113,7 +128,8 @@ class TorchWriter(Writer):
         return self.call("new_full", model, sizes, fill)
 
     def can_write(self, node: Term) -> bool:
-        return node.dtype in ENGINE.types or bool(node.dtype.members)
+        types = node.dtype.members or (node.dtype,)
+        return all(dtype in ENGINE.types and not ENGINE.lacks(node.op, dtype) for dtype in types)
 
     def node(self, term: Term, *operands: Any) -> Any:
         if term.op not in ENGINE.operators or not self.can_write(term):
@@ -156,8 +172,12 @@ class TorchWriter(Writer):
         name, keepdims = OPS[term.op].torch, term.attrs.keepdims
         if term.op == "variance":
             more = {"correction": 0}
-        if term.attrs.axis is None and not keepdims:
+        if OPS[term.op].result == "attrs" and (term.dtype is not INT64 or term.args[0].dtype is BOOL):
+            raise DeclinedError("torch gives positions in 64 bits, and does not order bools")
+        if term.attrs.axis is None and not keepdims and term.op != "logsumexp":
             return self.call(name, x, **more)
+        if OPS[term.op].result == "attrs":
+            return self.call(name, x, term.attrs.axis and term.axis, keepdims)
         if not axes_of(term):
             raise DeclinedError("no axes would mean all of them")
         if term.op != "prod":
@@ -173,6 +193,8 @@ class TorchWriter(Writer):
         if name == "constant_pad_nd":
             return self._padded(term, xs[0], xs[1], sizes)
         xs = list(map(self.tensor, xs))
+        if term.op in tensor_writer.OPERATORS:
+            return tensor_writer.written(self, term, xs, sizes)
         match name:
             case "outer" if any(arg.rank != 1 for arg in term.args):
                 return self.call(name, *(self.call("flatten", x) for x in xs))
