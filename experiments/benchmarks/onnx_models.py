@@ -1,4 +1,4 @@
-"""What `rulewright onnx` does to two published models: what fires, the outputs, the fusions and the run time."""
+"""What `rulewright onnx` does to three published models: what fires, the outputs, the fusions and the run time."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from experiments.harness import Bench
 _MODELS = {
     "MiniLM": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+    "ResNet-18": ("timm/resnet18.a1_in1k", "model.safetensors"),
 }
 
 
@@ -24,7 +25,7 @@ def run(bench: Bench) -> None:
     hub = bench.peer("huggingface_hub")
     if hub is None or bench.peer("onnxruntime") is None:
         return
-    for name in bench.pick(list(_MODELS), quick=["MiniLM"]):
+    for name in bench.pick(list(_MODELS), quick=["MiniLM", "ResNet-18"]):
         try:
             source = Path(hub.hf_hub_download(*_MODELS[name]))
         except OSError:
@@ -32,10 +33,21 @@ def run(bench: Bench) -> None:
             bench.target(f"{name} gives the same outputs", None, equals=1)
             continue
         with tempfile.TemporaryDirectory() as folder:
+            if source.suffix != ".onnx":
+                if bench.peer("torch") is None:
+                    continue
+                from experiments.workloads.resnet import export_unfolded, resnet18
+
+                model, source = resnet18(source), Path(folder, "exported.onnx")
+                export_unfolded(model, source)
             _measure(bench, name, source, Path(folder, "rewritten.onnx"))
 
 
 def _feed(bench: Bench, name: str) -> dict[str, Any]:
+    if name == "ResNet-18":
+        from experiments.workloads.resnet import telling_images
+
+        return {"images": telling_images(bench.pick(32, quick=8), bench.rng())}
     tokens = bench.rng().integers(1, 100, (1, 48))
     if name == "MiniLM":
         return {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": np.zeros_like(tokens)}
@@ -73,12 +85,18 @@ def _measure(bench: Bench, name: str, source: Path, out: Path) -> None:
         fused = operator_counts(fused_graph(model, path.parent))
         fusions[version], epsilons = fused - operator_counts(model.graph), _epsilons(model)
         counts = {"nodes": len(model.graph.node), "nodes_after_fusion": fused.total(), "epsilons": epsilons}
+        counts["batch_norms"] = operator_counts(model.graph)["BatchNormalization"]
         bench.record("graphs", model=name, version=version, **counts, command_seconds=seconds)
         runs[version] = partial(onnxruntime.InferenceSession(path, options).run, None, feed)
     before, after = (function()[0] for function in runs.values())
     is_same = before.shape == after.shape and np.allclose(before, after, rtol=1e-4, atol=1e-4)
     bench.target(f"{name} gives the same outputs", int(is_same), equals=1)
     bench.compare(runs, agree=False, model=name)
+    if name == "ResNet-18":
+        classes = before.argmax(axis=1)
+        bench.target("ResNet-18's batch norms left", counts["batch_norms"], equals=0)
+        bench.target("ResNet-18's images whose class changes", int((classes != after.argmax(axis=1)).sum()), equals=0)
+        bench.target("ResNet-18's classes among those images", len(set(classes)), at_least=4)
     if name == "MiniLM":
         lost = fusions["original"] - fusions["rewritten"]
         bench.target("MiniLM's layer-norm epsilons", epsilons, equals=13)

@@ -19,7 +19,7 @@ from rulewright.engines.onnx import ENGINE
 from rulewright.engines.rules import Rules, Spec
 from rulewright.errors import Place, RulewrightError
 from rulewright.export.selection import select
-from rulewright.rewrite.offers import DEFAULTS
+from rulewright.rewrite.offers import DEFAULTS, FOR_MODELS
 from rulewright.rules.store import SHIPPED, LockedRuleset, load
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     from rulewright.engines.onnx.models import files, fusions, running
 
     source = files.read_model(args.model)
-    rulesets = [load(name) for name in args.rules or [SHIPPED / f"{name}.rules" for name in DEFAULTS]]
+    rulesets = [load(name) for name in args.rules or [SHIPPED / f"{name}.rules" for name in (*DEFAULTS, *FOR_MODELS)]]
     check_output(args.out, rulesets, args.inputs)
     files.check_destination(source, args.out)
     feed = _read_inputs(args.inputs, source.model) if args.inputs else None
