@@ -26,3 +26,8 @@ def test_the_lock_is_fresh_and_every_rule_is_proved_again(name):
 def test_the_engines_rulesets_are_the_corpus():
     shipped = {(rule.name, rule.id) for name in ENGINES for rule in load(name).ruleset.rules}
     assert shipped == {(rule.name, rule.id) for name in ("engines-hold", "xla-hold") for rule in corpus(name)}
+
+
+def test_all_of_tensorright_is_claimed_for_every_rank():
+    entries = load("tensorright").lock.entries
+    assert len(entries) == 118 and all(entry.scope.startswith("every rank, every size") for entry in entries)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from contextlib import suppress
+from itertools import count
 
 from rulewright.ir import shapes, sizes
 from rulewright.ir.term import Term, variables, walk
@@ -20,6 +21,9 @@ from rulewright_verify.prove.goals import Goals
 from rulewright_verify.prove.logic import TRUE, TooHardError
 from rulewright_verify.prove.problem import Problem
 
+# They keep each element once, and the first two keep the shape too.
+_REORDERING = ("flip", "roll", "reshape", "transpose", "swapaxes", "moveaxis")
+
 
 class _Flattening:
     """`length` has, for each term of unknown rank, the name that stands for its shape as well as for its length."""
@@ -27,6 +31,7 @@ class _Flattening:
     def __init__(self, problem: Problem) -> None:
         self.given = set(walk(problem.left, problem.guard))
         self.has_stand_ins = False
+        self._numbers = count()
         self.length: dict[Term, Term] = {}
         self._flat: dict[Term, Term] = {}
         self._names: dict[Hashable, Term] = {}
@@ -51,10 +56,12 @@ class _Flattening:
     def _stand_in(self, term: Term) -> Term:
         if term not in self.given or term.rank or term.flaw:
             raise TooHardError
-        name = f"#term {len(self._flat)}"
+        name = f"#term {next(self._numbers)}"
         if term.op in shapes.SIZE_LEAVES:
             return sizes.index(name)
         self.has_stand_ins = True
+        if Node.of(term).op in _REORDERING[:2] and self.flat(term.args[0]) and term.args[0] in self.length:
+            return self._vector(term, name, self.length[term.args[0]])
         return var(name, term.dtype, ()) if term.rank == 0 else self._vector(term, name, self._name(term))
 
     def _vector(self, term: Term, name: str, length: Term) -> Term:
@@ -68,6 +75,11 @@ class _Flattening:
         if shape not in self._shapes or shape.op == "shape_of" or not has_length(shape):
             raise TooHardError
         return self._name(shape)
+
+    def _in_any_order(self, array: Term) -> Term:
+        while array in self.given and Node.of(array).op in _REORDERING and array.args[0].rank is None:
+            array = array.args[0]
+        return array
 
     def _followed(self, term: Term) -> Term:
         if not is_generic(term) and all(node.rank is not None for node in walk(term)):
@@ -88,6 +100,8 @@ class _Flattening:
             return apply("reshape", operand, self.length[term])
         if OPS[term.op].family == "generic":
             raise TooHardError
+        if _forgets_shape(term) and OPS[term.op].ignores_order and not term.args[0].dtype.is_float:
+            term = rebuild(term, [self._in_any_order(term.args[0]), *term.args[1:]])
         operands = [operand_under(term, arg, self.flat(arg)) for arg in term.args]
         lengths = {self.length[arg] for arg in term.args if arg in self.length}
         if lengths and _keeps_shape(term):

@@ -7,14 +7,15 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from rulewright.ir import shapes, sizes
+from rulewright.ir.dtypes import BOOL
 from rulewright.ir.sizes import Condition, as_term, both, either, eq, le, negate
-from rulewright.ir.term import Dim, Term, walk
-from rulewright.ir.vectors import has_length, is_vector
-from rulewright.ops.build import apply
+from rulewright.ir.term import Attrs, Dim, Term, walk
+from rulewright.ir.vectors import FLAGS, has_length, is_vector
+from rulewright.ops.build import apply, make
 from rulewright.ops.traits import values_read
 from rulewright.rules.rule import tested
 from rulewright_verify.prove.axes.moves import STAY, shift
-from rulewright_verify.prove.axes.planner import Planner
+from rulewright_verify.prove.axes.planner import Planner, is_count
 from rulewright_verify.prove.axes.positions import as_condition
 from rulewright_verify.prove.axes.scenes import Entries, Placed, Plan, Scene
 from rulewright_verify.prove.logic import TooHardError
@@ -33,6 +34,15 @@ def survives_merging(condition: Condition) -> bool:
         return False
     names = [node for node in walk(condition) if node.op in ("size", "index")]
     return len(names) == 1 and condition in (le(0, names[0]), le(1, names[0]), sizes.lt(0, names[0]))
+
+
+def _on_each_size(test: Term) -> Term | None:
+    """Whether a count of elements is 0, as a condition on each of the sizes that are multiplied."""
+    if test.op not in ("eq", "ne", "gt") or not is_count(test.args[0]) or test.args[1] is not as_term(0):
+        return None
+    flags = make("each", (test.args[0].args[0], as_term(0)), Attrs("gt", FLAGS))
+    is_filled = make("every", (flags,), Attrs(dtype=BOOL))
+    return apply("not", is_filled) if test.op == "eq" else is_filled
 
 
 class Guard:
@@ -59,6 +69,8 @@ class Guard:
 
     def _atom(self, test: Term, sign: bool, is_certain: bool) -> _Part:
         positions = self.planner.positions
+        if each := _on_each_size(test):
+            return self._part(each, sign, is_certain)
         if test.op == "not" and test.args[0].op in _ON_VECTORS:
             return self._part(test, sign, False)
         if test.op in _ON_VECTORS and positions.is_known(test):

@@ -46,7 +46,7 @@ def _depends_on_layout(op: str, node: Term) -> bool:
     return node.dtype.is_float and record.family != "elementwise" and (record.accumulates or record.transcendental)
 
 
-def _is_count(size: Term) -> bool:
+def is_count(size: Term) -> bool:
     """Whether a size is the product of some of an array's sizes, and so counts the elements of that shape."""
     if size.op != "folded" or size.name != "mul":
         return False
@@ -169,7 +169,7 @@ class Planner:
             return self._position(term)
         if term.op == "entry":
             return self._entry(self._defined(term.args[0]), term.args[1])
-        if term.op == "cast" and term.dtype is REAL and _is_count(term.args[0]):
+        if term.op == "cast" and term.dtype is REAL and is_count(term.args[0]):
             return self.array(apply("sum", apply("broadcast_to", literal(1, REAL), term.args[0].args[0])))
         if term.op == "dim":
             return self._entry(self.shape(term.args[0]), as_term(term.axis))
