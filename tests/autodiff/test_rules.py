@@ -61,7 +61,8 @@ CODE = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name in IDENTITIES if not name.startswith("shifts/")])
+# Those of determinants apply only in a trace, where test_factors.py checks the results.
+@pytest.mark.parametrize("name", [name for name in IDENTITIES if not name.startswith(("shifts/", "determinants/"))])
 def test_the_code_does_what_an_identity_says(name):
     left, right = map(at_fixed_shapes, (IDENTITIES[name].left, IDENTITIES[name].right))
     assert plainly(CODE[name.split("/")[0]](left)) == plainly(right) != plainly(left)
