@@ -8,14 +8,15 @@ from experiments.text.generate import Draft, draft
 from experiments.text.judge import Finding, judge
 from experiments.text.reading import read_claim
 from rulewright import RulewrightError, parse_rule
+from rulewright_verify.claims import is_about_matrices
 from rulewright_verify.prove import Budget, prove
 from rulewright_verify.workers import publish
 
 # Counted in work and not by the clock, so that a busy machine does not make the provers try less hard. It is enough to
 # prove most of the campaign's true rules, and the benchmark measures how many.
 BUDGET = Budget(0.025, by_clock=False)
-# A rule about any axes takes several queries before its values are compared.
-_BUDGET_FOR_AXES = Budget(0.25, by_clock=False)
+# A rule about any axes or about matrices takes several queries before its values are compared.
+_LARGER_BUDGET = Budget(0.25, by_clock=False)
 # One true rule in so many is put to the provers too, for that measure.
 _CONTROL_EVERY = 47
 # Inputs for the judge. Most false rules fail on one of the first few.
@@ -83,6 +84,7 @@ def examine_text(text: str, line: str = "", always: bool = False) -> Outcome:
     # The judge is told only what a verdict would say was assumed.
     finding = judge(read_claim(text, rule.assumptions), _TRIALS)
     if rule.id not in _STATUSES and (finding.kind or always):
-        _STATUSES[rule.id] = prove(rule, _BUDGET_FOR_AXES if rule.is_schema else BUDGET, bounded=False).status
+        is_costly = rule.is_schema or is_about_matrices(*rule.terms)
+        _STATUSES[rule.id] = prove(rule, _LARGER_BUDGET if is_costly else BUDGET, bounded=False).status
     proof = _STATUSES[rule.id] if finding.kind or always else "not tried"
     return Outcome(text, line, proof, rule.id, finding, rule.is_schema)

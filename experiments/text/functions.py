@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from experiments.text import tensors
+from experiments.text import matrices, tensors
 from experiments.text.axes import FUNCTIONS, ON_VECTORS, PER_AXIS, Vector, on_vectors
 from experiments.text.values import (
     BOOL,
@@ -321,6 +321,7 @@ def _optional(axes: Any) -> Any:
 
 _FUNCTIONS: dict[str, Function] = {
     **tensors.FUNCTIONS,
+    **matrices.FUNCTIONS,
     **FUNCTIONS,
     "cast": converted,
     "rsqrt": lambda x: _call("reciprocal", _call("sqrt", x)),

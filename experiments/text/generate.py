@@ -22,6 +22,7 @@ _SORTS = {
     **dict.fromkeys("ij", "bound"),
     **dict.fromkeys("uv", "element"),
     **{"o": "other", "s": "size", "w": "axis", "h": "position", "z": "indices", "d": "option", "g": "margin"},
+    **dict.fromkeys("xy", "matrix"),
     **{"X": "array", "Y": "array", "A": "one", "S": "set", "P": "order", "V": "vector", "W": "vector"},
 }
 # A type that is listed twice is drawn twice as often.
@@ -93,6 +94,8 @@ _METHODS = {"sum", "prod", "mean", "var", "min", "max", "any", "all", "cumsum", 
 _METHODS |= {"argmax", "argmin", "std", "take", "repeat", "squeeze", "swapaxes"}
 # How often a name, an operator or a literal is spelt in another way.
 _RESPELT = 0.2
+# One rule in so many is about inverses, factors and determinants.
+_ALGEBRA_EVERY = 11
 
 
 @cache
@@ -153,6 +156,10 @@ class _Writer:
         self.is_family = is_family(seed)
         if self.is_family:
             self.shapes, conditions = rng.choice(_FAMILY_SHAPES), ()
+        self.top = "family" if self.is_family else "whole"
+        if not self.is_family and seed % _ALGEBRA_EVERY == 3:
+            self.top, self.shapes, conditions = "algebra", ("[n, n]", "[n, n]"), ("algebra",)
+            self.domain = self.types["D"] = _type(rng.choice(("real",) * 8 + ("float32", "float64")))
         kinds = {"real": ("fractional",), "float": ("fractional", "float")}.get(self.types["D"].kind, ("integral",))
         self.met = frozenset({*conditions, *kinds})
 
@@ -223,7 +230,7 @@ class _Writer:
         if self.is_family:
             guards = [self.written(self.tree("restriction", 0)) for _ in range(rng.choice((0, 2, 6)))]
         else:
-            guards = [self.written(self.tree("guard", 0))] * (rng.random() < 0.25)
+            guards = [self.written(self.tree("guard", 0))] * (rng.random() < (0.6 if self.top == "algebra" else 0.25))
         if guards := [f"({guard})" for guard in guards if set(re.findall(r"\b[A-Za-z]\b", guard)) <= used]:
             clauses.append(f" if {ast.unparse(ast.parse(' and '.join(guards)))}")
         clauses += [] if self.domain.name == "real" else [f" in {self.domain.name}"]
@@ -285,7 +292,7 @@ def draft(seed: int) -> Draft:
     writer = _Writer(seed)
     choices: list[_Node] = []
     while not choices:
-        root = writer.tree("family" if writer.is_family else "whole", writer.rng.choice((1, 1, 1, 2, 2)))
+        root = writer.tree(writer.top, writer.rng.choice((1, 1, 1, 2, 2)))
         choices = [node for node in writer.shown(root) if len(node.forms) > 1]
     # A node with operands has more to get wrong than a leaf.
     [changed] = writer.rng.choices(choices, [3 if node.children else 1 for node in choices])

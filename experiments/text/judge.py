@@ -141,7 +141,12 @@ def _filled(shape: list[int], type_: Type, rng: Random) -> Value:
     pool = rng.choice(_pools(type_))
     # With all elements alike, counts are at their largest and guards are most often met.
     picks = [rng.randrange(len(pool))] * count if rng.random() < 0.2 else rng.choices(range(len(pool)), k=count)
-    return Value(pool[picks].reshape(shape), type_)
+    array = pool[picks].reshape(shape)
+    if type_ is REAL and len(shape) == 2 and 1 < shape[0] == shape[1] <= max(_SIZES) and rng.random() < 0.5:
+        # Matrices that guards ask for: definite, symmetric, triangular and orthogonal ones.
+        eye = np.eye(shape[0], dtype=int)
+        array = stored(rng.choice([array @ array.T + eye, array + array.T, np.tril(array), np.roll(eye, 1, 0)]), REAL)
+    return Value(array, type_)
 
 
 @cache
