@@ -21,6 +21,7 @@ from rulewright.ops.formulas import has_formula, index_formula, parts
 from rulewright.ops.traits import may_be_undefined
 from rulewright.rules.rule import operator_text
 from rulewright_verify.prove import logic
+from rulewright_verify.prove.cofactors import by_cofactors, is_small
 from rulewright_verify.prove.elements import Element, combine, convert
 from rulewright_verify.prove.logic import (
     ONE,
@@ -104,6 +105,10 @@ class Lowering:
             return combine(op, term.dtype, [self.stretched(arg, index, term.shape) for arg in term.args])
         if op in ("sort", "argsort"):
             return self._sort(term, index)
+        if op == "solve" and is_small(inverse := apply("inv", term.args[0])):
+            return self.element(apply("matmul", inverse, term.args[1]), index)
+        if is_small(term):
+            return by_cofactors(term, index, self.element)
         if not has_formula(term):
             return self._opaque(term, index)
         plain = _unarranged(term)

@@ -14,13 +14,19 @@ from rulewright_verify.prove.matrices.definedness import Promises
 from rulewright_verify.prove.matrices.oracle import Oracle
 from rulewright_verify.prove.matrices.ratios import ZERO
 from rulewright_verify.prove.matrices.reading import Reading, is_readable, is_single
-from rulewright_verify.prove.matrices.scalars import Scalars
+from rulewright_verify.prove.matrices.scalars import Scalars, compared
 from rulewright_verify.prove.matrices.words import Matrix, MismatchError
 from rulewright_verify.prove.problem import Problem, is_about_sizes
 
 # How many overlaps each round may resolve. Most rules fall in the first two.
 _ROUNDS = (10, 30, 60, 120, 300, 600)
+# Signs are looked for only in a rule with one of these.
+_SIGNED = frozenset({"abs", "sqrt", "log", "div", "maximum", "minimum", "sign", "relu"})
 _MIRRORED = {"lt": "gt", "le": "ge"}
+
+
+def _is_det(node: Term) -> bool:
+    return node.op == "det" and is_readable(node.args[0])
 
 
 class Case:
@@ -39,7 +45,7 @@ class Case:
         self.reading = Reading(self.algebra, given, any(node.op in ("tril", "triu") for node in self.nodes))
         self.regularity = self.reading.regularity
         # Square matrices that are worth an inverse if they have one, although the rule does not write it.
-        self._invertible = [node.args[0] for node in self.nodes if node.op == "det" and is_readable(node.args[0])]
+        self._invertible = [node.args[0] for node in self.nodes if _is_det(node)]
 
     def is_proved(self) -> bool:
         # Equations come first, since what is symmetric is read more simply.
@@ -128,12 +134,22 @@ class Case:
         if is_late:
             self._find_inverses()
             self._identify_factors(sides)
+            self._find_signs()
             yield
 
     def _find_inverses(self) -> None:
         for x in map(self.reading.matrix, self._invertible):
             if x.rows and self.regularity.is_regular(x):
                 self.regularity.assume_regular(x)
+
+    def _find_signs(self) -> None:
+        """The determinant and the trace of a semidefinite matrix are not negative, and nor is a sum of squares."""
+        reading = self.reading
+        if any(node.op in _SIGNED for node in self.nodes):
+            determinants = {x: reading.matrix(x.args[0]) for x in self.nodes if x in reading.values and _is_det(x)}
+            for term, x in (determinants | reading.forms).items():
+                if x.rows and x.shape == x.shape[::-1] and self.regularity.is_semidefinite(x):
+                    self.scalars.assume(compared(reading.scalar(term), "ge"))
 
     def _identify_factors(self, sides: tuple[Matrix, Matrix]) -> None:
         """A side of the rule is a Cholesky factor if it has a factor's properties."""

@@ -5,6 +5,7 @@
     scalars      det(c X) = c^n det(X)
     Sylvester    c^k det(c I + U V) = c^n det(c I + V U), for U of n rows and k columns
     Schur        a square block P that is regular, or alone in its row or column, gives ± det(P) det(D - C inv(P) B)
+    rank         det(U V) = 0, if U has fewer columns than rows
     triangles    a triangular matrix has the determinant of its diagonal
     Kronecker    det(kron(X, Y)) = det(X)^n det(Y)^m, for square X and Y of m and n rows
 
@@ -20,6 +21,7 @@ from functools import reduce
 from itertools import count, product
 from typing import NamedTuple
 
+from rulewright.ir import sizes
 from rulewright_verify.prove.matrices import ratios
 from rulewright_verify.prove.matrices.algebra import Algebra
 from rulewright_verify.prove.matrices.patterns import Patterns
@@ -116,6 +118,9 @@ class Determinants:
             [(word, scale)] = x.terms.items()
             factors = map(self.algebra.letters.poly, self.algebra.letters.pieces(word, x.rows))
             yield math.prod(map(self._of_factor, factors), start=self._power(scale, x))
+            inner = {self.algebra.letters.shapes[letter][1]: None for letter in word}
+            if any(self.scalars.oracle.holds(sizes.lt(dim, x.rows)) for dim in inner):
+                yield ZERO
 
     def _of_factor(self, x: Poly) -> Scalar:
         factors = self.patterns.operands(x.letter, "kron")

@@ -10,7 +10,7 @@ from rulewright.ir import sizes
 from rulewright.ir.dtypes import REAL
 from rulewright.ir.term import Dim, Term, literal, variables, walk
 from rulewright.ops import OPS
-from rulewright.ops.build import apply, make, stretched, transform, var
+from rulewright.ops.build import apply, make, rebuild, stretched, transform, var
 from rulewright.ops.expand import expand
 from rulewright.ops.traits import may_be_undefined, values_read
 from rulewright.rules.rule import conjunction, conjuncts, tested
@@ -39,6 +39,10 @@ def _plain(node: Term) -> Term:
         return apply("mul", x, apply("div", _ONE, last))
     if node.op == "pow" and x.shape and last.op == "literal" and last.value in range(1, _LARGEST_POWER + 1):
         return reduce(partial(apply, "mul"), [x] * int(last.value))
+    if node.op == "einsum":
+        return _as_products(node) or node
+    if node.op == "transpose" and x.rank == 2 and len(x.args) == 1 and OPS[x.op].family == "elementwise":
+        return rebuild(x, [rebuild(node, x.args)])
     if node.op in ("expand_dims", "squeeze"):
         return apply("reshape", x, *node.shape)
     if node.op == "swapaxes" and node.attrs.axis:
@@ -46,6 +50,30 @@ def _plain(node: Term) -> Term:
         order[a], order[b] = order[b], order[a]
         return apply("transpose", x, axis=order)
     return node
+
+
+def _as_products(node: Term) -> Term | None:
+    """An einsum that is a chain of products of matrices and vectors."""
+    inputs, _, output = str(node.attrs.data).partition("->")
+    parts = list(zip(inputs.split(","), node.args, strict=True))
+    if "." in inputs or any(len(set(labels)) != len(labels) or len(labels) != x.rank for labels, x in parts):
+        return None
+    summed = {dim for labels, x in parts for label, dim in zip(labels, x.shape, strict=True) if label not in output}
+    # Otherwise one sum may be empty, so that nothing is read, while a product in the chain reads its other operand.
+    if len(summed) != 1 or any(x.rank not in (1, 2) for x in node.args):
+        return None
+    (labels, result), *others = parts
+    for more, x in others:
+        shared = set(labels) & set(more)
+        if len(shared) != 1 or (label := shared.pop()) in output or inputs.count(label) != 2:
+            return None
+        a, b = _turned(result, labels[-1] == label), _turned(x, more[0] == label)
+        labels, result = (labels + more).replace(label, ""), apply("matmul", a, b)
+    return _turned(result, labels == output) if sorted(labels) == sorted(output) else None
+
+
+def _turned(x: Term, is_kept: bool) -> Term:
+    return x if is_kept else apply("transpose", x)
 
 
 def one_of_batch(problem: Problem) -> Problem:

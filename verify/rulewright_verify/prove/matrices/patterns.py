@@ -265,6 +265,8 @@ class Patterns:
             factors, dim = self.operands(word, "kron"), self.letters.shapes[word[0]][0]
             if factors and factors[0].rows == factors[0].columns:
                 self.algebra.scalars.equate(symbol, self.traces.of(factors[0]) * self.traces.of(factors[1]))
+            if inner := self.operands(word, "tril") or self.operands(transposed(word), "tril"):
+                self.algebra.scalars.equate(symbol, self.traces.of(inner[0]))
             if any(x.rows == dim for x in self.diagonals) and self.algebra.scalars.has_room:
                 ones = self.algebra.ones(dim)
                 for turned in map(self.letters.poly, self.traces.rotations(word)):

@@ -14,7 +14,7 @@ from rulewright_verify.prove.matrices.ratios import ONE, ZERO, Scalar
 from rulewright_verify.prove.matrices.scalars import Fact, Scalars, slot
 
 _X, _Y, _ZERO = slot(0), slot(1), literal(0, REAL)
-POWER, LOG, SIZE, _EXP = apply("pow", _X, _Y), apply("log", _X), apply("abs", _X), apply("exp", _X)
+POWER, LOG, SIZE, EXP = apply("pow", _X, _Y), apply("log", _X), apply("abs", _X), apply("exp", _X)
 _LOG_OF_SIZE, _ROOT, _RECIPROCAL = apply("log", SIZE), apply("sqrt", _X), apply("div", literal(1, REAL), _X)
 # A constant is split into primes, and a literal power is multiplied out, only up to these.
 _LARGEST_FACTORED, _LARGEST_POWER = 10**9, 32
@@ -112,7 +112,7 @@ class Powers:
         return sum((self.function(_LOG_OF_SIZE, factor) * times for factor, times in factors), ZERO)
 
     def have_one_logarithm(self, a: Scalar, b: Scalar) -> bool:
-        if not self._has(LOG) or not self._has(_EXP) or not all(self.scalars.has_sign(x, "gt") for x in (a, b)):
+        if not self._has(LOG) or not self._has(EXP) or not all(self.scalars.has_sign(x, "gt") for x in (a, b)):
             return False
         return not self.scalars.current(self.log_of_size(a) - self.log_of_size(b))
 
@@ -137,7 +137,7 @@ class Powers:
 
     def _logarithm(self, expression: Term, operands: tuple[Scalar, ...]) -> Scalar | None:
         """That of the size of a function's value, if it is certainly defined and not zero."""
-        if expression is _EXP:
+        if expression is EXP:
             return operands[0]
         if expression is _ROOT and self.scalars.has_sign(operands[0], "gt"):
             return self.log_of_size(operands[0]) * (ONE / 2)

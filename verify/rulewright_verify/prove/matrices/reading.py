@@ -22,7 +22,7 @@ from rulewright.rules.rule import operator_text
 from rulewright_verify.prove.matrices.algebra import Algebra, partition
 from rulewright_verify.prove.matrices.determinants import Determinants
 from rulewright_verify.prove.matrices.patterns import Patterns
-from rulewright_verify.prove.matrices.powers import LOG, POWER, SIZE
+from rulewright_verify.prove.matrices.powers import EXP, LOG, POWER, SIZE
 from rulewright_verify.prove.matrices.ratios import ONE, Scalar
 from rulewright_verify.prove.matrices.regularity import Regularity
 from rulewright_verify.prove.matrices.scalars import Fact, slot
@@ -67,6 +67,8 @@ class Reading:
         self.established: set[Term] = set()
         # The matrices whose Cholesky factors are taken.
         self.factored: dict[Term, Matrix] = {}
+        # For a scalar, the square matrix whose trace it is.
+        self.forms: dict[Term, Matrix] = {}
         self._unknown: list[Term] = []
         self._names: dict[Term, Term] = {}
 
@@ -89,6 +91,7 @@ class Reading:
             if value is None or value.shape != shape:
                 value = self._single(term) if is_single(term) and _is_function(term) else self._letter(term)
             if not term.shape and value.single and value.single.terms.keys() != {""}:
+                self.forms[term] = value
                 value = number(self.traces.of(value.single))
             self.values[term] = value
             if OPS[term.op].family == "elementwise" and term in self._unknown and 1 in shape:
@@ -180,6 +183,11 @@ class Reading:
             regularity.assume_semidefinite(y)
             self.algebra.assume_equal(self.algebra.mul(y, y), self.algebra.mul(x, x))
             self.scalars.equate(self.determinants.of(y), self.powers.function(SIZE, self.determinants.of(x)))
+        elif term.op == "exp":
+            regularity.assume_definite(y)
+            self.scalars.equate(
+                self.determinants.of(y), self.powers.function(EXP, self.traces.of(self.algebra.whole(x)))
+            )
         elif record.image:
             (regularity.assume_semidefinite if record.image.closed else regularity.assume_definite)(y)
 
@@ -343,6 +351,7 @@ class Reading:
         return Matrix.diagonal(parts) @ self.algebra.column_of_ones(x.rows)
 
     def _read_trace(self, term: Term, x: Term) -> Matrix:
+        self.forms[term] = self.square(x)
         return self._trace(self.matrix(x))
 
     def _read_diag(self, term: Term, x: Term) -> Matrix:
@@ -379,6 +388,8 @@ class Reading:
         return Matrix.built(x.rows, x.rows, cell)
 
     def _triangle(self, x: Matrix, k: Dim) -> Matrix | None:
+        if k == -1 and x.single and x.single.rows == x.single.columns:
+            return Matrix.of(self.patterns.tril(x.single) - self.patterns.diagonal_part(x.single))
         if k == -1:
             return self.algebra.sub(x, self.lower(x.T).T)
         return self.lower(x) if k == 0 else None
