@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.special
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -122,7 +123,16 @@ IN_NUMPY = {
     "set_slice": numpy_set_slice,
     "slice": lambda node, x, *bounds: x[(slice(None),) * node.axis + (slice(*bounds),)],
     "take": lambda node, x, at: np.take(x, at, node.axis),
+    "block_diag": lambda node, *blocks: scipy.linalg.block_diag(*blocks),
 }
+# Random operands are too often singular, or not definite, to compare these on.
+ON_REGULAR_MATRICES = {
+    **{name: getattr(np.linalg, name) for name in ("inv", "solve", "det", "cholesky")},
+    "logabsdet": lambda a: np.linalg.slogdet(a)[1],
+    "spd": lambda a: (a == a.mT).all(axis=(-2, -1)) & (np.linalg.eigvalsh(a) > 0).all(axis=-1),
+}
+# test_tensors.py and test_each.py compare the tensor operators with the libraries that define them.
+COMPARED_APART = (*tensors.OPERATORS, *each.OPERATORS, *ON_REGULAR_MATRICES)
 
 
 def numpy_type(dtype):
@@ -143,8 +153,7 @@ def in_numpy(node, arrays, sizes):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-# test_tensors.py and test_each.py compare the tensor operators with the libraries that define them.
-@pytest.mark.parametrize("op", [op for op in generate.OPERATORS if op not in (*tensors.OPERATORS, *each.OPERATORS)])
+@pytest.mark.parametrize("op", [op for op in generate.OPERATORS if op not in COMPARED_APART])
 def test_the_evaluator_agrees_with_numpy(op):
     compared = set()
     for term, arrays, sizes in draws(
@@ -171,19 +180,37 @@ def test_the_evaluator_agrees_with_numpy(op):
     assert compared
 
 
-@pytest.mark.parametrize("op", [op for op in generate.OPERATORS if OPS[op].family != "elementwise"])
+@pytest.mark.parametrize("dtype", [REAL, FLOAT64])
+@pytest.mark.parametrize("op", ON_REGULAR_MATRICES)
+def test_the_evaluator_agrees_with_numpy_on_regular_matrices(op, dtype):
+    rng, number = np.random.default_rng(0), Fraction if dtype is REAL else float
+    for shape in [(0, 0), (1, 1), (3, 3), (2, 4, 4), (2, 1, 2, 2)]:
+        root = rng.integers(-4, 5, shape)
+        definite = root @ root.mT + np.eye(shape[-1])
+        for a in (definite, definite + np.triu(np.full(shape, 0.25), 1), -definite)[: 3 - (op == "cholesky")]:
+            given = {"a": a, "b": rng.integers(-4, 5, (shape[-1], 2)) * 1.0} if op == "solve" else {"a": a}
+            term = apply(op, *(var(name, dtype, x.shape) for name, x in given.items()))
+            found = evaluate(term, {name: array_of(map(number, x.flat), x.shape) for name, x in given.items()})
+            expected = ON_REGULAR_MATRICES[op](*given.values())
+            assert found.shape == expected.shape
+            assert np.allclose([approximate(x) for x in found.flat], expected.ravel())
+
+
+# `spd` gives a truth value, which rounding in a factorisation decides.
+@pytest.mark.parametrize("op", [op for op in generate.OPERATORS if OPS[op].family != "elementwise" and op != "spd"])
 def test_an_operator_that_makes_new_floats_from_many_is_marked_as_accumulating(op):
     chance, makes = random.Random(op), False
     x = var("x", FLOAT64, (3, 3))
-    elements = [chance.random() for _ in range(9)]
+    # With a heavy diagonal it has a Cholesky factor.
+    elements = [chance.random() + 2 * (at % 4 == 0) for at in range(9)]
     for _ in range(10):
         term = generate.node(chance, op, [x], FLOAT64)
         value = term and value_or_none(term, {"x": array_of(elements, (3, 3))}, {"m": 3, "n": 3, "k": 1})
         if value is not None:
             known = {*elements, *(node.value for node in walk(term) if node.op == "literal")}
-            makes |= any(element % 1 > 0 and element not in known for element in value.flat)
-    # Each element of `outer` is one product.
-    assert (op in ACCUMULATING) == (makes and op != "outer")
+            makes |= any(item is not UNDEFINED and item % 1 > 0 and item not in known for item in value.flat)
+    # Each element of `outer` and of `kron` is one product.
+    assert (op in ACCUMULATING) == (makes and op not in ("outer", "kron"))
 
 
 @pytest.mark.parametrize("op", [name for name, op in OPS.items() if op.definition])

@@ -192,6 +192,8 @@ def _subsets(size: int) -> Iterator[list[int]]:
     if size > 3:
         yield list(range(size // 2, size))
         yield from (list(range(size - (size >> shift))) for shift in range(1, size.bit_length() - 1))
+        # A stride may let a rule fail at every second or third length alone.
+        yield from (list(range(size - step)) for step in (2, 3))
     if size > 2:
         for dropped in dict.fromkeys((size - 1, *range(min(size, 6)))):
             yield [at for at in range(size) if at != dropped]
