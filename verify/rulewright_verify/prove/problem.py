@@ -158,6 +158,8 @@ def _ways(condition: Term) -> list[dict[Term, Term]]:
     """One substitution for each way in which an equation, or a choice of equations, can hold."""
     choices = disjuncts(condition)
     ways = [_solved(*part.args) or _solved(*part.args[::-1]) if part.op == "eq" else {} for part in choices]
+    if condition.op == "eq" and not ways[0]:
+        ways = [_as_multiple(sizes.sub(*map(shapes.read_size, condition.args)))]
     return ways if all(ways) else []
 
 
@@ -165,3 +167,18 @@ def _solved(name: Term, value: Term) -> dict[Term, Term]:
     is_polynomial = all(node.op in ("size", "literal", "add", "mul") for node in walk(value))
     fits = name.op == "index" or (name.op == "size" and is_polynomial and sizes.is_nonnegative(value))
     return {name: value} if fits and name not in walk(value) else {}
+
+
+def _as_multiple(zero: Dim) -> dict[Term, Term]:
+    """If `zero == 0` says that `n % d` is a number r, then n is `d * q + r` for a new size q, which is `n // d`."""
+    for quotient in walk(as_term(zero)):
+        if quotient.op == "floordiv" and quotient.args[0].op == "size":
+            n, d = quotient.args[0], shapes.read_size(quotient.args[1])
+            if d is n or not (d > 0 if isinstance(d, int) else d.op == "size"):
+                continue
+            for rest in (sizes.sub(sizes.mod(n, d), zero), sizes.add(sizes.mod(n, d), zero)):
+                if isinstance(rest, int) and rest >= 0:
+                    q = sizes.size(f"#{n.name} divided")
+                    # A quotient by a size stays, since it is what says that the size is not 0.
+                    return {n: as_term(sizes.add(sizes.mul(d, q), rest))} | ({quotient: q} if isinstance(d, int) else {})
+    return {}

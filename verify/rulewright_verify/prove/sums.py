@@ -209,6 +209,10 @@ class Folds:
         for binder in sorted(span.binders, key=free(body).__contains__):
             found = (self._linear(condition, binder) for condition in span.conditions if condition.op == "eq")
             values = [rest.scaled(-sign) for sign, rest in filter(None, found)]
+            limits = list(
+                filter(None, (self._linear(c, binder) for c in span.conditions if c.op == "le" and binder in free(c)))
+            )
+            values += [low for sign, low in limits if sign < 0 and (1, low.scaled(-1)) in limits]
             ends = self.bounds(span, binder)
             values += [ends[0]] if ends and ends[0].shifted(1) == ends[1] else []
             for value in values:
