@@ -12,7 +12,7 @@ from rulewright_verify.prove.laws import BASIC_FUNCTIONS, Laws, cleared_denomina
 from rulewright_verify.prove.lemmas import PAIRING, PLANS, Lemmas
 from rulewright_verify.prove.logic import FALSE, Fresh, TooHardError, and_, conjuncts, operators
 from rulewright_verify.prove.matching import is_rearranged
-from rulewright_verify.prove.normal import Normalizer
+from rulewright_verify.prove.normal import JointNormalizer, Normalizer
 from rulewright_verify.prove.products import Linearised, is_nonlinear
 from rulewright_verify.prove.proof import BY_NORMAL_FORM
 from rulewright_verify.prove.smtlib import COSTLY_FLOAT, ground_terms, write_script
@@ -41,6 +41,19 @@ def _is_false_on_sight(formula: Term) -> bool:
     return decided(formula) is FALSE
 
 
+def _spelled_out(normal: Normalizer, formulas: Sequence[Term]) -> list[Term]:
+    """The formulas with both sides of each outer comparison in normal form, but not yet compared."""
+
+    def spelled(part: Term) -> Term:
+        if part.dtype is BOOL and part.op in ("and", "or", "not"):
+            return logic.node(part.op, [spelled(arg) for arg in part.args], BOOL)
+        if part.op in ("eq", "same") and len({normal.term(arg) for arg in part.args}) == 1:
+            return logic.node(part.op, [normal.term(arg) for arg in part.args], BOOL)
+        return normal.term(part)
+
+    return [spelled(formula) for formula in formulas]
+
+
 class ContradictionSearch:
     """`effort` is the most solver time, in seconds, for one query. `steps` tells how each goal fell."""
 
@@ -48,28 +61,18 @@ class ContradictionSearch:
         self.solver, self.effort = solver, effort
         self.fresh = Fresh()
         self.normal = Normalizer(self.fresh, solver.charge)
+        self._joint = JointNormalizer(self.fresh, solver.charge)
         self.steps: list[str] = []
 
     def is_trivial(self, formulas: Sequence[Term], title: str) -> bool:
         """Whether the normal form alone is a contradiction."""
-        with suppress(TooHardError):
-            if self.normal.term(and_(*formulas)) is FALSE:
-                self.solver.record(write_script(self._spelled_out(formulas)), title + BY_NORMAL_FORM)
-                self.steps.append(f"{title}: by the normal form")
-                return True
+        for normal in (self.normal, self._joint):
+            with suppress(TooHardError):
+                if (normal is self.normal or self.normal.folds.parted) and normal.term(and_(*formulas)) is FALSE:
+                    self.solver.record(write_script(_spelled_out(normal, formulas)), title + BY_NORMAL_FORM)
+                    self.steps.append(f"{title}: by the normal form")
+                    return True
         return False
-
-    def _spelled_out(self, formulas: Sequence[Term]) -> list[Term]:
-        """The formulas with both sides of each outer comparison in normal form, but not yet compared."""
-
-        def spelled(part: Term) -> Term:
-            if part.dtype is BOOL and part.op in ("and", "or", "not"):
-                return logic.node(part.op, [spelled(arg) for arg in part.args], BOOL)
-            if part.op in ("eq", "same") and len({self.normal.term(arg) for arg in part.args}) == 1:
-                return logic.node(part.op, [self.normal.term(arg) for arg in part.args], BOOL)
-            return self.normal.term(part)
-
-        return [spelled(formula) for formula in formulas]
 
     def contradict(self, formulas: Sequence[Term], title: str) -> Answer:
         """`unsat` is a proof. Any other answer carries the latest model, if there was one."""

@@ -180,5 +180,7 @@ def _as_multiple(zero: Dim) -> dict[Term, Term]:
                 if isinstance(rest, int) and rest >= 0:
                     q = sizes.size(f"#{n.name} divided")
                     # A quotient by a size stays, since it is what says that the size is not 0.
-                    return {n: as_term(sizes.add(sizes.mul(d, q), rest))} | ({quotient: q} if isinstance(d, int) else {})
+                    return {n: as_term(sizes.add(sizes.mul(d, q), rest))} | (
+                        {quotient: q} if isinstance(d, int) else {}
+                    )
     return {}

@@ -54,8 +54,10 @@ NOWHERE = Range((), ())
 
 
 class Folds:
-    def __init__(self, normal: ScalarForm) -> None:
-        self.normal = normal
+    """With `apart`, a test in one summand does not cut the range of the others. `parted` says if that ever mattered."""
+
+    def __init__(self, normal: ScalarForm, apart: bool) -> None:
+        self.normal, self.apart, self.parted = normal, apart, False
 
     def open(self, folded: Term, outer: Range = NOWHERE) -> tuple[Range, Term]:
         point = self.normal.fresh.positions(logic.arity(folded))
@@ -90,7 +92,7 @@ class Folds:
     def polynomial(self, folded: Term) -> Polynomial:
         if folded.name in ("minimum", "maximum"):
             return Polynomial.atom(self.inside(folded)) if folded.dtype.is_word else self._extreme(folded)
-        cases = self._cases(*self.open(folded))
+        cases = self._cases(*self.open(folded), apart=self.apart and folded.name == "sum")
         if folded.name == "sum":
             return total((self.sum(span, body) for span, body in cases), folded.dtype)
         return product((self._product(span, body) for span, body in cases), folded.dtype)
@@ -116,7 +118,7 @@ class Folds:
             p = p - varying + Polynomial.atom(self._closed("maximum", span, body))
         return p.scaled(sign)
 
-    def _cases(self, span: Range, body: Term) -> list[tuple[Range, Term]]:
+    def _cases(self, span: Range, body: Term, apart: bool) -> list[tuple[Range, Term]]:
         """The range cut along each test on indices in the body, however deep it lies."""
         done: list[tuple[Range, Term]] = []
         pending = [(span, body)]
@@ -126,11 +128,30 @@ class Folds:
             if test is None:
                 done.append((span, body))
                 continue
-            for outcome, condition in ((TRUE, test), (FALSE, logic.not_(test))):
-                pending.append((span.joined((), condition), replace(body, {test: outcome})))
+            if apart and (summands := self._summands(span, body)):
+                self.parted = True
+                pending += [(span, summand) for summand in summands]
+            else:
+                ways = ((TRUE, test), (FALSE, logic.not_(test)))
+                pending += [(span.joined((), condition), replace(body, {test: outcome})) for outcome, condition in ways]
             if len(done) + len(pending) > _MAX_CASES:
                 raise TooHardError
         return done
+
+    def _summands(self, span: Range, term: Term) -> list[Term]:
+        """Two or more terms that add up to this one, parted at a sum that has a test in it. Failing that, none."""
+        zero = literal(0, term.dtype)
+        if not any(self._tests(span, term)):
+            return []
+        if term.op == "add":
+            return list(term.args)
+        if term.op == "where" and zero not in term.args and not span.touches(term.args[0]):
+            return [logic.where(term.args[0], term.args[1], zero), logic.where(term.args[0], zero, term.args[2])]
+        is_linear = term.op in ("mul", "neg") or (term.op == "where" and zero in term.args)
+        for at, arg in enumerate(term.args) if is_linear else ():
+            if arg.dtype is term.dtype and (parts := self._summands(span, arg)):
+                return [logic.remake(term, (*term.args[:at], part, *term.args[at + 1 :])) for part in parts]
+        return []
 
     def _tests(self, span: Range, body: Term) -> Iterator[Term]:
         for node in walk(body, stop=lambda n: not span.touches(n)):
