@@ -182,10 +182,12 @@ class Reader(ABC):
         operands = [None if operand is None else self.terms[operand] for operand in self.operands(value)]
         dtype, shape = self.declared(value)
         try:
-            if value in self.pinned:
-                raise DeclinedError("it is pinned")
             term = self._spelled(self.read(value, operands))
             self._check(term, dtype, shape)
+            if value in self.pinned:
+                # Its reading may know the shape better than the engine does, which the later nodes need.
+                shape = shape if term.rank is None else term.shape
+                raise DeclinedError("it is pinned")
         except (DeclinedError, RulewrightError):
             return self.opaque(value, dtype, shape) if operands else self.leaf(value, dtype, shape)
         held = self.constants.held(term) if term.args else None
