@@ -139,6 +139,12 @@ ROUNDED = [
     "prod(X + 1, axis=0) - max(exp(-abs(X)) - X, axis=1)",
     "concat([outer(diag(X), X[0]), sort(X - X.T, axis=0)], axis=0)",
     "cumprod(X + 1, axis=1) * mean(X) + sumsq(X)",
+    "inv(X / 3)",
+    "solve(X + X.T, X[0] / 3)",
+    "det(X / 3)",
+    "logabsdet(X / 3)",
+    "cholesky(X @ X.T + eye(n))",
+    "where(spd(X), X / 3, X / 7)",
 ]
 
 

@@ -11,6 +11,7 @@ from rulewright.ops.build import inline
 from rulewright.rewrite import Result, Step
 from rulewright.rewrite.accuracy import KEEPING_MAGNITUDE, can_cancel
 from rulewright.rewrite.egraph import EGraph
+from rulewright.rewrite.factoring import FACTORED
 from rulewright.rewrite.graph import arrays
 
 # A rule may give one of these, which has intermediate results of its own.
@@ -51,8 +52,10 @@ def marks_of(before: Sequence[Term], result: Result, unwritten: Sequence[Term], 
         marks.update((node, mark | Mark.PARTED) for node, mark in list(marks.items()) if can_cancel(node))
     # The generator may add the terms of a sum in another order.
     drifting = set(changed) | {node for node in nodes if node.op in ("sum", "sumsq") and node.dtype.is_float}
+    # A quotient that has taken the place of an inverse must not pass over a singular matrix.
+    inverted = set(changed) if any(step.before.op in FACTORED for step in result.steps) else set()
     for node in nodes:
-        if not drifting.isdisjoint(node.args):
+        if node in inverted or not drifting.isdisjoint(node.args):
             drifting.add(node)
             # A position out of range raises, and needs no check.
             has_brink = node.op == "opaque" or (OPS[node.op].partial and not OPS[node.op].by_arrays)

@@ -22,7 +22,7 @@ from rulewright.compile.generate.tensors import without_repeated_checks
 from rulewright.compile.kernels.checks import is_identity, is_uniform
 from rulewright.compile.kernels.registry import REGISTRY
 from rulewright.compile.marks import marks_of
-from rulewright.compile.matrices import with_written_calls
+from rulewright.compile.matrices import Finding, Hopes, findings, raising_parts, swap_checks, with_written_calls
 from rulewright.compile.recording import Recording
 from rulewright.compile.trace.state import Errors
 from rulewright.ir.term import Term, walk
@@ -37,6 +37,8 @@ from rulewright.rewrite.watch import Watch
 _CHECK_CALL = 4000
 # And what it costs for each element.
 _CHECK_ELEMENT = 0.6
+# A check that takes less than this share of a call is not worth rewriting twice to weigh.
+_SLIGHT_CHECK = 0.1
 # Code for one density of a sparse input serves until that has changed by this factor.
 _DENSITY_RANGE = 4
 
@@ -73,10 +75,11 @@ class Compiled:
     # Whether `run` raises at any floating-point flag, harmless or not.
     uses_flags: bool
     is_sparse: bool
+    hopes: Hopes
 
 
 def compile_recording(
-    recording: Recording, rewriter: Rewriter | None, *, share: bool, caution: Caution, traced_in: float
+    recording: Recording, rewriter: Rewriter | None, *, share: bool, caution: Caution, hopes: Hopes, traced_in: float
 ) -> Compiled:
     start, trace = perf_counter(), recording.trace
     traced = [x.term for x in recording.outputs if isinstance(x, Output)]
@@ -87,7 +90,7 @@ def compile_recording(
     in_views = set(walk(*views))
     calls = [x for x in dict.fromkeys([*trace.may_raise, *trace.unbound(trace.shape_checks)]) if x not in in_views]
     calls += _unread(trace.raise_if_unread, [*traced, *calls])
-    job = _Rewriting(recording, with_written_calls(trace, own + calls, caution is Caution.FALLBACK), caution)
+    job = _Rewriting(recording, with_written_calls(trace, own + calls, caution is Caution.FALLBACK), caution, hopes)
     roots = job.run(rewriter) if rewriter else job.roots
     rewritten = perf_counter()
 
@@ -96,7 +99,8 @@ def compile_recording(
         replace(x, term=new[x.term]) if isinstance(x, Output) and not x.borrowed else x for x in recording.outputs
     ]
     results = [x.term for x in outputs if isinstance(x, Output)]
-    effects = without_repeated_checks(_unread(roots[len(own) :], results), results)
+    raising = [part for call in roots[len(own) :] for part in raising_parts(call)]
+    effects = [*without_repeated_checks(_unread(raising, results), results), *job.tests]
     leaves = set(walk(*results, *effects))
     inputs = {x: value for x, value in trace.inputs.items() if x in leaves}
     constants = {x: value for x, value in trace.constants.items() if x in leaves}
@@ -116,6 +120,7 @@ def compile_recording(
         seconds,
         job.safeguards.uses_flags,
         bool(writer.kinds),
+        hopes,
     )
 
 
@@ -144,20 +149,23 @@ def _matcher(recording: Recording, inputs: Sequence[Term], checks: Sequence[str]
 class _Rewriting:
     """Rewrites `roots`. `checks` are the conditions on inputs' values that the outcome rests on."""
 
-    def __init__(self, recording: Recording, roots: list[Term], caution: Caution) -> None:
+    def __init__(self, recording: Recording, roots: list[Term], caution: Caution, hopes: Hopes) -> None:
         self.world, self.trace, self.roots = recording.world, recording.trace, roots
-        self.caution = caution
+        self.caution, self.hopes = caution, hopes
+        self.known: dict[Term, Known] = {}
         self.safeguards = Safeguards(as_written=frozenset() if self.trace.was_transformed else laid_as_written(roots))
         if caution is Caution.FALLBACK:
             self.safeguards = replace(self.safeguards, unfused=self._unfused(roots))
         self.result: Result | None = None
         self.checks: list[str] = []
+        # Calls that the code makes only to check itself.
+        self.tests: list[Term] = []
         self.notes: list[str] = []
 
     def run(self, rewriter: Rewriter) -> list[Term]:
         if self.trace.exact:
             return self._exactly(rewriter)
-        start, general = self._rewrite(rewriter, self.roots)
+        start, general = self._use_structure(rewriter)
         start, self.result = self._use_values(rewriter, general) or (start, general)
         return self._guarded(start, self.result)
 
@@ -167,6 +175,7 @@ class _Rewriting:
         if self.caution in (Caution.FLAGS, Caution.VALUES):
             unwritten = self._folded(self.trace.unwritten, keep_patterns=True)
             marks = marks_of(start, result, unwritten, flags=self.caution is Caution.FLAGS)
+            self.tests = self._finished(checks) if (checks := swap_checks(start, result.steps)) else []
         finished = self._finished([*result.roots, *marks], "raise" if marks else "ignore")
         roots, marked = finished[: len(result.roots)], map(unspread, finished[len(result.roots) :])
         self.safeguards = replace(
@@ -194,7 +203,7 @@ class _Rewriting:
         safeguard = Safeguard.DERIVATIVE if self.trace.was_transformed else Safeguard.CHECKS
         if self.caution is Caution.FALLBACK:
             safeguard = Safeguard.FALLBACK
-        return roots, rewriter.rewrite(roots, self._facts(roots), _safeguard=safeguard)
+        return roots, rewriter.rewrite(roots, self._facts(roots), _safeguard=safeguard, _hopeful=self.hopes.definite)
 
     def _exactly(self, rewriter: Rewriter) -> list[Term]:
         before = [*((root,) for root in self.roots), *library_operands(self.roots)]
@@ -206,6 +215,31 @@ class _Rewriting:
         self.result = None
         self.notes.append("no rule was applied, because rewriting would change how an array lies in memory")
         return self.roots
+
+    def _use_structure(self, rewriter: Rewriter) -> tuple[list[Term], Result]:
+        """Rewrite for arguments that are symmetric, triangular and so on, if that pays for checking each call."""
+        is_free = self.hopes.arguments and self.caution is not Caution.FALLBACK
+        found = findings(self.trace, self.roots) if is_free else []
+        if not found:
+            return self._rewrite(rewriter, self.roots)
+        checking = sum(_CHECK_CALL + _CHECK_ELEMENT * finding.reads for finding in found)
+        roots = replace_nodes(self.roots, {finding.leaf: finding.term for finding in found})
+        self.known = known = {term: fact for finding in found for term, fact in finding.known.items()}
+        start, special = self._rewrite(rewriter, roots)
+        if checking > _SLIGHT_CHECK * special.cost_after or not special.steps:
+            self.known = {}
+            plain, general = self._rewrite(rewriter, self.roots)
+            if special.cost_after + checking > (1 - _SLIGHT_CHECK) * general.cost_after:
+                return plain, general
+        self.roots, self.known = roots, known
+        for finding in found:
+            self._require(finding)
+        return start, special
+
+    def _require(self, finding: Finding) -> None:
+        source = self.world.sources[finding.leaf]
+        self.checks.append(f"{self.world.guards.constant(finding.test)}({source.code})")
+        self.notes.append(f"`{source.label}` is {finding.what}, which each call checks")
 
     def _use_values(self, rewriter: Rewriter, general: Result) -> tuple[list[Term], Result] | None:
         """Specialise on inputs that are all zeros, all ones or an identity, if that pays for checking each call."""
@@ -233,7 +267,7 @@ class _Rewriting:
         return start, special
 
     def _facts(self, roots: Sequence[Term]) -> Facts:
-        leaves = {}
+        leaves = dict(self.known)
         for node in walk(*roots):
             value: Any = self.trace.inputs.get(node, self.trace.constants.get(node))
             if is_sparse_class(type(value)):

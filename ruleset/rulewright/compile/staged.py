@@ -16,7 +16,9 @@ from numpy.linalg import LinAlgError
 
 from rulewright.compile.capture.world import Inlinable, Scalars
 from rulewright.compile.kernels.checks import FormChangedError
+from rulewright.compile.kernels.factors import IndefiniteError
 from rulewright.compile.kernels.ranges import SpoiltError
+from rulewright.compile.matrices import Hopes
 from rulewright.compile.pipeline import Caution, Compiled, compile_recording
 from rulewright.compile.recording import Transform, first_line, record
 from rulewright.compile.trace.state import ACTIVE, Untraceable, current, refuse, users_line
@@ -27,6 +29,8 @@ from rulewright.rewrite import Phase, Rewriter
 MOST_VARIANTS = 32
 # Once that many have been compiled, only one in this many calls that match none is compiled; the rest run as written.
 _MISSES_A_COMPILATION = 64
+# Only so many are made for the structure of their arguments, so that one which keeps changing cannot use them all up.
+_MOST_SPECIAL = MOST_VARIANTS // 2
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,7 @@ class Staged(Inlinable):
         self.function, self.transform, self.options = function, transform, options or Options()
         self._rewriter = self.options.rewriter()
         self._caution = Caution.NONE if self.options.risky else Caution.FLAGS
+        self._hopes = Hopes()
         self._variants: list[Compiled] = []
         self._untraceable: set[Any] = set()
         self._scalars = Scalars()
@@ -133,8 +138,14 @@ class Staged(Inlinable):
             recording = record(
                 self.function, self.transform, args, kwargs, exact=self.options.exact, scalars=self._scalars
             )
+        hopes = self._hopes._replace(arguments=self._compilations < _MOST_SPECIAL)
         return compile_recording(
-            recording, self._rewriter, share=self.options.share, caution=self._caution, traced_in=perf_counter() - start
+            recording,
+            self._rewriter,
+            share=self.options.share,
+            caution=self._caution,
+            hopes=hopes,
+            traced_in=perf_counter() - start,
         )
 
     def _variant(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Compiled:
@@ -193,17 +204,17 @@ class Staged(Inlinable):
         """Deal with an error in generated code."""
         if isinstance(problem, RulewrightError):
             raise problem
+        if isinstance(problem, IndefiniteError) and variant.hopes.definite:
+            self._hopes = Hopes(definite=False)
+            return self._again(variant, args, kwargs)
         if self._is_spoilt(problem):
             # A fused sparse program may be far too large to run as written.
             plain = self.transform is None and not variant.is_sparse
             return (self.function if plain else self._fallback)(*args, **kwargs)
         if _is_alarm(variant, problem):
             # A flag does not say which step raised it. The function's own steps may do so in every call.
-            with self._lock:
-                self._caution = Caution.VALUES
-                self._variants = [each for each in self._variants if each is not variant]
-                self._compilations -= 1
-            return Staged.__call__(self, *args, **kwargs)
+            self._caution = Caution.VALUES
+            return self._again(variant, args, kwargs)
         if self.transform is not None:
             # A shape that depends on the data may have changed, and need not have been checked yet.
             return self._transformed(args, kwargs)
@@ -211,6 +222,13 @@ class Staged(Inlinable):
             self._variants = [each for each in self._variants if each is not variant]
             problem = Untraceable("the shape or type of a result depends on the values in an array", None)
         return self._as_written(problem, args, kwargs)
+
+    def _again(self, variant: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Make the call with new code in place of this."""
+        with self._lock:
+            self._variants = [each for each in self._variants if each is not variant]
+            self._compilations -= 1
+        return Staged.__call__(self, *args, **kwargs)
 
     def _is_spoilt(self, problem: BaseException) -> bool:
         """Rewritten code may factor other matrices than the function does, so its `LinAlgError` proves nothing."""

@@ -16,7 +16,7 @@ from rulewright.engines.writer import Writer
 from rulewright.ir.dtypes import INTEGER
 from rulewright.ir.shapes import dim_at
 from rulewright.ir.term import Dim, Term, walk
-from rulewright.ops import OPS
+from rulewright.ops import NAMED, OPS
 from rulewright.rewrite.carrying import carry
 from rulewright.rewrite.driver import collector_paused
 from rulewright.rewrite.facts import Facts
@@ -116,7 +116,9 @@ class _Program:
         analysis = self.run.analysis
         self.run.veto, self.run.cost = self._veto, GraphCost(facts, analysis, reader.is_fused)
         analysis.truth, analysis.elements = reader.constants.truth, reader.constants.weights
-        analysis.normalising, analysis.checks_positions = set(reader.constants.recipes), True
+        analysis.normalising = set(reader.constants.recipes)
+        # Every engine stops at a position that is out of range.
+        analysis.raising |= {op.name for op in NAMED if op.by_arrays}
         self.run.watch.is_noisy = cache(partial(is_noisy, analysis=analysis))
         self._places = {_places(node) for node in self.nodes if OPS[node.op].by_arrays}
         self._overwritten = {_places(node) for node in self.nodes if node.op == "scatter"}

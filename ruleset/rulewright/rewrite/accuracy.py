@@ -14,9 +14,12 @@ from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import ACCUMULATING, NAMED
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.cost import CostModel
+from rulewright.rewrite.factoring import FACTORED, FACTORING
 from rulewright.rewrite.graph import ELEMENTWISE, arrays
 from rulewright.rewrite.match import Binding, build
 from rulewright.rewrite.ranges import INF
+from rulewright.rewrite.structure import unturned
+from rulewright.rewrite.swaps import swap_in
 from rulewright.rewrite.weights import SMALL_SHIFT, is_biased_product, is_noisy, magnitude
 
 # Each element of these results is an element of the one operand, or its negative, or zero.
@@ -28,7 +31,7 @@ _SATURATING = frozenset(op.name for op in NAMED if op.increasing and op.image an
 _SATURATING |= {"expm1", "sinh"}
 # These give the same whatever is added to a whole lane, unless that is large enough to round its elements together.
 _SHIFTLESS = ("softmax", "variance")
-_STRUCTURED = frozenset({"matmul", "outer", "eye", "diag", "broadcast_to"})
+_STRUCTURED = frozenset({"matmul", "outer", "eye", "diag", "broadcast_to", "kron", "block_diag"})
 _LINEAR = frozenset({"add", "sub", "neg", "div", "transpose"})
 # How many nodes of a sum are searched for structure.
 _NEAR = 12
@@ -81,11 +84,19 @@ class Hazards:
         self._dropped = set(variables(left)) - set(variables(right))
         # The first of equal elements is picked, and these steps may have rounded two elements to one number.
         self._tying = _dissolved(left, right, also=("softmax",)) if left.op in _RANKING and not rounds_alike else []
+        # Whether it has an inverse, a determinant or a factor, and what that does to floats wherever it is applied.
+        self.factors = any(node.op in FACTORING for node in walk(left, right))
+        self._spoils = _spoils_factoring(left, right) if self.factors else ""
+        self.swaps = self.factors and swap_in(left, right) is not None
 
     def objection(self, binding: Binding, cost: CostModel, safeguard: Safeguard) -> str:
         """Why the rule could spoil the result at this match, or nothing."""
         if self._tying and not self._may_break_ties(binding, cost.analysis):
             return "it would tell apart elements that round to the same number"
+        if self._spoils:
+            return self._spoils
+        if self.swaps and safeguard not in (Safeguard.CHECKS, Safeguard.DERIVATIVE):
+            return "the smaller system can be far less accurate, and nothing would check that"
         if not all(self._may_part(node, binding, cost, safeguard) for node in self._parted):
             return "it would take apart terms that could cancel"
         if safeguard is Safeguard.NONE and self._scalings:
@@ -122,11 +133,46 @@ class Hazards:
             # Compensated sums, and rounding by adding a large number, rely on each step.
             return False
         if total.op == "sub" and safeguard is not Safeguard.DERIVATIVE:
-            return False
+            # Where a product cancels an identity, its own rounding is as coarse as that of the parts will be.
+            return safeguard is Safeguard.CHECKS and _is_complement(*terms)
         if safeguard is Safeguard.NONE:
             # The rounding of a product is already as coarse as that of the parts will be.
             return any(term.op == "matmul" for term in terms)
         return any(_has_structure(term, cost) for term in terms)
+
+
+def _is_complement(a: Term, b: Term) -> bool:
+    return a.op == "eye" and is_product(b)
+
+
+def has_complement(node: Term) -> bool:
+    """Whether an operand is an identity less a product."""
+    return any(x.op == "sub" and _is_complement(*x.args) for x in map(unturned, node.args))
+
+
+def is_product(term: Term) -> bool:
+    """Whether a term is a product of arrays or an inverse, but for scalars, signs and transposes."""
+    for _ in range(_NEAR):
+        shaped = [arg for arg in term.args if arg.shape]
+        if len(shaped) != 1 or term.op not in ("mul", "div", "neg", "transpose"):
+            break
+        term = shaped[0]
+    return term.op in ("matmul", "outer", "inv", "solve")
+
+
+def _spoils_factoring(left: Term, right: Term) -> str:
+    old, new = (set(walk(side)) for side in (left, right))
+    factored = {node.args[0] for node in old if node.op in FACTORED}
+    terms = {arg for matrix in factored - new if matrix.op in _ADDING for arg in matrix.args}
+    inverted = {node.args[0] for node in new - old if node.op in FACTORED}
+    # A term that is an inverse already is inverted by taking that away.
+    if any(term in inverted or (term.op == "inv" and term not in new) for term in terms):
+        return "it would invert one term of a sum, which can be far worse conditioned than the sum"
+    if left.op == "det" and any(node.op == "prod" or (node.op == "det" and node is not right) for node in new - old):
+        return "a part of the determinant could overflow or underflow"
+    if left.dtype is not FLOAT64 and any(node.op == "cholesky" for node in new - old):
+        return "it would round a factor that NumPy keeps in float64"
+    return ""
 
 
 def _dissolved(left: Term, right: Term, also: tuple[str, ...] = ()) -> list[Term]:

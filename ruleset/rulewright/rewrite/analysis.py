@@ -37,8 +37,8 @@ class Analysis:
         self.elements: Callable[[Term], Any] = lambda term: None
         # The factors and shifts of batch norms, which are of an ordinary size whatever their values.
         self.normalising: set[Term] = set()
-        # Whether a position out of range stops the program, so that in a result it never was.
-        self.checks_positions = False
+        # The operators that stop the program where they have no value, so that nothing reads an undefined element.
+        self.raising: frozenset[str] = frozenset()
         self._counts: dict[Term, Range] = {}
         self._memo: dict[tuple[object, ...], Range] = {}
         self.structures = Structures(self.of)
@@ -75,7 +75,7 @@ class Analysis:
             # Most nodes of a large program pose the same few questions.
             key = (node.op, node.dtype, node.args[0] is node.args[-1], *parts)
             found = self._memo.get(key) or self._memo.setdefault(key, transfer(node, parts, False))
-        if self.checks_positions and OPS[node.op].by_arrays:
+        if node.op in self.raising:
             found = found._replace(defined=all(part.defined for part in parts))
         if node.dtype.members and node.dtype.may_wrap and not special and node.op not in VIEWS:
             # Bounds that were worked out for floats do not hold of an integer that has wrapped round.

@@ -11,8 +11,8 @@ from rulewright.ir.term import Term
 from rulewright.ops.build import make
 from rulewright.rewrite.graph import count_uses
 from rulewright.rewrite.index import Index
-from rulewright.rewrite.result import Step
 from rulewright.rewrite.run import Run
+from rulewright.rewrite.steps import Steps
 from rulewright.rewrite.watch import FREE
 
 # The e-graph finds the order of a shorter chain by itself.
@@ -36,7 +36,7 @@ def order_chains(run: Run, index: Index, roots: list[Term]) -> list[Term]:
 
     inner = {arg for node in uses if is_link(node) for arg in node.args if is_link(arg) and uses[arg] == 1}
     # A product that gives a vector may only stand at an end.
-    inner -= {a for n in uses if is_link(n) for a in n.args if a.rank == 1 and _turns(n, a)}
+    inner -= {a for n in uses if is_link(n) for a in n.args if a.rank == 1 and turns(n, a)}
     done: dict[Term, Term] = {}
     for node in uses:
         operands = cost.operands(node)
@@ -48,7 +48,7 @@ def order_chains(run: Run, index: Index, roots: list[Term]) -> list[Term]:
     return [done[root] for root in roots]
 
 
-def _turns(product: Term, vector: Term) -> bool:
+def turns(product: Term, vector: Term) -> bool:
     """Whether a vector that was made as a column is used as a row, or the other way round."""
     return vector.op == "matmul" and (vector.args[0].rank == 1) != (product.args[0] is vector)
 
@@ -68,10 +68,17 @@ class _Chain:
     """Trees over the factors are held as the split point of each span."""
 
     def __init__(self, run: Run, index: Index, factors: Sequence[Term], level: int) -> None:
-        self.run, self.index, self.factors, self.level = run, index, factors, level
-        self.steps: list[Step] = []
+        self.run, self.factors, self.steps = run, factors, Steps(run, index, level=level)
 
     def reordered(self, term: Term, original: Term, inner: set[Term]) -> Term:
+        taken = len(self.run.steps)
+        result = self._regrouped(term, original, inner)
+        if result is not term and self._price(result) < 0.99 * self._price(term):
+            return result
+        del self.run.steps[taken:]
+        return term
+
+    def _regrouped(self, term: Term, original: Term, inner: set[Term]) -> Term:
         splits = self._written(original, inner)
         wanted = self._best()
         terms = self._terms(splits)
@@ -81,11 +88,7 @@ class _Chain:
                 if not self._raise(splits, terms, start, stop, wanted[start, stop]):
                     return term
                 spans += [(start, wanted[start, stop]), (wanted[start, stop], stop)]
-        result = self._terms(splits)[0, len(self.factors)]
-        if self._price(result) >= 0.99 * self._price(term):
-            return term
-        self.run.steps += self.steps
-        return result
+        return self._terms(splits)[0, len(self.factors)]
 
     def _price(self, term: Term) -> float:
         nodes = count_uses([term], lambda node: () if node in self.factors else node.args)
@@ -136,15 +139,6 @@ class _Chain:
             splits[new], splits[i, j] = middle, at
             terms[new] = make("matmul", (terms[new[0], middle], terms[middle, new[1]]))
             terms[i, j] = make("matmul", (terms[i, at], terms[at, j]))
-            if not self._justified(before, terms[i, j]):
+            if not self.steps.to(before, terms[i, j]):
                 return False
         return True
-
-    def _justified(self, before: Term, after: Term) -> bool:
-        for candidate in self.index.candidates(before, self.run.analysis):
-            for registers in candidate.use.pattern.matches(before):
-                found = self.run.justify(candidate, registers, self.level)
-                if found and found[1] is after:
-                    self.steps.append(Step(candidate.name, before, after, candidate.proved))
-                    return True
-        return False

@@ -217,6 +217,11 @@ class CostModel:
         moved = self._traffic(a) + self._traffic(b) + self._traffic(result)
         return _PRODUCT_CALL + 60 * (batches - 1) + work * _MULTIPLY_ADD * width + moved + copies
 
+    def of_sizes(self, rows: float, inner: float, columns: float, share: float) -> float:
+        """A product of float64 matrices that are not built yet, of whose arithmetic only a `share` is needed."""
+        moved = (rows + columns) * inner + rows * columns if share else 2 * rows * columns
+        return _PRODUCT_CALL + rows * inner * columns * share * _MULTIPLY_ADD + moved * (_NEAR + _FAR) / 2
+
     def _masked(self, masked: Masked) -> float:
         each = _GATHER * sum(bool(arg.shape) and arg is not masked.weights for arg in masked.inputs)
         for node in masked.inside:

@@ -6,6 +6,7 @@ import gc
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Literal, get_args
 
 from rulewright.errors import RulewrightError, nearest
@@ -16,7 +17,8 @@ from rulewright.rewrite.explore import explore
 from rulewright.rewrite.facts import Facts
 from rulewright.rewrite.greedy import Sweep
 from rulewright.rewrite.index import COMMUTATIVE, Index
-from rulewright.rewrite.offers import Offer, PythonRule
+from rulewright.rewrite.inverses import has_matrix_algebra, search_products
+from rulewright.rewrite.offers import SEARCH_STEPS, Offer, PythonRule
 from rulewright.rewrite.run import Run
 from rulewright.rules.policy import Policy
 
@@ -89,16 +91,27 @@ class Driver:
             if self._by_default and phase.strategy == "fixed-point" and roots == before:
                 break
             before = roots
-            roots = _run_phase(phase, run, self.index(dtypes, run.cost.storage.any, phase.rules), roots, len(nodes))
+            index = self.index(dtypes, run.cost.storage.any, phase.rules)
+            if phase.strategy == "saturate" and phase.budget != 0 and has_matrix_algebra(run, nodes):
+                every = self.index(dtypes, run.cost.storage.any, phase.rules, with_steps=True)
+                roots = search_products(run, every, roots, partial(_tidied, run, index))
+            roots = _run_phase(phase, run, index, roots, len(nodes))
         return roots
 
-    def index(self, dtypes: frozenset[DType], sparse: bool = False, names: Sequence[str] | None = None) -> Index:
+    def index(
+        self,
+        dtypes: frozenset[DType],
+        sparse: bool = False,
+        names: Sequence[str] | None = None,
+        with_steps: bool = False,
+    ) -> Index:
         """The index for programs in these types, of all the rules or of those that a phase names."""
-        key = (names, dtypes, sparse)
+        key = (names, dtypes, sparse, with_steps)
         if key not in self._indexes:
             # Which of two equal zeros comes out of these depends on their order.
             commuted = COMMUTATIVE - {"minimum", "maximum"} if self._policy.exact else COMMUTATIVE
             rules = self._rules if names is None else self._narrowed[names]
+            rules = [rule for rule in rules if with_steps or getattr(rule, "ruleset", "") != SEARCH_STEPS]
             self._indexes[key] = Index(rules, [*dtypes], self._policy, commuted, wrapping=sparse or not self._priced)
         return self._indexes[key]
 
@@ -135,6 +148,11 @@ def _run_phase(phase: Phase, run: Run, index: Index, roots: list[Term], size: in
     if sweep.budget <= 0:
         run.limits_met.append(f"the {phase.strategy} phase spent its budget of {allowed} steps")
     return result
+
+
+def _tidied(run: Run, index: Index, roots: list[Term]) -> list[Term]:
+    """One sweep of a step a node, since the search among products asks for many."""
+    return Sweep(run, index, roots, len(run.uses(roots)) + _STEPS_A_NODE).bottom_up("fixed-point")
 
 
 def _hoped(run: Run, index: Index, roots: list[Term], budget: int) -> list[Term]:

@@ -48,6 +48,11 @@ def explore(run: Run, index: Index, roots: list[Term], size: int, budget: int | 
     return _attempts(run, index, roots, budget, max(regroupable)) if len(regroupable) > 1 else roots
 
 
+def is_light(size: int, cost: float) -> bool:
+    """Where calls cost more than arithmetic, a longer program has too little to win to repay a full search."""
+    return size > _SHORT and cost < _LIGHT_NODE * size
+
+
 def _attempts(run: Run, index: Index, roots: list[Term], budget: int | None, level: int) -> list[Term]:
     for _ in range(_ATTEMPTS if budget is None else 1):
         attempt = _Attempt(run, index, roots, level)
@@ -78,9 +83,7 @@ class _Attempt:
         self.weights = self._weights()
 
     def default_budget(self) -> int:
-        """Where calls cost more than arithmetic, a longer program has too little to win to repay a full search."""
-        is_light = len(self.nodes) > _SHORT and self.total < _LIGHT_NODE * len(self.nodes)
-        return DEFAULT_BUDGET // 4 if is_light else DEFAULT_BUDGET
+        return DEFAULT_BUDGET // 4 if is_light(len(self.nodes), self.total) else DEFAULT_BUDGET
 
     def _weights(self) -> dict[Term, float]:
         """For each node, the dearest work within a few steps. The search looks there first."""

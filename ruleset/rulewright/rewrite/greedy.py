@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from rulewright.errors import RulewrightError
 from rulewright.ir.term import Term
+from rulewright.rewrite.accuracy import has_complement
 from rulewright.rewrite.fold import UNIFORM_OPS, fold
 from rulewright.rewrite.graph import ELEMENTWISE, with_args
 from rulewright.rewrite.index import Candidate, Index
@@ -250,6 +251,9 @@ class Sweep:
         run = self.run
         if not run.priced:
             return new not in self._replaced
+        if self.hopeful and has_complement(old):
+            # Multiplying it out reads the other factor twice, so in a loop the program would double at each turn.
+            return False
         added, needed = self._added(old, new)
         saved = self._saved(old, needed, added, not self.hopeful)
         if saved > added * (1 + _TIE):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
-from rulewright.ir.dtypes import DType
+from rulewright.ir.dtypes import FLOAT16, DType
 from rulewright.ir.term import Term
 from rulewright.ops import OPS
 from rulewright.rewrite.analysis import Analysis
@@ -27,6 +28,9 @@ class Candidate:
         # The default rules are more careful of accuracy than those that the caller picks.
         self.careful = offer.ruleset in (*DEFAULTS, *FOR_MODELS) and not policy.risky
         self.proved = use.evidence is not None
+        if self.careful and use.stands_in and use.hazards.swaps:
+            # What is risky about it is ruled out at each match, or else as the program runs.
+            policy = replace(policy, risky=dtype is not FLOAT16)
         self._source, self._dtype, self._policy = offer.directed.rule, dtype, policy
 
     @cached_property

@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 
 # The rules that models get besides the defaults. All are more careful of accuracy than those that the caller picks.
 FOR_MODELS = ("nn",)
-DEFAULTS = ("algebra",)
+DEFAULTS = ("algebra", "inverses", "factors")
+# The ruleset whose rules only the search among products applies.
+SEARCH_STEPS = "factors"
 
 
 @dataclass(frozen=True)

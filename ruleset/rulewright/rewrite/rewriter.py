@@ -62,15 +62,20 @@ class Rewriter:
         self._ends_stable = phases is None or (bool(phases) and phases[-1].strategy == "fixed-point")
 
     def rewrite(
-        self, roots: Sequence[Term], facts: Facts | None = None, *, _safeguard: Safeguard = Safeguard.NONE
+        self,
+        roots: Sequence[Term],
+        facts: Facts | None = None,
+        *,
+        _safeguard: Safeguard = Safeguard.NONE,
+        _hopeful: bool = False,
     ) -> Result:
         """The roots rewritten together, so that what they share is computed once."""
         if not isinstance(roots, Sequence) or not all(isinstance(root, Term) for root in roots):
             raise RulewrightError("`rewrite` takes a list of terms", "write `rewrite([parse_expression(text).term])`")
         with collector_paused():
-            return self._rewrite(roots, facts, _safeguard)
+            return self._rewrite(roots, facts, _safeguard, _hopeful)
 
-    def _rewrite(self, roots: Sequence[Term], facts: Facts | None, safeguard: Safeguard) -> Result:
+    def _rewrite(self, roots: Sequence[Term], facts: Facts | None, safeguard: Safeguard, hopeful: bool) -> Result:
         nodes = count_uses(roots, arrays)
         for root in roots:
             if root.flaw:
@@ -79,6 +84,7 @@ class Rewriter:
         if any(isinstance(dim, Term) for node in nodes if not node.args for dim in node.shape):
             start, known, originals = unify(start, known)
         run = self._driver.start(known, safeguard)
+        run.hopeful = hopeful
         run.counted = None if run.cost.storage.any else (list(roots), nodes)
         current = self._driver.drive(run, start, list(nodes))
         applied = {(step.rule, step.before) for step in run.steps} if run.declined else set()

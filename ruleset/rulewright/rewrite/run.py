@@ -38,12 +38,15 @@ class Run:
         self.exact, self.priced, self.folding = exact, priced, folding
         self.risky, self.safeguard = risky, safeguard
         checked = safeguard in (Safeguard.CHECKS, Safeguard.DERIVATIVE)
+        self.analysis.raising = frozenset({"inv", "solve", "cholesky"} if checked else ())
         self.watch = Watch(exact=exact, risky=risky, checked=checked, is_mask=self.cost.storage.is_pattern)
         self.steps: list[Step] = []
         self.declined: dict[tuple[str, Term], Declined] = {}
         self.limits_met: list[str] = []
         # Whoever has to write the program out may object to a right side, given the terms that the match bound.
         self.veto: Callable[[Term, Collection[Term]], str] | None = None
+        # Whether a symmetric matrix may be taken for definite, since a failure of its Cholesky factor will be caught.
+        self.hopeful = False
         self.counted: tuple[Sequence[Term], dict[Term, int]] | None = None
 
     def uses(self, roots: Sequence[Term]) -> dict[Term, int]:
@@ -91,9 +94,9 @@ class Run:
     def _objection(self, candidate: Candidate, binding: Binding, level: int) -> str:
         """Why floats may not stand in for reals here. The default rules are held to more than the caller's own."""
         hazards = candidate.use.hazards
-        if level >= ROUNDING and hazards.dissolved:
+        if level >= ROUNDING and (hazards.dissolved or hazards.factors):
             return "its last bit could decide an integer or a comparison"
-        if self.safeguard is Safeguard.FALLBACK and (hazards.moves or hazards.dissolved):
+        if self.safeguard is Safeguard.FALLBACK and (hazards.moves or hazards.dissolved or hazards.factors):
             return "this form must compute the intermediate results that were written"
         return hazards.objection(binding, self.cost, self.safeguard) if candidate.careful else ""
 

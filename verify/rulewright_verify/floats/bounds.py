@@ -33,6 +33,7 @@ _FUNCTION_UNITS = 4
 _EXACT = frozenset({"neg", "abs", "sign", "floor", "ceil", "round", "relu", "minimum", "maximum", "clip"})
 _SUMS: dict[str, Any] = {"sum": np.sum, "cumsum": np.cumsum}
 _PRODUCTS: dict[str, Any] = {"prod": np.prod, "cumprod": np.cumprod}
+_FACTORING = frozenset({"inv", "solve", "det", "logabsdet", "cholesky"})
 # These must be written out first, with `expand`.
 WRITTEN_OUT = ("call", "mean", "variance", "sumsq", "nnz")
 
@@ -80,6 +81,8 @@ def _node(node: Term, value: Floats, args: list[Bound], known: dict[Term, Array]
         return _elementwise(node, value, args), None
     if op == "trace":
         return args[0].error.trace() + UNIT * len(args[0].value) * args[0].scale.trace(), args[0].scale.trace()
+    if op in _FACTORING:
+        return _factored(op, value, *args)
     record = OPS[op]
     if family == "structure" and record.linear and not record.accumulates:
         return _applied(node, [arg.error for arg in args], known), _applied(node, [arg.scale for arg in args], known)
@@ -95,6 +98,29 @@ def _product(op: str, x: Bound, y: Bound) -> tuple[Floats, Floats]:
     scale = times(x.scale, y.scale)
     carried = times(x.scale, y.error) + times(x.error, y.scale + y.error)
     return carried + roundings * (UNIT * scale + UNDERFLOW), scale
+
+
+def _factored(op: str, value: Floats, a: Bound, b: Bound | None = None) -> tuple[Any, Any]:
+    """A factorisation is exact for a matrix a few roundings away. The inverse says how far that moves the result."""
+    rows = a.value.shape[-1]
+    # NumPy factors in float64, and that error does not spare the small elements.
+    moved = a.error + rows * (UNIT * a.scale + 2.0**-53 * a.scale.max(initial=0))
+    try:
+        inverse = np.abs(np.linalg.inv(value if op == "cholesky" else a.value))
+    except np.linalg.LinAlgError:
+        return np.inf, None
+    gain = inverse @ moved @ inverse.mT if op == "cholesky" else inverse @ moved
+    # The bounds are of first order, and say nothing of a matrix that its error could make singular.
+    is_far = gain.sum(axis=(-2, -1), keepdims=True) < 0.5
+    own = UNIT * np.abs(value) + UNDERFLOW
+    if op in ("det", "logabsdet"):
+        relative = np.where(is_far[..., 0, 0], np.trace(gain, axis1=-2, axis2=-1), np.inf)
+        return own + relative * (np.abs(value) if op == "det" else 1), None
+    if b is None:
+        return own + np.where(is_far, np.abs(value) @ gain if op == "cholesky" else gain @ inverse, np.inf), None
+    x, error, scale = (y[..., None] if b.value.ndim == 1 else y for y in (np.abs(value), b.error, b.scale))
+    carried = np.where(is_far, gain @ x + inverse @ (error + rows * UNIT * scale), np.inf)
+    return own + carried.reshape(value.shape), (inverse @ scale).reshape(value.shape)
 
 
 def _elementwise(node: Term, value: Floats, args: list[Bound]) -> Any:

@@ -126,6 +126,7 @@ class _HardInputs:
                 steering.satisfy(goal, passes=1)
             self._blur(sample, noise)
         if self.rule.guard:
+            self.search.matrices.shape(sample, varied=False)
             steering.satisfy(self.rule.guard)
         return sample
 

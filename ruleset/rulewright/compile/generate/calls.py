@@ -15,6 +15,7 @@ from rulewright.compile.generate.plan import Namespace, Plan
 from rulewright.compile.kernels.checks import expect, require_finite
 from rulewright.compile.kernels.positions import require_positions
 from rulewright.compile.kernels.sparse import as_sparse, of_kind
+from rulewright.compile.kernels.swaps import check_swap
 from rulewright.compile.replay import Attribute, Fixed, Method, Replay, item, name_of
 from rulewright.compile.trees import Tree
 from rulewright.ir.term import Term
@@ -71,7 +72,7 @@ def _function_text(function: Any, names: Namespace) -> str:
         return f"np.{name}"
     if _is_name(name) and getattr(operator, name, None) is function:
         return f"operator.{name}"
-    is_ours = function in (item, require_finite, require_positions)
+    is_ours = function in (item, require_finite, require_positions, check_swap)
     return names.helper(function) if is_ours else names.constant(function, name)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from rulewright.compile.forms import sizes_of
@@ -17,7 +17,7 @@ from rulewright.ops import build
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.factoring import FACTORED, FACTORING, Factoring, is_gram_of_lower, triangular_factor
 from rulewright.rewrite.facts import Facts
-from rulewright.rewrite.structure import LOWER, is_turned, unturned
+from rulewright.rewrite.structure import LOWER, SYMMETRIC, is_turned, unturned
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,11 @@ class _Factors:
 class FactorPlans:
     """Plans for the nodes of one program, whose inputs meet `facts`."""
 
-    def __init__(self, nodes: Iterable[Term], facts: Facts, names: Namespace) -> None:
+    def __init__(self, nodes: Collection[Term], facts: Facts, names: Namespace) -> None:
         self._names, self._structures = names, Analysis(facts).structures
         self._factoring = Factoring(self._structures, float)  # type: ignore[arg-type]
         matrices = [matrix for node in nodes if (matrix := _matrix_of(node))]
+        self._roots = {unturned(node.args[0]): node for node in nodes if node.op == "cholesky"}
         self._uses = Counter(map(unturned, matrices))
         # A matrix that is only ever used transposed is factored that way round, as it was when written.
         self._factored = {unturned(matrix): matrix for matrix in sorted(matrices, key=is_turned, reverse=True)}
@@ -54,14 +55,19 @@ class FactorPlans:
             return None
         if self._factoring.is_triangular(matrix):
             return self._triangular(node, matrix)
+        if node.op == "opaque" and unturned(matrix) in self._roots and SYMMETRIC in self._structures.of(matrix):
+            # The sign of a determinant is that of its Cholesky factor's.
+            return self._triangular(node, self._roots[unturned(matrix)])
         base = self._factored.get(unturned(matrix), matrix)
         shared = build.opaque(_Factors(self._uses[unturned(matrix)]), [base], base.dtype, base.shape, "factors")
         turned = _turns(matrix) != _turns(base)
         if node.op == "solve":
-            return Plan(f"{{0}}.solve({{1}}{', transposed=True' * turned})", (shared, node.args[1]), silent=True)
+            return Plan(
+                f"{{0}}.solve({{1}}{', transposed=True' * turned})", (shared, node.args[1]), silent=True, finite=True
+            )
         if node.op == "inv":
-            return Plan(f"{{0}}.inverse(){'.T' * turned}", (shared,), silent=True)
-        return Plan(f"{{0}}.{_method(node)}()", (shared,), scalar=True)
+            return Plan(f"{{0}}.inverse(){'.T' * turned}", (shared,), silent=True, finite=True)
+        return Plan(f"{{0}}.{_method(node)}()", (shared,), scalar=True, finite=True)
 
     def _triangular(self, node: Term, matrix: Term) -> Plan:
         lower = LOWER in self._structures.of(matrix)
@@ -70,7 +76,12 @@ class FactorPlans:
             return self._call(triangles.solve_triangular, (stored, node.args[1]), f"lower={lower}")
         if node.op == "inv":
             return self._call(triangles.invert_triangular, (stored,), f"lower={lower}")
-        return Plan(f"{self._names.helper(factors.Triangle)}({{0}}).{_method(node)}()", (stored,), scalar=True)
+        return Plan(
+            f"{self._names.helper(factors.Triangle)}({{0}}, {lower}).{_method(node)}()",
+            (stored,),
+            scalar=True,
+            finite=True,
+        )
 
     def _product(self, node: Term) -> Plan | None:
         at = triangular_factor(node, self._factoring) if node.dtype is FLOAT64 and all(sizes_of(node)) else None
@@ -85,7 +96,7 @@ class FactorPlans:
 
     def _call(self, kernel: object, operands: tuple[Term, ...], *options: object) -> Plan:
         words = [*(f"{{{at}}}" for at in range(len(operands))), *map(str, options)]
-        return Plan(f"{self._names.helper(kernel)}({', '.join(words)})", operands, silent=True)
+        return Plan(f"{self._names.helper(kernel)}({', '.join(words)})", operands, silent=True, finite=True)
 
 
 def wants_plans(nodes: Iterable[Term], facts: Facts) -> bool:

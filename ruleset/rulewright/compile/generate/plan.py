@@ -23,7 +23,7 @@ RESERVED = frozenset(
         *("long_sum", "in_range", "product_in_range", "in_domain", "uncancelled", "moderate", "quietly"),
         *(op.name for op in NAMED if op.own_kernel),
         *("factorise", "definite_factor", "Triangle", "solve_triangular", "invert_triangular", "triangular_product"),
-        *("triangular_gram", "require_finite"),
+        *("triangular_gram", "require_finite", "check_swap"),
         *("clamped", "correlate"),
         *("gather", "summed_at", "require_positions", "correlated", "conv", "conv_transpose", "max_pool", "avg_pool"),
         *("sampled", "sampled_sum", "sparse_sum", "sparse_matmul", "as_sparse", "of_kind", "compressed"),
@@ -52,6 +52,8 @@ class Plan:
     read_only: bool = False
     # Whether an overflow or an underflow in it may raise no floating-point flag.
     silent: bool = False
+    # Whether it checks for itself that its result is finite.
+    finite: bool = False
 
 
 class Namespace:

@@ -63,7 +63,7 @@ class Safeguards:
         if (self.thorough and mark & (Mark.MOVED | Mark.REJOINS)) or (silent and Mark.MOVED in mark):
             is_product = node.op == "matmul" and plan.operands == node.args
             plan = _through(ranges.product_in_range if is_product else ranges.in_range, plan, every, names)
-        if (self.thorough or silent) and Mark.BRINK in mark:
+        if (self.thorough or silent) and Mark.BRINK in mark and not plan.finite:
             plan = _through(ranges.in_domain, plan, every, names)
         if Mark.PARTED in mark:
             plan = _through(ranges.uncancelled, plan, range(1), names)

@@ -6,14 +6,20 @@ They work in float64 and raise `SpoiltError` at anything unusual, as the kernels
 from __future__ import annotations
 
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from rulewright.compile.kernels.lapack import scipy_linalg
+from rulewright.compile.kernels.patterns import is_lower, is_positive, is_symmetric, is_upper
 from rulewright.compile.kernels.ranges import SpoiltError
-from rulewright.compile.kernels.triangles import STRIP, finite, invert_triangular, substitute, triangular_gram
+from rulewright.compile.kernels.triangles import (
+    finite,
+    invert_triangular,
+    solve_triangular,
+    substitute,
+    triangular_gram,
+)
 
 _EPSILON = float(np.finfo(float).eps)
 # Two triangles that differ by this share of the diagonal differ by no more than factoring either would disturb it.
@@ -30,13 +36,13 @@ class IndefiniteError(SpoiltError):
 
 def definite_factor(matrix: Any) -> Any:
     """The Cholesky factor of the lower triangle."""
-    factor = _cholesky(np.asarray(matrix, float))
+    factor = cholesky_or_none(np.asarray(matrix, float))
     if factor is None:
         raise IndefiniteError
     return factor.astype(matrix.dtype, copy=False)
 
 
-def _cholesky(matrix: Any) -> Any:
+def cholesky_or_none(matrix: Any) -> Any:
     if linalg := scipy_linalg(len(matrix) ** 3):
         turned = not matrix.flags.f_contiguous
         stored, failed = linalg.lapack.dpotrf(matrix.T if turned else matrix, lower=not turned)
@@ -53,26 +59,14 @@ def _cholesky(matrix: Any) -> Any:
     return factor if (factor.diagonal() > least).all() else None
 
 
-def is_symmetric(matrix: Any, slack: float = 0.0) -> bool:
-    """`slack` is how far two elements may differ, as a share of the diagonal elements in their row and column."""
-    roots = np.sqrt(matrix.diagonal() * slack) if slack else matrix.diagonal()
-    # The first strip is thin, since most matrices that are not symmetric show it at once.
-    edges = [0, *range(2, len(matrix), STRIP), len(matrix)]
-    for start, stop in pairwise(edges):
-        below, above = matrix[start:stop, :stop], matrix[:stop, start:stop].T
-        if (below == above).all():
-            continue
-        if not slack or not (abs(below - above) <= roots[start:stop, None] * roots[:stop]).all():
-            return False
-    return True
-
-
 def factorise(matrix: Any, uses: int) -> Factors:
     """The quickest factorisation of this matrix for so many `uses`."""
     wide = np.asarray(matrix, float)
+    if (lower := is_lower(wide)) or is_upper(wide):
+        return Triangle(matrix, lower)
     with np.errstate(all="ignore"):
-        is_hopeful = (wide.diagonal() > 0).all() and is_symmetric(wide, _ASYMMETRY)
-        factor = _cholesky(wide) if is_hopeful else None
+        is_hopeful = is_positive(wide.diagonal()) and is_symmetric(wide, _ASYMMETRY)
+        factor = cholesky_or_none(wide) if is_hopeful else None
     if factor is not None:
         return _Cholesky(matrix, factor)
     if linalg := scipy_linalg(len(matrix) ** 3 * uses, irreplaceable=uses > 1):
@@ -111,11 +105,12 @@ class Factors:
         matrix = self.matrix.T if transposed else self.matrix
         if self._inverting:
             inverse = self._kept_inverse.T if transposed else self._kept_inverse
-            x = inverse @ b
-            x += inverse @ (b - matrix @ x)
-            # On a matrix that is far from well-conditioned, one step of refinement does not settle.
-            if (abs(b - matrix @ x).max(axis=0) <= self._size * abs(x).max(axis=0)).all():
-                return x
+            with np.errstate(all="ignore"):
+                x = inverse @ b
+                x += inverse @ (b - matrix @ x)
+                # On a matrix that is far from well-conditioned, one step of refinement does not settle.
+                if (abs(b - matrix @ x).max(axis=0) <= self._size * abs(x).max(axis=0)).all():
+                    return x
         return np.linalg.solve(matrix, b)
 
     @cached_property
@@ -176,7 +171,17 @@ class _Pivoted(Factors):
 
 
 class Triangle(Factors):
-    """A triangular matrix, which is its own factor. Only its determinant is asked for in this way."""
+    """A triangular matrix, which is its own factor."""
+
+    def __init__(self, matrix: Any, lower: bool) -> None:
+        super().__init__(matrix)
+        self._lower = lower
+
+    def _solve(self, b: Any, transposed: bool) -> Any:
+        return solve_triangular(self.matrix.T if transposed else self.matrix, b, self._lower != transposed)
+
+    def _inverse(self) -> Any:
+        return invert_triangular(self.matrix, self._lower)
 
     def _slogdet(self) -> tuple[Any, Any]:
         return _of_diagonal(np.asarray(self.matrix.diagonal(), float), 0)

@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 
 from rulewright.compile.kernels.lapack import scipy_linalg
+from rulewright.compile.kernels.patterns import STRIP
 from rulewright.compile.kernels.ranges import SpoiltError
 
 # Without SciPy, a triangle is halved down to this many rows, so that matrix products do most of the work.
 _LEAF = 48
-# Rows that are mirrored or compared together, so that their columns stay in the cache.
-STRIP = 128
 
 
 def finite(result: Any, dtype: Any) -> Any:
@@ -43,7 +42,8 @@ def substitute(triangle: Any, b: Any, lower: bool) -> Any:
     linalg = scipy_linalg(len(b) * max(b.size, len(b) ** 2), threaded=b.ndim > 1) if b.size else None
     if linalg is None:
         x = np.array(b, float, order="C")
-        _substitute_in_place(triangle, x, lower)
+        with np.errstate(all="ignore"):
+            _substitute_in_place(triangle, x, lower)
         return x
     stored, turned = _by_columns(triangle)
     if b.ndim == 1:
@@ -90,7 +90,8 @@ def invert_triangular(triangle: Any, lower: bool) -> Any:
         stored, _ = linalg.lapack.dtrtri(stored, lower=lower != turned, overwrite_c=True)
         inverse = stored.T if turned else stored
     else:
-        _invert_in_place(inverse, lower)
+        with np.errstate(all="ignore"):
+            _invert_in_place(inverse, lower)
     return finite(inverse, triangle.dtype)
 
 
@@ -120,7 +121,8 @@ def triangular_gram(lower: Any) -> Any:
     """`lower.T @ lower` in float64, in a sixth of the work. The other triangle must hold zeros."""
     linalg = scipy_linalg(len(lower) ** 3)
     if linalg is None:
-        return lower.T @ lower
+        with np.errstate(all="ignore"):
+            return finite(lower.T @ lower, float)
     stored, turned = _by_columns(lower)
     half, _ = linalg.lapack.dlauum(stored, lower=not turned)
     gram = half.T if turned else half
