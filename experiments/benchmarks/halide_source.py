@@ -17,7 +17,7 @@ from rulewright.rules.importers import Equation, import_rules
 from rulewright.rules.rule import Rule, conjunction
 from rulewright_verify import Verdict, verify_rules
 
-_SIGNS = {
+_SIGNS: dict[type, Any] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.floordiv,
     ast.Mod: operator.mod, ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le,
     ast.Gt: operator.gt, ast.GtE: operator.ge, ast.And: operator.and_, ast.Or: operator.or_, ast.USub: operator.neg,

@@ -18,9 +18,17 @@ KINDS = ("axis", "axes", "permutation", "indices")
 # A padded array or an `iota` is made with no more elements than this.
 _MOST_ELEMENTS = 600
 _ARITHMETIC: dict[str, Callable[..., int]] = {
-    **{"add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "negative": operator.neg},
-    **{"floor_divide": operator.floordiv, "mod": operator.mod, "remainder": operator.mod},
-    **{"abs": abs, "absolute": abs, "minimum": min, "maximum": max},
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "negative": operator.neg,
+    "floor_divide": operator.floordiv,
+    "mod": operator.mod,
+    "remainder": operator.mod,
+    "abs": abs,
+    "absolute": abs,
+    "minimum": min,
+    "maximum": max,
 }
 _ORDERS = {"less": operator.lt, "less_equal": operator.le, "greater": operator.gt, "greater_equal": operator.ge}
 _JOINTS = {"bitwise_or": operator.or_, "bitwise_and": operator.and_, "bitwise_xor": operator.xor}
@@ -138,7 +146,8 @@ def on_vectors(name: str, *operands: Any) -> Any:
     if name in _ARITHMETIC:
         return _by_axis(_ARITHMETIC[name], *operands)
     if name in (*_ORDERS, *_JOINTS, "invert"):
-        return _flags({**_ORDERS, **_JOINTS, "invert": operator.not_}[name], *operands)
+        tests: dict[str, Callable[..., Any]] = {**_ORDERS, **_JOINTS, "invert": operator.not_}
+        return _flags(tests[name], *operands)
     if name in ("equal", "not_equal"):
         return _equality(name == "equal", *operands)
     if name == "where":
@@ -248,7 +257,7 @@ def _correlate(x: Value, w: Value, axis: Any = None, stride: Any = _ONE, dilatio
 
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
-    function.__name__[1:]: function  # type: ignore[misc]
+    function.__name__[1:]: function
     for function in (_slice_each, _pad_each, _dynamic_slice, _dynamic_update_slice, _iota, _correlate)
 }
 

@@ -57,7 +57,7 @@ def _draw(kind: str, shape: list[int], rng: np.random.Generator, condition: floa
         root = left * spread**0.5
         return root @ root.T
     matrix = left * spread @ right.T
-    return np.linalg.qr(matrix, mode="r").T.copy() if kind == "lower" else matrix
+    return np.linalg.qr(matrix).R.T.copy() if kind == "lower" else matrix
 
 
 def _eye(matrix: Any) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,12 +26,12 @@ def _along(node: Term, item: Any) -> tuple[Any, ...]:
     return *[slice(None)] * (node.attrs.axis or (0,))[0], *item
 
 
-_MOVES: dict[str, Callable[..., Any]] = {
+_MOVES: dict[str, Any] = {
     "reshape": lambda node, x: x.reshape(node.shape),
     "broadcast_to": lambda node, x: np.broadcast_to(x, node.shape),
     "transpose": lambda node, x: x.transpose(node.attrs.axis),
     "concat": lambda node, *xs: np.concatenate(xs, node.axis),
-    "repeat": lambda node, x: np.repeat(x, *sizes_of(node), node.axis),  # type: ignore[call-overload]
+    "repeat": lambda node, x: x.repeat(*sizes_of(node), node.axis),
     "slice": lambda node, x: x[_along(node, [slice(*sizes_of(node))])],
     "take": lambda node, x: x[_along(node, sizes_of(node))],
     "gather": lambda node, x, *indices: x[_along(node, indices)],

@@ -11,7 +11,8 @@ from rulewright.ir import sizes
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Attrs, Dim, Shape, Term, literal
 from rulewright.ops.build import apply, make, reshaped
-from rulewright.ops.windows import CONVOLUTIONS, UNCOUNTED, Window, window_of
+from rulewright.ops.sliding import Window
+from rulewright.ops.windows import CONVOLUTIONS, UNCOUNTED, window_of
 from rulewright.rewrite.graph import uniform
 
 # The two paddings of each spatial axis.

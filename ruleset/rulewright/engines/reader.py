@@ -220,7 +220,7 @@ class Reader(ABC):
             if is_constant and own.shape[:1] == (1,) and own.shape != other.shape == node.shape:
                 array, shape = self.constants.array(own), tuple(dropwhile(lambda dim: dim == 1, own.shape))
                 if array is not None and shape:
-                    bare = self.constants.of_array(array.reshape(shape), own.dtype)  # type: ignore[arg-type]
+                    bare = self.constants.of_array(array.reshape(shape), own.dtype)
                     return rebuild(node, (other, bare) if at else (bare, other))
         return node
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cache, partial, reduce
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from rulewright.errors import IllFormedError
 from rulewright.ir import shapes, sizes, vectors
@@ -178,8 +178,10 @@ class _Reader(Vectors):
         elif param.op == "permutation":
             order = self.axes(self.listed(value)) or ()
             self.need(numbers(sorted(order)) == numbers(range(len(order))), f"`{name}` is given no permutation")
-        elif isinstance(value, Term) or type(value) is tuple:
-            self.drop([value] if isinstance(value, Term) else value)
+        elif isinstance(value, Term):
+            self.drop([value])
+        elif type(value) is tuple:
+            self.drop(cast("tuple[Term, ...]", value))
 
 
 def _term(value: Value) -> Term:

@@ -133,7 +133,10 @@ class RuleMatcher:
         """What each variable and size stands for; None unless the shapes are known to be as the rule declares."""
         binding = {variable: registers[at] for variable, at in self.variables.items()}
         if self._shaped or self._sized or self._offsets:
-            key = (*[t.shape for t in binding.values()], *[_extents(p, registers[at]) for p, at in self._sized])
+            key: tuple[object, ...] = (
+                *[t.shape for t in binding.values()],
+                *[_extents(p, registers[at]) for p, at in self._sized],
+            )
             if self._offsets:
                 key += tuple(registers[at] for _, at in self._offsets)
             try:

@@ -89,5 +89,6 @@ def sketch_rule(rule: Rule) -> Sketch:
         return Slot(operand.op if operand.shape or variables(operand) else None, operand.rank)
 
     left = rule.left
-    head = None if left.op == "var" else left.op
-    return Sketch(head, tuple(map(slot, arrays(left))), left.rank, has_twins(arrays(left)))
+    return Sketch(
+        None if left.op == "var" else left.op, tuple(map(slot, arrays(left))), left.rank, has_twins(arrays(left))
+    )

@@ -196,7 +196,8 @@ class _Printer:
                 # In `2.T` the point would belong to the number.
                 return f"{texts[0].at(_ATOM + words[0][:1].isdigit())}.T"
             case "transpose":
-                return _call("transpose", words[0], _tuple([a if isinstance(a, Whole) else str(a) for a in attrs.axis]))
+                order = [a if isinstance(a, Whole) else str(a) for a in attrs.axis or ()]
+                return _call("transpose", words[0], _tuple(order))
             case "take" | "gather" if isinstance(node.axis, Axis):
                 is_lone = node.op == "gather" and is_one_position(node.args[1])
                 return _call("take", words[0], f"full((), {words[1]})" if is_lone else words[1], *axis)

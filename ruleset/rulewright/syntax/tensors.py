@@ -98,7 +98,7 @@ def _scatter(name: str, read: Operands, given: Given) -> Term:
     first = read.axis(given["axis"], 0)
     if not indices or (len(indices) > 1 and (not isinstance(first, int) or -len(indices) < first < 0)):
         raise RulewrightError(f"`{name}` needs an axis for each array of positions", "write them as in `x[i, j]`")
-    axes = (first,) if len(indices) == 1 else range(first, first + len(indices))
+    axes = range(first, first + len(indices)) if isinstance(first, int) else (first,)
     return read.operation(name, [read.term(given["x"]), read.term(given["updates"]), *indices], axis=tuple(axes))
 
 

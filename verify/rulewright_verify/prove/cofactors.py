@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from typing import cast
 
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL
 from rulewright.ir.term import Term, literal
@@ -26,7 +27,7 @@ def is_small(term: Term) -> bool:
 def by_cofactors(term: Term, index: tuple[Term, ...], read: Callable[[Term, tuple[Term, ...]], Element]) -> Element:
     """One element of an operator that `is_small`. It needs every element of its matrix."""
     [x] = term.args
-    batch, spots = index[: len(x.shape) - 2], [literal(at, INTEGER) for at in range(x.shape[-1])]
+    batch, spots = index[: len(x.shape) - 2], [literal(at, INTEGER) for at in range(cast(int, x.shape[-1]))]
     rows = [[read(x, (*batch, i, j)) for j in spots] for i in spots]
     if term.op == "det":
         return _determinant(rows)

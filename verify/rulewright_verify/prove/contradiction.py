@@ -111,9 +111,9 @@ class ContradictionSearch:
 
     def _with_lemmas(self, formulas: list[Term]) -> Iterator[tuple[str, list[Term]]]:
         has_totals = any(t.op == "fold" and t.name in ("sum", "prod") for t in walk(*formulas))
-        plans = PLANS if has_totals else PLANS[:1]
+        plans = list(PLANS if has_totals else PLANS[:1])
         if any(t.op == "fold" and is_rearranged(t) for t in ground_terms([self.normal.term(and_(*formulas))])):
-            plans = (PAIRING, *plans)
+            plans.insert(0, PAIRING)
         growing = [Lemmas(self.normal, formulas, plan) for plan in plans]
         for count in range(1, _ROUNDS + 1):
             for lemmas in list(growing):

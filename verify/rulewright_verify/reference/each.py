@@ -36,7 +36,7 @@ def _slice_each(node: Term, x: Array, *given: int) -> Array:
     bounds = list(zip(*_columns(x, given, 3), strict=True))
     for (start, stop, step), length in zip(bounds, x.shape, strict=True):
         _require(0 <= start <= stop <= length and step >= 1, "the bounds of `slice_each` are out of range")
-    return x[_box([slice(*bound) for bound in bounds])]
+    return np.asarray(x[_box([slice(*bound) for bound in bounds])])
 
 
 def _pad_each(node: Term, x: Array, value: Array, *given: int) -> Array:
@@ -77,7 +77,8 @@ def _dynamic_slice(node: Term, x: Array, *given: Any) -> Array:
 
 def _dynamic_update_slice(node: Term, x: Array, y: Array, *given: Array) -> Array:
     _require(x.ndim == y.ndim, "`dynamic_update_slice` needs equal ranks")
-    block = _block(node.args[2:], *_columns(x, given, 1), y.shape, x)
+    [starts] = _columns(x, given, 1)
+    block = _block(node.args[2:], starts, y.shape, x)
     if not isinstance(block, tuple):
         return _filled(block, x.shape)
     result = x.copy()

@@ -38,9 +38,10 @@ def _from(elements: Any, shape: tuple[int, ...]) -> Array:
 
 
 def _flint(x: Array) -> Any:
-    if all(isinstance(item, Fraction | int) for item in x.flat):
-        return fmpq_mat(*x.shape, [fmpq(item.numerator, item.denominator) for item in x.flat])
-    return arb_mat(*x.shape, [reals.ball(item) for item in x.flat])
+    items = x.ravel().tolist()
+    if all(isinstance(item, Fraction | int) for item in items):
+        return fmpq_mat(*x.shape, [fmpq(item.numerator, item.denominator) for item in items])
+    return arb_mat(*x.shape, [reals.ball(item) for item in items])
 
 
 def _element(x: Any) -> Element:

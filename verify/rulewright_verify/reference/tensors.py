@@ -59,7 +59,7 @@ def _windows(x: Array, kernel: Sequence[int], options: Sequence[Sequence[int]], 
     room[inner] = x
     spans = [d * (k - 1) + 1 for k, d in zip(kernel, dilation, strict=True)]
     _require(all(span <= n for span, n in zip(spans, padded[2:], strict=True)), "no window fits")
-    every = sliding_window_view(room, spans, tuple(range(2, x.ndim)))  # type: ignore[call-overload]
+    every: Any = sliding_window_view(room, spans, tuple(range(2, x.ndim)))
     return np.asarray(every[(..., *(slice(None, None, step) for step in (*stride, *dilation)))])
 
 

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from random import Random
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from flint import fmpq, fmpq_mat
@@ -20,10 +20,12 @@ from rulewright.ops.build import apply
 from rulewright.ops.expand import expand
 from rulewright.rules.rule import Rule, conjuncts, tested
 from rulewright_verify.claims import FACTORISATIONS, is_about_matrices, succeeds
-from rulewright_verify.reference import Array, TooLargeError, evaluate, guard_holds
+from rulewright_verify.reference import TooLargeError, evaluate, guard_holds
 from rulewright_verify.refute.values import as_element
 from rulewright_verify.sample import Sample
 
+# An array of Python objects, whose arithmetic the stubs of NumPy do not describe.
+Array: TypeAlias = Any
 # Larger variables are left alone. A variable is solved for at one evaluation for each element, so in fewer still.
 _MOST_ELEMENTS, _MOST_UNKNOWNS = 400, 25
 # How many changes are tried for one condition.
@@ -156,7 +158,7 @@ class Matrices:
 
     def _solve(self, equation: Term, leaf: Term, sample: Sample, last_row: bool) -> None:
         """Change a variable as if an equation were affine in it. Elements that it leaves free keep their values."""
-        array = sample.inputs[leaf.name]
+        array: Array = sample.inputs[leaf.name]
         places = range(array.size)[-array.shape[-1] if last_row and array.ndim else 0 :]
         if len(places) > _MOST_UNKNOWNS or leaf.dtype.is_float or (start := self._residue(equation, sample)) is None:
             return

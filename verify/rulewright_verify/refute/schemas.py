@@ -72,8 +72,8 @@ class SchemaRefuter:
             return None
         if choice.key not in self._searches:
             instance = whole_instance(self.rule, choice)
-            search = instance and Refuter(instance, seed=self.rng.getrandbits(32), **self.options)
-            self._searches[choice.key] = search and (choice, search)
+            search = Refuter(instance, seed=self.rng.getrandbits(32), **self.options) if instance else None
+            self._searches[choice.key] = (choice, search) if search else None
         if not (pair := self._searches[choice.key]):
             return None
         names = {leaf.name for leaf in self.filled}

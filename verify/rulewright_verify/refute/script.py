@@ -78,7 +78,7 @@ def numpy_script(rule: Rule, trial: Trial) -> str:
 def _has_strays(side: Term, trial: Trial) -> bool:
     """Whether an index of a side may be out of range."""
     values = (trial.known[node] for node in walk(side) if OPS[node.op].by_arrays and node in trial.known)
-    return any(x is UNDEFINED for value in values for x in value.flat)
+    return any(x is UNDEFINED for value in values for x in value.ravel().tolist())
 
 
 def _at_fixed_ranks(rule: Rule, trial: Trial) -> Rule:

@@ -11,6 +11,7 @@ from rulewright.ir.term import Dim, Term, size_names, tree_size, variables, walk
 from rulewright.ops import OPS, windows
 from rulewright.ops.build import apply, cast, requirements
 from rulewright.ops.expand import expand
+from rulewright.ops.sliding import Window
 from rulewright.rules.rule import Rule
 from rulewright_verify.refute.positions import lengths_indexed, subscripts
 
@@ -34,7 +35,7 @@ def on_sizes(rule: Rule) -> list[Term]:
     return [test for test in dict.fromkeys(tests) if size_names(test) and tree_size(test) <= _LONGEST]
 
 
-def _windows(rule: Rule, names: tuple[str, ...]) -> list[windows.Window]:
+def _windows(rule: Rule, names: tuple[str, ...]) -> list[Window]:
     nodes = walk(rule.left)
     return [windows.window_of(node) for node in nodes if node.op in names and node.rank is not None and not node.flaw]
 

@@ -129,5 +129,7 @@ def _value(node: ast.expr | None, values: Mapping[str, Any]) -> Any:
 def _compiled(node: Term) -> Any:
     inputs = {leaf: np.zeros(shape_of(leaf), leaf.dtype.name) for leaf in variables(node)}
     result = np.zeros(shape_of(node), node.dtype.name)
-    output = Output(node, form_of(result), identity=node, memory=node)
+    form = form_of(result)
+    assert form is not None
+    output = Output(node, form, identity=node, memory=node)
     return Writer(inputs, {}, exact=True).write([output], flatten(result)[1]).function

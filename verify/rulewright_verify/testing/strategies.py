@@ -76,7 +76,8 @@ def examples(rule: str | Rule, real: str = "float64") -> st.SearchStrategy[Examp
 
 def _search(rule: Rule, dtype: DType, seed: int, largest: int, work: int) -> Iterator[Example]:
     """Empty results test little, so they come last. A search starts with plain values, so the seed skips some."""
-    empty, skipped = [], []
+    empty: list[Trial] = []
+    skipped: list[Trial] = []
     for trial in refuter_for(rule, seed=seed, largest=largest, grade=False).trials(work):
         if trial.left is None:
             continue

@@ -27,7 +27,8 @@ def correlate(x: Any, w: Any, axes: Sequence[int], strides: Sequence[int], dilat
         *(slice(None, None, d) for d in dilations),
     )
     # Both get an axis at the end for each of the kernel's.
-    windows = sliding_window_view(x, spans, tuple(axes))[(*kept, ...)]  # type: ignore[call-overload]
+    every: Any = sliding_window_view(x, spans, tuple(axes))
+    windows = every[(*kept, ...)]
     weights = np.moveaxis(w, axes, range(rank - len(axes), rank)).reshape(
         [*(1 if axis in steps else w.shape[axis] for axis in range(rank)), *taps]
     )

@@ -167,7 +167,8 @@ class _Pivoted(Factors):
         return self._lapack.dgetri(self._factors, self._pivots, lwork=int(room))[0]
 
     def _slogdet(self) -> tuple[Any, Any]:
-        return _of_diagonal(self._factors.diagonal(), np.count_nonzero(self._pivots != np.arange(len(self._pivots))))
+        swaps = np.count_nonzero(self._pivots != np.arange(len(self._pivots)))
+        return _of_diagonal(self._factors.diagonal(), int(swaps))
 
 
 class Triangle(Factors):

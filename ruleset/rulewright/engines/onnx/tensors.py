@@ -15,7 +15,7 @@ from rulewright.engines.terms import ranked, require, static, subscripted
 from rulewright.ir import shapes, sizes
 from rulewright.ir.term import Shape, Term
 from rulewright.ops.build import apply
-from rulewright.ops.windows import Window
+from rulewright.ops.sliding import Window
 
 # What the standard takes for the epsilon of a batch norm that states none.
 _EPSILON = 1e-5

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import Any
 
-from rulewright.engines.constants import Array
+from rulewright.engines.folding import Array
 from rulewright.engines.pytensor import ENGINE, FUNCTIONS
 from rulewright.engines.terms import DeclinedError, axes_of, moved_ones, ranked, sizes_of
 from rulewright.engines.writer import Writer

@@ -13,7 +13,7 @@ from rulewright.engines.torch.calls import whole
 from rulewright.engines.torch.promotion import INT64, is_float, tensor
 from rulewright.ir.term import Attrs, Term
 from rulewright.ops.build import apply, make
-from rulewright.ops.windows import Window
+from rulewright.ops.sliding import Window
 
 
 def _alike(*given: Any) -> list[Term]:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from rulewright.engines.constants import Array, Constants
+from rulewright.engines.constants import Constants
+from rulewright.engines.folding import Array
 from rulewright.engines.layers import Layer, layer_of
 from rulewright.engines.terms import DeclinedError, axes_of, sizes_of, static
 from rulewright.engines.torch import ENGINE, tensor_writer

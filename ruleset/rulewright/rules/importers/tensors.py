@@ -147,7 +147,7 @@ class _Translator:
             return self._convolved(numbers, *tensors)
         if node.head in _ON_IMAGES:
             return self._with_kernel(node.head, numbers, *tensors)
-        return self._along(node.head, *numbers, *tensors) if numbers else self._plain(node.head, *tensors)
+        return self._along(node.head, numbers[0], *tensors) if numbers else self._plain(node.head, *tensors)
 
     def _plain(self, head: str, a: _Tensor, *others: _Tensor) -> _Tensor:
         if head == "relu":

@@ -29,7 +29,7 @@ class _Core(NamedTuple):
     start: Dim = 0
 
     @property
-    def count(self) -> int:
+    def width(self) -> int:
         return self.first + self.last
 
     def positions(self, rank: Dim) -> list[Dim]:
@@ -51,11 +51,11 @@ def _on_cores(
     numbers = [*map(planner.number, node.args[len(operands) :])]
     planner.note_order(node, *(plan for plan, _ in operands))
     for plan, core in operands:
-        planner.need((le if core.has_others else eq)(core.count, plan.frame.rank))
-    spare = [sizes.sub(plan.frame.rank, core.count) for plan, core in operands if core.has_others]
+        planner.need((le if core.has_others else eq)(core.width, plan.frame.rank))
+    spare = [sizes.sub(plan.frame.rank, core.width) for plan, core in operands if core.has_others]
     batch = planner.frames.frame(reduce(sizes.maximum, spare) if spare else 0)
     parts = [_Part(planner, plan.frame, core, batch) for plan, core in operands]
-    frame = planner.frames.frame(sizes.add(batch.rank, result.count))
+    frame = planner.frames.frame(sizes.add(batch.rank, result.width))
     outcome = _Part(planner, frame, result, batch)
 
     def build(scene: Scene) -> Placed:
@@ -73,7 +73,7 @@ class _Part:
         self.frame, self.core, self.batch = frame, core, batch
         positions = core.positions(frame.rank)
         self.axes = [planner.frames.named(frame, position) for position in positions]
-        missing = sizes.sub(sizes.add(batch.rank, core.count), frame.rank)
+        missing = sizes.sub(sizes.add(batch.rank, core.width), frame.rank)
         move = moves.to_end(positions, frame.rank).then(moves.shift(missing))
         self.link = planner.frames.link(frame, batch, move) if core.has_others else None
 
@@ -94,7 +94,7 @@ def stacked(planner: Planner, node: Node) -> Plan[Placed]:
     arity = OPS[node.op].arity
     plans = [*map(planner.array, node.args[:arity])]
     cores = [_Core(last=2) if planner.decide(le(2, plan.frame.rank)) else _Core(0, 1, False) for plan in plans]
-    samples = [var(f"#{at}", node.args[at].dtype, (2,) * core.count) for at, core in enumerate(cores)]
+    samples = [var(f"#{at}", node.args[at].dtype, (2,) * core.width) for at, core in enumerate(cores)]
     sample = node.made([*samples, *[as_term(0)] * (len(node.args) - arity)])
     planner.need(not sample.flaw)
     return _on_cores(planner, node, [*zip(plans, cores, strict=True)], _Core(last=sample.rank or 0))
@@ -106,7 +106,7 @@ def trace(planner: Planner, node: Node) -> Plan[Placed]:
 
 def tile(planner: Planner, node: Node) -> Plan[Placed]:
     x, core = planner.array(node.args[0]), _Core(last=len(node.args) - 1)
-    rank = sizes.maximum(x.frame.rank, core.count)
+    rank = sizes.maximum(x.frame.rank, core.width)
     x = x if rank == x.frame.rank else planner.stretched(x, planner.frames.frame(rank))
     return _on_cores(planner, node, [(x, core)], core)
 
@@ -157,7 +157,7 @@ def scatter(planner: Planner, node: Node) -> Plan[Placed]:
         raise TooHardError
     start = _indexed(planner, node, x.frame.rank)[0]
     core, box = _Core(len(indices), start=start), _Core(max(ranks), start=start)
-    planner.need(eq(sizes.sub(x.frame.rank, core.count), sizes.sub(updates.frame.rank, box.count)))
+    planner.need(eq(sizes.sub(x.frame.rank, core.width), sizes.sub(updates.frame.rank, box.width)))
     whole = [(plan, _Core(rank, has_others=False)) for plan, rank in zip(indices, ranks, strict=True)]
     return _on_cores(planner, node, [(x, core), (updates, box), *whole], core, range(len(indices)))
 

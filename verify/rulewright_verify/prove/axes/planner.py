@@ -299,8 +299,8 @@ class Planner:
         if axes.listed is not None:
             raise TooHardError
         kept = Plan(source.frame, lambda scene: {at: scene.of(source)[at] for at in scene.labels(chosen)})
-        move = axes.to_end.then(shift(sizes.sub(axes.count, source.frame.rank)))
-        return self.moved_entries(kept, self.frames.frame(axes.count), move)
+        move = axes.to_end.then(shift(sizes.sub(axes.number, source.frame.rank)))
+        return self.moved_entries(kept, self.frames.frame(axes.number), move)
 
     def listed(self, items: Sequence[Term]) -> Plan[Entries]:
         frame = self.frames.frame(len(items))

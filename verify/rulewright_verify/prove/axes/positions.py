@@ -29,7 +29,7 @@ class Axes(NamedTuple):
 
     holds: Predicate
     listed: list[Dim] | None
-    count: Dim
+    number: Dim
     to_end: Move
 
 

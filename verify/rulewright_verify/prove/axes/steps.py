@@ -90,7 +90,7 @@ def _without(planner: Planner, plan: Plan[Placed], axis: Sequence[Term] | None) 
     if axis is None:
         return Plan(planner.scalar, plan.build)
     axes = planner.positions.axes(axis, plan.frame.rank)
-    return planner.moved(plan, planner.frames.frame(sizes.sub(plan.frame.rank, axes.count)), axes.to_end)
+    return planner.moved(plan, planner.frames.frame(sizes.sub(plan.frame.rank, axes.number)), axes.to_end)
 
 
 def _along_set(node: Node, x: Plan[Placed], chosen: Selection, keeps: bool) -> Plan[Placed]:
@@ -127,7 +127,7 @@ def _expand_dims(planner: Planner, node: Node) -> Plan[Placed]:
     rank = planner.positions.rank_with(items, x.frame.rank)
     frame = planner.frames.frame(rank)
     _, axes = planner.axes(items, frame)
-    planner.need(eq(sizes.sub(rank, axes.count), x.frame.rank))
+    planner.need(eq(sizes.sub(rank, axes.number), x.frame.rank))
     return planner.moved(x, frame, axes.to_end.inverse())
 
 

@@ -9,6 +9,7 @@ from flint import fmpq, fmpz
 from rulewright.ir.dtypes import REAL
 from rulewright.ir.term import Term, literal
 from rulewright.ops.build import apply
+from rulewright_verify.prove.logic import TooHardError
 from rulewright_verify.prove.matrices import ratios
 from rulewright_verify.prove.matrices.ratios import ONE, ZERO, Scalar
 from rulewright_verify.prove.matrices.scalars import Fact, Scalars, slot
@@ -77,9 +78,13 @@ class Powers:
 
     def _signed(self, x: Scalar, times: int) -> Scalar:
         """A negative power is asked only of a power of what is not zero."""
-        if times < 0:
-            self.scalars.assume_nonzero(x)
-        return (x if times >= 0 else self.scalars.reciprocal(x)) ** abs(times)
+        if times >= 0:
+            return x**times
+        self.scalars.assume_nonzero(x)
+        flipped = self.scalars.reciprocal(x)
+        if flipped is None:
+            raise TooHardError
+        return flipped**-times
 
     def _by_factors(self, base: Scalar, numbers: tuple[int, ...]) -> Scalar:
         if not numbers:

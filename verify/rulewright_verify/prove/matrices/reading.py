@@ -108,7 +108,8 @@ class Reading:
             self._unknown.append(term)
         if is_single(term):
             return number(self.scalars.fresh())
-        return self.algebra.unknown(*map(partition, self.shape(term)), USUAL)
+        rows, columns = map(partition, self.shape(term))
+        return self.algebra.unknown(rows, columns, USUAL)
 
     def _key(self, term: Term) -> Hashable:
         """What an operator's value depends on."""
