@@ -22,6 +22,7 @@ from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.cost import CostModel
 from rulewright.rewrite.facts import Facts, Known
 from rulewright.rewrite.graph import VIEWS, uniform
+from rulewright.rewrite.offers import SEARCH_STEPS
 from rulewright.rules.policy import Policy, mentions_domain
 from rulewright.rules.rule import Rule
 from rulewright.rules.store import load
@@ -58,6 +59,7 @@ class Exported:
 def _alone(module: Any, *positions: int) -> Any:
     """An equation runs only where it saves work, so each direction is tried as if it had been written alone."""
     specs = [replace(module._RULES.specs[at], fires="always") for at in positions]
+    specs = [replace(spec, shipped=False) if spec.ruleset == SEARCH_STEPS else spec for spec in specs]
     return module.Rules(specs, module._RULES.policy)
 
 
@@ -142,6 +144,8 @@ def _has_inner_match(claim: Claim, program: Program) -> bool:
 def check_rule(host: Host, found: Exported, claim: Claim, *, each: int = 1, native: bool = True) -> str:
     """What is wrong with one exported rule in its engine; empty if nothing is."""
     types = found.types(claim)
+    # An engine's own driver runs no search, so it takes none of the search's steps.
+    native = native and found.module.RULESET != SEARCH_STEPS
     usual = next(name for name in (claim.rule.domain.name, "float32", "int64", *types) if name in types)
     dtype = dtype_named(usual) if mentions_domain(claim.rule) else None
     if problem := _fires_on_an_instance(host, found, claim, dtype, native):

@@ -139,7 +139,7 @@ def test_egg_source_is_searched_for_macros_and_their_names_are_kept():
         ("(sin PI) ==> 0", "`PI` has no known meaning"),
         ("0 ==> (- ?a ?a)", "leaves `a` without a value"),
         ("(rewrite (/ x x) (/ y y))", "without a value"),
-        ("conv2d(1,1,0,0,input_7,input_10)==input_7", "`conv2d` has no counterpart"),
+        ("conv2d(2,2,0,0,input_7,input_10)==input_7", "a stride of 1"),
         ("split_0(0,input_1)==input_1", "where to cut"),
         ("min(x, y) ==> x if is_max_value(y)", "`is_max_value` has no known meaning"),
     ],

@@ -16,6 +16,7 @@ from rulewright.ops.elementwise import elementwise
 from rulewright.ops.record import FRACTIONAL, Interval
 from rulewright.rules.parse import parse_expression, parse_rule
 from rulewright.rules.ruleset import read_rules
+from rulewright_verify.claims import FACTORISATIONS
 from rulewright_verify.prove import Budget, logic, prove
 from rulewright_verify.prove.laws import Laws
 from rulewright_verify.prove.lowering import Lowering
@@ -115,7 +116,8 @@ def test_equal_folds_are_one_term_and_no_index_is_captured():
 
 def test_every_operator_on_whole_arrays_has_a_meaning():
     for op in NAMED:
-        assert op.family == "elementwise" or op.formula or op.definition or op.name in ("sort", "argsort"), op.name
+        by_laws = op.name in ("sort", "argsort", "det", "spd", *FACTORISATIONS)
+        assert op.family == "elementwise" or op.formula or op.definition or by_laws, op.name
 
 
 @pytest.mark.parametrize(

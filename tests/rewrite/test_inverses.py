@@ -44,3 +44,10 @@ def test_woodbury_needs_risky():
 
 def test_exact_results_keep_their_inverse():
     assert unchanged("inv(A) @ b for A[500, 500], b[500] in float64", exact=True)
+
+
+@pytest.mark.parametrize("name", ["factors", "inverses", "nn"])
+def test_a_users_ruleset_is_not_taken_for_a_shipped_one_of_the_same_name(name, tmp_path):
+    path = tmp_path / f"{name}.rules"
+    path.write_text(f"ruleset {name} 1.0.0\nmine: exp(x) * exp(y) => exp(x + y)\n")
+    assert after("exp(x) * exp(y)", rules=[path], unproved=True) == "exp(x + y)"

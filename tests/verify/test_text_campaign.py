@@ -105,7 +105,7 @@ def _confuse_powers(monkeypatch):
 def test_the_campaign_finds_a_fault_that_is_put_in(monkeypatch, fault, sign):
     fault(monkeypatch)
     # Only the rules that could show it are examined, to save time.
-    seeds = (seed for seed in range(4000) if re.search(sign, str(generate.draft(seed))))
+    seeds = (seed for seed in range(6000) if re.search(sign, str(generate.draft(seed))))
     assert any(campaign.examine(seed).false_proof for seed in seeds)
 
 

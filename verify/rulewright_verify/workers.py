@@ -203,6 +203,11 @@ def _close_spare() -> None:
 _parent: IO[bytes] | None = None
 
 
+def is_worker() -> bool:
+    """Whether this process runs tasks for another, which will stop it if it overruns."""
+    return _parent is not None
+
+
 def publish(value: object) -> None:
     """From inside a task: leave a result to fall back on if the task is lost. Outside a worker it does nothing."""
     _tell("interim", value)

@@ -16,7 +16,7 @@ from rulewright.ops.build import apply, rebuild, var
 from rulewright.rewrite.choices import Guess
 from rulewright.rewrite.driver import Driver
 from rulewright.rewrite.graph import ELEMENTWISE
-from rulewright.rewrite.offers import Directed, Offer
+from rulewright.rewrite.offers import Directed, Offer, own_name
 from rulewright.rewrite.sketch import sketch_rule
 from rulewright.rewrite.use import Use
 from rulewright.rules.parse import parse_rule, unbound
@@ -49,6 +49,7 @@ class Spec:
     fires: str = "always"
     # The rule with what the engine lacks written out, if that is not `text`.
     written: str = ""
+    shipped: bool = False
 
     @property
     def label(self) -> str:
@@ -80,7 +81,9 @@ class SpecOffer(Offer):
     def __init__(self, spec: Spec, rule: Rule, types: Collection[str], exact: bool = True) -> None:
         evidence: Any = None if spec.evidence is None else _Evidence(spec.evidence, exact)
         directed = Directed(rule, evidence, spec.fires != "always")
-        super().__init__(spec.label, spec.ruleset, sketch_rule(rule), lambda: directed, keen=False)
+        super().__init__(
+            spec.label, own_name(spec.ruleset, spec.shipped), sketch_rule(rule), lambda: directed, keen=False
+        )
         self.spec, self._types = spec, types
 
     def _instance(self, guess: Guess) -> Offer | None:

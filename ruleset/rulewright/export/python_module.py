@@ -13,6 +13,7 @@ from rulewright.export.selection import select
 from rulewright.rules.policy import Policy
 from rulewright.rules.store import LockedRuleset
 
+_OPTIONAL = ("written", "shipped")
 # Text from the rule file goes into the module only through `ascii`, as a string literal.
 _TEMPLATE = '''\
 """Rewrite rules for {engine.title}, exported by rulewright {release}. Export again instead of editing this file.
@@ -97,7 +98,7 @@ def python_module(locked: LockedRuleset, engine: Engine, policy: Policy) -> Expo
 
 
 def _spec_text(spec: Spec) -> str:
-    lines = [f"        {key}={value!a},\n" for key, value in asdict(spec).items() if value or key != "written"]
+    lines = [f"        {key}={value!a},\n" for key, value in asdict(spec).items() if value or key not in _OPTIONAL]
     return f"    dict(\n{''.join(lines)}    ),\n"
 
 

@@ -27,7 +27,7 @@ from rulewright.rules.lock import Direction
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.policy import Policy, in_type, mentions_domain
 from rulewright.rules.rule import Rule
-from rulewright.rules.store import LockedRuleset
+from rulewright.rules.store import LockedRuleset, is_shipped
 
 # These choose among their operands, and engines do not say which of two zeros they choose.
 _EXTREMES = {"minimum", "maximum", "relu", "clip", "min", "max", "cummin", "cummax", "sort"}
@@ -40,7 +40,7 @@ def select(locked: LockedRuleset, engine: Engine, policy: Policy) -> tuple[list[
     """The rules that the engine gets, and the account of what was exported."""
     account = Export()
     specs = [spec for _, spec in account.each(locked, lambda claim: _spec(claim, locked.ruleset.name, engine, policy))]
-    return specs, account
+    return [replace(spec, shipped=is_shipped(locked.ruleset)) for spec in specs], account
 
 
 def _spec(claim: Claim, ruleset: str, engine: Engine, policy: Policy) -> Spec:
@@ -52,6 +52,8 @@ def _spec(claim: Claim, ruleset: str, engine: Engine, policy: Policy) -> Spec:
     sample = typical(rule)
     if sample.is_schema:
         raise InexpressibleError("it has no instance of a low rank")
+    if rule.functions():
+        raise InexpressibleError(f"`{rule.functions()[0].name}` takes axes, so it cannot be written out at every rank")
     if unread := [node.op for node in array_nodes(sample.left) if node.op in engine.unread]:
         raise InexpressibleError(f"{engine.title} builds `{unread[0]}` from other operators, so no graph holds it")
     if doubt := _doubt_about_bits(sample, engine):

@@ -62,8 +62,11 @@ class Grouping:
         found = [self._search(shares, is_shared) for shares in (users, Counter())[not is_shared :]]
         self._parts = min(found, key=lambda parts: sum(part.price for part in parts.values()))
 
-    def split(self, product: Product, start: int, stop: int) -> int:
+    def split(self, product: Product, start: int, stop: int) -> int | None:
+        """None for a part that was not planned, which stands only where the rules refused to regroup."""
         key, is_reversed = self._spans[product][start, stop]
+        if key not in self._parts:
+            return None
         return stop - self._parts[key].split if is_reversed else start + self._parts[key].split
 
     def _search(self, shares: Counter[Key], refine: bool) -> dict[Key, _Part]:

@@ -13,13 +13,13 @@ import msgspec
 
 from rulewright.errors import Place, RulewrightError
 from rulewright.files import read_text
-from rulewright.rewrite.offers import DEFAULTS, Directed, Offer, PythonRule
+from rulewright.rewrite.offers import DEFAULTS, Directed, Offer, PythonRule, own_name
 from rulewright.rewrite.sketch import Sketch, sketch_rule
 from rulewright.rules.lock import Entry, evidence_for, lock_path, read_lock
 from rulewright.rules.parse import is_definition, read_rule
 from rulewright.rules.rule import Rule
 from rulewright.rules.ruleset import Ruleset
-from rulewright.rules.store import SHIPPED, LockedRuleset, load, locate
+from rulewright.rules.store import SHIPPED, LockedRuleset, is_shipped, load, locate
 from rulewright.syntax.definitions import Definitions
 from rulewright.syntax.tokens import Line, statements
 
@@ -46,10 +46,10 @@ def offers(source: Source, unproved: bool) -> list[Offer | PythonRule]:
     if not isinstance(source, LockedRuleset):
         remedy = "give the name of a shipped ruleset, a path, a loaded ruleset or a PythonRule"
         raise RulewrightError(f"cannot take rules from {type(source).__name__}", remedy)
-    is_shipped = source.ruleset.path is not None and source.ruleset.path.parent == SHIPPED
-    if not unproved and not is_shipped:
+    if not unproved and not is_shipped(source.ruleset):
         _insist_on_proofs(source)
-    return [offer for rule, entry in source.entries() for offer in _parsed(rule, entry, source.ruleset.name)]
+    name = own_name(source.ruleset.name, is_shipped(source.ruleset))
+    return [offer for rule, entry in source.entries() for offer in _parsed(rule, entry, name)]
 
 
 def _insist_on_proofs(locked: LockedRuleset) -> None:

@@ -30,6 +30,11 @@ DEFAULTS = ("algebra", "inverses", "factors")
 SEARCH_STEPS = "factors"
 
 
+def own_name(ruleset: str, is_shipped: bool) -> str:
+    """The name by which a ruleset gets the treatment above. Of a user's, only an edited `algebra` does."""
+    return ruleset if is_shipped or ruleset == "algebra" else ""
+
+
 @dataclass(frozen=True)
 class PythonRule:
     """A rule written in Python. Nothing proves it, so it runs only with `unproved=True`.

@@ -67,6 +67,10 @@ def row_of(rule: Rule, entry: Entry | None = None) -> dict[str, Any]:
     }
 
 
+def is_shipped(ruleset: Ruleset) -> bool:
+    return ruleset.path is not None and ruleset.path.parent == SHIPPED
+
+
 def shipped_names() -> list[str]:
     return sorted(path.stem for path in SHIPPED.glob("*.rules"))
 

@@ -15,6 +15,7 @@ from rulewright_verify.prove.matching import is_rearranged
 from rulewright_verify.prove.normal import JointNormalizer, Normalizer
 from rulewright_verify.prove.products import Linearised, is_nonlinear
 from rulewright_verify.prove.proof import BY_NORMAL_FORM
+from rulewright_verify.prove.signs import signed_divisor, with_sign
 from rulewright_verify.prove.smtlib import COSTLY_FLOAT, ground_terms, write_script
 from rulewright_verify.prove.solver import Answer, Engine, Solver
 from rulewright_verify.prove.words import Unbounded
@@ -74,9 +75,23 @@ class ContradictionSearch:
                     return True
         return False
 
-    def contradict(self, formulas: Sequence[Term], title: str) -> Answer:
-        """`unsat` is a proof. Any other answer carries the latest model, if there was one."""
+    def contradict(self, formulas: Sequence[Term], title: str, signed: tuple[Term, ...] = ()) -> Answer:
+        """`unsat` is a proof. Any other answer carries the latest model, if there was one.
+
+        `signed` are the divisors whose signs the formulas have fixed.
+        """
         self.solver.check_time()
+        divisor = None if "fold" in operators(and_(*formulas)) else signed_divisor(formulas, signed)
+        if divisor is None:
+            return self._contradict(formulas, title)
+        for sign, word in ((1, "positive"), (-1, "negative"), (0, "zero")):
+            case = f"{title}, where divisor {len(signed) + 1} is {word}"
+            answer = self.contradict(with_sign(formulas, divisor, sign), case, (*signed, divisor))
+            if answer.status != "unsat":
+                break
+        return self._contradict(formulas, title) if answer.status == "unknown" and not signed else answer
+
+    def _contradict(self, formulas: Sequence[Term], title: str) -> Answer:
         whole = and_(*formulas)
         is_plain = operators(whole).isdisjoint(_NEEDS_NORMAL_FORM)
         has_words = any(term.dtype.is_word for term in ground_terms([whole]))

@@ -31,7 +31,7 @@ def is_nonlinear(term: Term) -> bool:
     return is_product or is_quotient(term)
 
 
-def _rewritten(formulas: Sequence[Term], change: Callable[[Term], Term]) -> list[Term]:
+def rewritten(formulas: Sequence[Term], change: Callable[[Term], Term]) -> list[Term]:
     """The formulas with `change` applied to each subterm, operands first. A fold is a constant, and stays as it is."""
     done: dict[Term, Term] = {}
     for term in ground_terms(formulas):
@@ -58,14 +58,14 @@ class Linearised:
         self._polynomials: dict[Term, Polynomial] = {}
 
     def translate(self, formulas: Sequence[Term]) -> list[Term]:
-        facts = _rewritten(formulas, lambda term: self._named(term) if is_quotient(term) else term)
+        facts = rewritten(formulas, lambda term: self._named(term) if is_quotient(term) else term)
         divisions = [(*term.args, name) for name, term in self.meanings.items()]
         facts += [_division(*division) for division in divisions]
         facts, divisors = self._substituted(facts, [y for _, y, _ in divisions])
-        facts = _rewritten(facts, self._expanded)
+        facts = rewritten(facts, self._expanded)
         facts += self._choices(facts)
-        facts += self._lemmas(facts, list(map(self._polynomial, _rewritten(divisors, self._expanded))))
-        return _rewritten(facts, self._opaque)
+        facts += self._lemmas(facts, list(map(self._polynomial, rewritten(divisors, self._expanded))))
+        return rewritten(facts, self._opaque)
 
     def _named(self, term: Term) -> Term:
         if term not in self._names:
@@ -103,7 +103,7 @@ class Linearised:
         while solved := next(filter(None, map(self._solution, facts)), None):
             # The equation stays, since a size is not negative and a fold may mention it.
             kept += [eq(*pair) for pair in solved.items()]
-            both = _rewritten([*facts, *others], lambda term: self._expanded(solved.get(term, term)))
+            both = rewritten([*facts, *others], lambda term: self._expanded(solved.get(term, term)))
             facts, others = both[: len(facts)], both[len(facts) :]
         return [*facts, *kept], others
 

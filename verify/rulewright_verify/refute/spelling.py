@@ -316,6 +316,10 @@ class Spelling:
                 return f"{self._helper('fold')}(np.add, np.diagonal({args[0]}), (-1,), start=0)"
             case "trace" if dtype.is_word:
                 return f"np.trace({args[0]}, dtype={self.dtype(dtype)})"
+            case "inv" | "solve" | "det" | "cholesky" if dtype.is_float and dtype.bits < 32:
+                # NumPy factors no short floats.
+                wide = ", ".join(f"np.float64({arg})" for arg in args)
+                return f"np.asarray(np.{OPS[node.op].numpy}({wide})).astype({self.dtype(dtype)})"
             case "reshape":
                 sizes = [
                     f"{self._helper('within')}({text}, 0, np.inf)" if _may_be_negative(size) else text
@@ -326,6 +330,8 @@ class Spelling:
                 item = ":".join(args[1:]).removesuffix(":") if node.op == "slice" else args[1]
                 items = [*":" * node.axis, item] if node.axis >= 0 else ["...", item, *":" * (-node.axis - 1)]
                 return f"{_bracketed(node.args[0], args[0])}[{', '.join(items)}]"
+            case "block_diag":
+                return f"{self._function(OPS[node.op])}({', '.join(args)})"
             case "eye":
                 return self._cast(f"np.eye({', '.join(args)}, dtype=int)", INTEGER, dtype)
             case "arange":

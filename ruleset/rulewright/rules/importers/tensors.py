@@ -29,6 +29,7 @@ _ACTIVATIONS = ("", "sigmoid", "relu", "tanh")
 _POOLS = {"poolavg": "avg_pool", "poolmax": "max_pool"}
 # Both strides, and the padding that keeps an image's size.
 _SAME = [1, 1, 0]
+_PLAINLY_TRUE = re.compile(r"\(\d*[13579]\) % 2 == 1|[1-9]\d* > 0")
 _LETTERS = "mnkpqr"
 _Equation = tuple[tuple[int, ...], tuple[int, ...]]
 
@@ -256,7 +257,7 @@ def translate(statement: Statement) -> Draft:
     }
     conditions = [*(f"{_Axis(a)} == {_Axis(b)}" for a, b in rest), *shapes.conditions]
     stated = dict.fromkeys(condition.format(*names) for condition in conditions)
-    guard = " and ".join(condition for condition in stated if not re.fullmatch(r"\(\d*[13579]\) % 2 == 1", condition))
+    guard = " and ".join(condition for condition in stated if not _PLAINLY_TRUE.fullmatch(condition))
     sides = (
         re.sub(r"\((\d+)\) // 2", lambda n: str(int(n[1]) // 2), side.text.format(*names)) for side in (left, right)
     )
