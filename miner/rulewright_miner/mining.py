@@ -150,7 +150,9 @@ def _plan(
     assert spec is not None
     space = spec if isinstance(spec, Spec) else load_spec(spec)
     most = min(size or space.size or DEFAULT_SIZE, MOST_SIZE)
-    if space.is_elementwise:
+    if space.conditions:
+        from rulewright_miner.scalar.guarded import search
+    elif space.is_elementwise:
         from rulewright_miner.scalar.rounds import search
     else:
         from rulewright_miner.arrays import search

@@ -13,11 +13,13 @@ from rulewright.errors import Place, RulewrightError, nearest
 from rulewright.files import read_text, readable
 from rulewright.ir.dtypes import BOOL, REAL, DType, dtype_named
 from rulewright.ir.sizes import axes
-from rulewright.ir.term import Term, literal
+from rulewright.ir.term import Term, literal, variables
+from rulewright.ops.build import substitute, var
 from rulewright.rules.parse import NAME, parse_expression
 from rulewright.rules.ruleset import VERSION
 from rulewright.syntax.clauses import read_declarations
 from rulewright.syntax.definitions import Definitions
+from rulewright.syntax.printer import show
 from rulewright.syntax.tokens import Line, statements, tokenize
 from rulewright_miner.operators import Operator, is_elementwise, read_operator
 
@@ -26,8 +28,25 @@ PRESETS = Path(__file__).parent / "presets"
 MOST_ITEMS = 200
 # The variables of a term are kept as the bits of a 16-bit number.
 MOST_VARIABLES = 16
-_KEYS = ("name", "version", "domain", "size", "variables", "constants", "operators", "definitions", "guards")
+_KEYS = (
+    "name",
+    "version",
+    "domain",
+    "size",
+    "variables",
+    "constants",
+    "operators",
+    "definitions",
+    "guards",
+    "conditions",
+)
 _OTHER_NAMES = {"ops": "operators", "vars": "variables", "defs": "definitions", "def": "definitions", "dtype": "domain"}
+# What `conditions = true` stands for: signs, order, equality and sums. Whole numbers also get divisibility.
+_USUAL_CONDITIONS = (
+    *("x > 0", "x >= 0", "x < 0", "x <= 0", "x != 0", "x == 0", "x < y", "x <= y", "x != y", "x == y"),
+    *("x + y > 0", "x + y >= 0", "x + y < 0", "x + y <= 0", "x + y == 0", "x <= y + 1"),
+    *("x + y < z", "x + y <= z", "z < x + y", "z <= x + y", "x + y == z"),
+)
 _LETTERS = "xyzwuv"
 # What word processors put for the spaces and quotes that TOML needs.
 _PLAIN = str.maketrans({"\u00a0": " ", "\u202f": " ", "\u2212": "-", "\u201c": '"', "\u201d": '"', "\x1a": " "})
@@ -38,7 +57,8 @@ T = TypeVar("T")
 class Spec:
     """A search space. `variables` carry their declared shapes, and `size` is the default for `--size`.
 
-    Each of `guards` is a condition as the spec wrote it, such as `x > 0` or `m == 1`.
+    Each of `guards` is a condition as the spec wrote it, such as `x > 0` or `m == 1`. `conditions` are tests of
+    scalars, from which the search makes its own guards.
     """
 
     name: str
@@ -50,6 +70,7 @@ class Spec:
     definitions: tuple[str, ...] = ()
     guards: tuple[str, ...] = ()
     size: int | None = None
+    conditions: tuple[Term, ...] = ()
 
     @property
     def is_scalar(self) -> bool:
@@ -70,7 +91,8 @@ class Spec:
         ]
         constants = [[str(constant.value), constant.dtype.name] for constant in self.constants]
         operators = [operator.text for operator in self.operators]
-        return [self.name, self.version, self.domain.name, leaves, constants, operators, self.definitions, self.guards]
+        guards = [*self.guards, *(show(test, self.domain) for test in self.conditions)]
+        return [self.name, self.version, self.domain.name, leaves, constants, operators, self.definitions, guards]
 
 
 def preset_names() -> list[str]:
@@ -101,7 +123,7 @@ def parse_spec(text: str, source: str = "<spec>") -> Spec:
         raise RulewrightError("the spec has no operators", remedy, table.place("operators"))
     constants = table.each("constants", lambda item: _constant(item, domain))
     from_file = re.sub(r"[^\w\-.]+", "-", readable(Path(source).stem)).strip("-")
-    return Spec(
+    spec = Spec(
         name=table.one("name", str, _name, from_file or "mined"),
         version=table.one("version", str, _version, "0.1.0"),
         domain=domain,
@@ -111,7 +133,14 @@ def parse_spec(text: str, source: str = "<spec>") -> Spec:
         definitions=definitions.texts(),
         guards=tuple(table.each("guards", _guard)),
         size=table.one("size", int, _size, None),
+        conditions=_conditions(table, domain, definitions),
     )
+    if spec.conditions and not spec.is_elementwise:
+        remedy = "with shapes, or operators that are not elementwise, list whole conditions under `guards` alone"
+        raise RulewrightError(
+            "`conditions` is for elementwise specs without `guards`", remedy, table.place("conditions")
+        )
+    return spec
 
 
 class _Table:
@@ -209,6 +238,20 @@ def _guard(text: str) -> str:
         raise RulewrightError("the guard is empty", "write a condition such as `x > 0`")
     tokenize([Line(text, Place("<guard>", 1, 1))])
     return " ".join(text.split())
+
+
+def _conditions(table: _Table, domain: DType, definitions: Definitions) -> tuple[Term, ...]:
+    def read(text: str) -> Term:
+        expression = parse_expression(text, domain, definitions)
+        test, leaves = expression.term, variables(expression.term)
+        if test.dtype is not BOOL or expression.guard or not is_elementwise(test) or not 0 < len(leaves) <= 3:
+            raise RulewrightError(f"`{text}` is not a condition", "compare up to three variables, as in `x + y < z`")
+        return substitute(test, {leaf: var(leaf.name, leaf.dtype, ()) for leaf in leaves})
+
+    if isinstance(table.data.get("conditions"), bool):
+        usual = [*_USUAL_CONDITIONS, *["x % y == 0"] * domain.is_integral] if domain is not BOOL else ["x", "~x"]
+        table.data["conditions"] = usual if table.data["conditions"] else []
+    return tuple(dict.fromkeys(table.each("conditions", read)))
 
 
 def _variables(table: _Table, domain: DType) -> tuple[Term, ...]:

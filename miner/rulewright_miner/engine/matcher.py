@@ -56,10 +56,13 @@ class Matcher:
         numbers = {key: number for number, key in enumerate(distinct, 1)}
         self._ranges = np.stack([np.ones_like(ranges[0][0]), *distinct.values()]) if ranges else None
         programs = []
+        # For each rule, the register that holds each of its variables.
+        self.registers: list[dict[int, int]] = []
         for number, (left, right) in enumerate(directions):
             range_of = {hole: numbers[id(mask)] for hole, mask in enumerate(ranges[number])} if ranges else {}
             states, columns, used = self._add_left(left, right, range_of)
             accepted += [(state, number) for state in states]
+            self.registers.append({part: at for part, at in columns.items() if isinstance(part, int)})
             steps: list[list[int]] = []
             programs.append((self._add_right(right, columns, used, steps), steps))
         states_count = self._ops + len(self._trie)

@@ -2,23 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
+
+from rulewright.ir.term import Term, variables
+from rulewright.ops.build import substitute, var
 
 # A variable's number, or an operator's number followed by its operands.
 Tree: TypeAlias = "int | tuple[Any, ...]"
 Directed: TypeAlias = "tuple[Tree, Tree]"
 
 
+class Condition(NamedTuple):
+    """A bool term of scalars, whose variables stand in order of use for the `holes` of a tree."""
+
+    test: Term
+    holes: tuple[int, ...]
+
+    @staticmethod
+    def of(term: Term, numbers: Mapping[Term, int]) -> Condition:
+        leaves = variables(term)
+        plain = {leaf: var(f"x{at}", leaf.dtype, ()) for at, leaf in enumerate(leaves)}
+        return Condition(substitute(term, plain), tuple(numbers[leaf] for leaf in leaves))
+
+    def on(self, operands: Sequence[Term]) -> Term:
+        """The test of these terms, one for each hole."""
+        return substitute(self.test, dict(zip(variables(self.test), operands, strict=True)))
+
+
+# Conditions that must all hold.
+Guard: TypeAlias = tuple[Condition, ...]
+
+
 class Equation(NamedTuple):
-    """`left => right`, and with `both` the reverse as well."""
+    """`left => right` wherever `guard` holds, and with `both` the reverse as well."""
 
     left: Tree
     right: Tree
     both: bool = False
+    guard: Guard = ()
 
-    def directions(self) -> list[Directed]:
-        return [(self.left, self.right), (self.right, self.left)][: 1 + self.both]
+    def directions(self) -> list[Equation]:
+        forward = self._replace(both=False)
+        return [forward, forward._replace(left=self.right, right=self.left)][: 1 + self.both]
 
 
 def holes(tree: Tree) -> list[int]:

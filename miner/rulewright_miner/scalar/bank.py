@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,15 +14,10 @@ from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term
 from rulewright_miner.engine.nodes import ID, Ints, Mask, Nodes, joined
 from rulewright_miner.engine.trees import Tree
+from rulewright_miner.scalar.evaluator import Evaluator
 from rulewright_miner.scalar.language import Language, is_total, price
 from rulewright_miner.scalar.samples import Samples
-from rulewright_miner.scalar.values import fingerprints, numpy_type, step
 from rulewright_miner.spec import Spec
-from rulewright_verify.exhaustive import Lanes, Values, evaluate_lanes
-
-# Rows are evaluated in blocks that stay in the processor's cache.
-_BLOCK_BYTES = 1 << 18
-ALL = slice(None)
 
 
 class Terms(NamedTuple):
@@ -124,62 +119,6 @@ class Bank:
     def class_tree(self, number: int) -> Tree:
         return self.tree(int(self.classes.op[number]), self.classes.kids[number].tolist())
 
-
-class Evaluator:
-    """Computes nodes at the samples. It is sent to workers without the classes' values, which they compute again."""
-
-    def __init__(self, bank: Bank, samples: Samples) -> None:
-        self._language, self._total, self._size = bank.language, bank.is_total, bank.size
-        self._op, self._kids = bank.classes.op, bank.classes.kids
-        self._inputs = dict(zip(bank.spec.variables, samples, strict=True))
-        self.lanes = len(samples[0])
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_classes"}
-
-    @cached_property
-    def _classes(self) -> tuple[dict[DType, Values], Values | None]:
-        sorts = {template.dtype for template in self._language.templates}
-        values = {sort: np.zeros((len(self._op), self.lanes), numpy_type(sort)) for sort in sorts}
-        defined = None if self._total else np.ones((len(self._op), self.lanes), bool)
-        for size in range(self._size.max() + 1):
-            members = np.flatnonzero(self._size == size)
-            for rows, sort, lanes in self._blocks(self._op[members], self._kids[members], ALL, values, defined):
-                values[sort][members[rows]] = lanes.values
-                if defined is not None and lanes.defined is not None:
-                    defined[members[rows]] = lanes.defined
-        return values, defined
-
-    def blocks(self, op: Ints, kids: Ints, columns: slice = ALL) -> Iterator[tuple[Ints, DType, Lanes]]:
-        """Some rows of the nodes at a time, with their type and their values at these samples."""
-        return self._blocks(op, kids, columns, *self._classes)
-
-    def _blocks(
-        self, op: Ints, kids: Ints, columns: slice, values: dict[DType, Values], defined: Values | None
-    ) -> Iterator[tuple[Ints, DType, Lanes]]:
-        lanes = len(range(self.lanes)[columns])
-        for number in np.bincount(op).nonzero()[0].tolist():
-            template, params = self._language.templates[number], self._language.params[number]
-            members = np.flatnonzero(op == number)
-            widest = max(numpy_type(term.dtype).itemsize for term in (template, *params))
-            height = max(1, _BLOCK_BYTES // (lanes * widest))
-            for start in range(0, len(members), height):
-                rows = members[start : start + height]
-                inputs = {
-                    param: Lanes(values[param.dtype][kid, columns], None if defined is None else defined[kid, columns])
-                    for param, kid in zip(params, kids[rows].T, strict=False)
-                }
-                if template.op == "var":
-                    inputs[template] = Lanes(self._inputs[template][columns])
-                result = evaluate_lanes(template, inputs, step)
-                yield rows, template.dtype, Lanes(*(_filled(part, (len(rows), lanes)) for part in result))
-
-    def fingerprints(self, nodes: tuple[Ints, Ints]) -> Values:
-        hashes = np.zeros(len(nodes[0]), np.uint64)
-        for rows, sort, lanes in self.blocks(*nodes):
-            hashes[rows] = fingerprints(lanes, sort)
-        return hashes
-
-
-def _filled(part: Any, shape: tuple[int, int]) -> Any:
-    return part if part is None or part.shape == shape else np.broadcast_to(part, shape)
+    def evaluator(self, samples: Samples) -> Evaluator:
+        inputs = {leaf: values[None] for leaf, values in zip(self.spec.variables, samples, strict=True)}
+        return Evaluator(self.language, self.classes.op, self.classes.kids, self.size, inputs, self.is_total)

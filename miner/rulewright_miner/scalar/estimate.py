@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from itertools import product
 
-from rulewright_miner.scalar.bank import Bank, Evaluator
+from rulewright_miner.scalar.bank import Bank
 from rulewright_miner.scalar.samples import HEAD, Samples
 from rulewright_verify.exhaustive import value_count
 
@@ -34,7 +34,7 @@ def _share_of_new(bank: Bank, samples: Samples) -> float:
     """How many of the first layer's terms compute something new. Later layers are much the same."""
     if not 0 < bank.count(1) <= _TRIAL_TERMS:
         return _NEW
-    evaluator, terms = Evaluator(bank, samples), bank.layer(1)
+    evaluator, terms = bank.evaluator(samples), bank.layer(1)
     hashes = [
         evaluator.fingerprints(each[:2])
         for each in (terms.take(terms.variables != 0), bank.classes.take(slice(1, None)))

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
 
-from rulewright.ir.term import Term, variables, walk
+from rulewright.ir.dtypes import BOOL
+from rulewright.ir.term import Function, Term, literal, variables, walk
 from rulewright.ops import OPS
-from rulewright.ops.build import inline, rebuild, substitute, var
+from rulewright.ops.build import apply, inline, rebuild, substitute, var
 from rulewright.ops.traits import may_be_undefined
+from rulewright.rules.rule import Rule
 from rulewright_miner.engine.matcher import Matcher
+from rulewright_miner.engine.solving import is_proved
 from rulewright_miner.engine.trees import Directed, Tree
+from rulewright_verify.prove import Budget
+
+_BUDGET = Budget(1.0, by_clock=False)
 
 
 class Language:
@@ -89,7 +95,27 @@ def price(term: Term) -> int:
 
 def is_total(term: Term) -> bool:
     """Whether `term` is defined wherever its variables are."""
-    return all(is_total(inline(node)) if node.op == "call" else not may_be_undefined(node) for node in walk(term))
+    return all(_has_no_gap(node.function) if node.op == "call" else not may_be_undefined(node) for node in walk(term))
+
+
+@lru_cache(maxsize=1024)
+def _has_no_gap(function: Function) -> bool:
+    """A definition may keep clear of what is undefined, as `where(b == 0, 0, a // b)` does."""
+    if is_total(function.body):
+        return True
+    return any(node.op == "where" for node in walk(function.body)) and is_shown(has_value(function.body))
+
+
+def has_value(term: Term) -> Term:
+    """What is true wherever `term` is defined, and undefined elsewhere."""
+    return apply("or", apply("eq", term, term), literal(True, BOOL))
+
+
+@lru_cache(maxsize=1 << 16)
+def is_shown(claim: Term, guard: Term | None = None) -> bool:
+    """Whether an elementwise claim is proved to be defined and true wherever `guard` holds."""
+    everywhere = reduce(partial(apply, "and"), map(has_value, variables(claim)), literal(True, BOOL))
+    return is_proved(Rule(everywhere, claim, guard), _BUDGET)
 
 
 def is_strict(term: Term) -> bool:

@@ -8,8 +8,10 @@ import numpy as np
 
 from rulewright.ir.term import Term, literal
 from rulewright_miner.engine.nodes import ID, Ints, Mask, Nodes, spread
+from rulewright_miner.engine.trees import Tree
 from rulewright_miner.jobs import Job
-from rulewright_miner.scalar.bank import ALL, Bank, Evaluator, Terms
+from rulewright_miner.scalar.bank import Bank, Terms
+from rulewright_miner.scalar.evaluator import ALL, Evaluator
 from rulewright_miner.scalar.samples import HEAD, Samples
 from rulewright_miner.scalar.values import canonical, fingerprints, hash_rows, number
 from rulewright_verify.exhaustive import Lanes, Values
@@ -43,6 +45,9 @@ class Layer:
         """How many rows are classes of the bank."""
         return len(self.bank.size)
 
+    def tree(self, row: int) -> Tree:
+        return self.bank.tree(int(self.terms.op[row]), self.terms.kids[row].tolist())
+
     def new_nodes(self) -> Nodes:
         """The new nodes, each in a class of its own whose number is its row."""
         rows = np.arange(self.old, len(self.best), dtype=ID)
@@ -57,12 +62,12 @@ class Layer:
         return self.bank.with_classes(classes, self.size, nodes, nodes.take(smallest))
 
 
-def next_layer(bank: Bank, size: int, samples: Samples, job: Job, name: str) -> Layer:
-    """Enumerate and classify the terms of one size. `name` tells this attempt's checkpoints from others."""
+def next_layer(bank: Bank, size: int, samples: Samples, job: Job, name: str, terms: Terms | None = None) -> Layer:
+    """Classify the terms of one size, or those given. `name` tells this attempt's checkpoints from others."""
     with job.working("enumerate"):
-        terms = bank.layer(size)
+        terms = terms or bank.layer(size)
         terms = terms.take(np.lexsort((terms.cost, np.bitwise_count(terms.variables))))
-    evaluator = Evaluator(bank, samples)
+    evaluator = bank.evaluator(samples)
     # Each worker evaluates the classes again, so a task has to be several times their number to be worth sending.
     height = max(_TASK_TERMS, 6 * len(bank.size))
     pieces = [(terms.op[at : at + height], terms.kids[at : at + height]) for at in range(0, len(terms.op), height)]
@@ -120,20 +125,10 @@ def _defined(lanes: Lanes) -> Mask:
     return np.ones(lanes.values.shape, bool) if lanes.defined is None else lanes.defined
 
 
-def _rows(terms: Terms, evaluator: Evaluator, columns: slice) -> tuple[Values, Mask]:
-    """Comparable values, which differ between types, and where they are defined."""
-    shape = len(terms.op), len(range(evaluator.lanes)[columns])
-    values, defined = np.zeros(shape, np.int64), np.ones(shape, bool)
-    for rows, sort, lanes in evaluator.blocks(terms.op, terms.kids, columns):
-        salt = hash_rows(np.frombuffer(sort.name.encode().ljust(8), np.uint8)[None]).view(np.int64)
-        values[rows], defined[rows] = canonical(lanes.values, sort).astype(np.int64) ^ salt, _defined(lanes)
-    return values, defined
-
-
 def _widened(terms: Terms, leaders: Ints, old: int, evaluator: Evaluator, job: Job) -> Ints:
     """For each leader, the first that extends it, or itself. A new one that is hardly ever defined gets 0."""
     best = np.arange(len(terms.op), dtype=ID)
-    values, defined = _rows(terms.take(leaders), evaluator, slice(HEAD))
+    values, defined = evaluator.rows(terms.op[leaders], terms.kids[leaders], slice(HEAD))
     enough = defined.sum(axis=1) >= min(_KEY_SAMPLES, 1 + evaluator.lanes // HEAD)
     best[leaders[~enough & (leaders >= old)]] = 0
     narrow, wide = _likely_pairs(values, defined, np.flatnonzero(enough & (leaders >= old)), job)
@@ -142,7 +137,7 @@ def _widened(terms: Terms, leaders: Ints, old: int, evaluator: Evaluator, job: J
     for start in range(0, len(narrow), _PAIRS_AT_ONCE):
         job.check()
         block = slice(start, start + _PAIRS_AT_ONCE)
-        (small, inside), (large, outside) = (_rows(terms.take(rows[block]), evaluator, ALL) for rows in (narrow, wide))
+        (small, inside), (large, outside) = (evaluator.rows(*terms.take(rows[block])[:2]) for rows in (narrow, wide))
         extends[block] = (~inside | (outside & (small == large))).all(axis=1) & (inside != outside).any(axis=1)
     extends &= terms.variables[wide] & ~terms.variables[narrow] == 0
     chosen = np.full(len(best), len(best))

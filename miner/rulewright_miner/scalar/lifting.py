@@ -7,7 +7,7 @@ from dataclasses import replace
 from rulewright.ir.dtypes import BOOL
 from rulewright.ir.term import Term, variables
 from rulewright.ops.build import apply, cast, rebuild, var
-from rulewright.rules.rule import Rule, conjunction
+from rulewright.rules.rule import Rule, conjunction, conjuncts
 from rulewright_miner.scalar.language import price
 
 
@@ -23,7 +23,7 @@ def lifted(rule: Rule) -> Rule:
         rule = replace(rule, right=_filled(rule.right, right[0]))
     holder = right[0] if len(right) == 1 else rule.right
     conditions = [apply("all", apply("fits", leaf, holder)) for leaf in left if leaf not in right]
-    return replace(rule, guard=conjunction(conditions))
+    return replace(rule, guard=conjunction([*conjuncts(rule.guard), *conditions]))
 
 
 def _filled(value: Term, like: Term) -> Term:

@@ -7,13 +7,15 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from rulewright_miner.engine.matcher import Matcher
+from rulewright.ir.term import Term
 from rulewright_miner.engine.nodes import Ints, Mask
-from rulewright_miner.engine.trees import Equation, Tree, renamed
+from rulewright_miner.engine.trees import Equation, renamed
 from rulewright_miner.jobs import Job
 from rulewright_miner.scalar.derive import ITERATIONS, unsolved
+from rulewright_miner.scalar.facts import Oracle, Rules
+from rulewright_miner.scalar.grammar import samples_under
 from rulewright_miner.scalar.language import Language
-from rulewright_miner.scalar.saturate import Limits, saturate
+from rulewright_miner.scalar.saturate import Allowed, Limits, saturate
 from rulewright_miner.scalar.select import usable_directions
 
 # Tighter than what `derives` allows, since a dropped rule may have helped to drop another.
@@ -24,22 +26,24 @@ _GOALS_AT_ONCE = 100
 _FIRST_WAVE = 300
 # A tenth of what `derives` allows. What needs more is seldom derived at all.
 _PRIOR_NODES = 10_000
+# A guard is tried on terms of this many operators in all, and at this many samples.
+_REACH, _SAMPLES = 2, 192
 
 
 class _Pruner:
     """Asks which equations follow from others. Each has a rank, and a goal may use those ranked below its bound."""
 
-    def __init__(self, equations: Sequence[Equation], language: Language, constants: Sequence[Tree]) -> None:
-        self.equations, self._language, self._constants = equations, language, dict(enumerate(constants))
+    def __init__(self, equations: Sequence[Equation], language: Language, leaves: tuple[Term, ...]) -> None:
+        self.equations, self._language, self._leaves = equations, language, leaves
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_compiled"}
 
     @cached_property
-    def _compiled(self) -> tuple[Matcher, Ints]:
+    def _compiled(self) -> tuple[Rules, Ints]:
         directions = usable_directions(self.equations)
-        matcher = self._language.matcher([direction for _, direction in directions])
-        return matcher, np.array([at for at, _ in directions], np.intp)
+        rules = Rules([direction for _, direction in directions], self._language)
+        return rules, np.array([at for at, _ in directions], np.intp)
 
     def derivable(self, task: tuple[Ints, Ints, Ints]) -> Mask:
         goals, bound, rank = task
@@ -47,14 +51,26 @@ class _Pruner:
         return np.concatenate([self._together(goals[block], bound[block], rank) for block in blocks])
 
     def _together(self, goals: Ints, bound: Ints, rank: Ints) -> Mask:
-        matcher, owner = self._compiled
+        rules, owner = self._compiled
 
         def allowed(goal: Ints, direction: Ints) -> Mask:
             return np.asarray((rank[owner[direction]] < bound[goal]) & (owner[direction] != goals[goal]))
 
-        equations = [self.equations[at] for at in goals]
-        sides = [(renamed(left, self._constants), renamed(right, self._constants)) for left, right, _ in equations]
-        return saturate(sides, matcher, self._language, LIMITS, allowed)
+        return _follow([self.equations[at] for at in goals], rules, self._leaves, LIMITS, allowed)
+
+
+def _follow(
+    goals: Sequence[Equation], rules: Rules, leaves: tuple[Term, ...], limits: Limits, allowed: Allowed | None = None
+) -> Mask:
+    """Guards are judged by samples alone, since a mistake here can only cost a rule."""
+    constants = {hole: (rules.language.number(leaf),) for hole, leaf in enumerate(leaves)}
+    sides = [(renamed(goal.left, constants), renamed(goal.right, constants)) for goal in goals]
+    if not rules.distinct:
+        return saturate(sides, rules, limits, allowed)
+    columns = zip(*(samples_under(goal.guard, leaves, _SAMPLES) for goal in goals), strict=True)
+    return saturate(
+        sides, rules, limits, allowed, Oracle(dict(zip(leaves, map(np.stack, columns), strict=True)), _REACH)
+    )
 
 
 def _blocks(count: int, size: int) -> list[slice]:
@@ -65,29 +81,36 @@ def implied(
     candidates: Sequence[Equation],
     prior: Sequence[Equation],
     language: Language,
-    constants: Sequence[Tree],
+    leaves: tuple[Term, ...],
     job: Job,
     name: str,
 ) -> list[Equation]:
     """The candidates that `prior` alone derives, tried harder than in pruning: nearly as `derives` would."""
-    names = dict(enumerate(constants))
-    goals = [(renamed(left, names), renamed(right, names)) for left, right, _ in candidates]
-    directions = [direction for equation in prior for direction in equation.directions()]
-    task = partial(unsolved, directions=directions, language=language, iterations=ITERATIONS, nodes=_PRIOR_NODES)
-    blocks = [goals[block] for block in _blocks(len(goals), _GOALS_AT_ONCE)]
-    missing = {goal for found in job.map(f"prune {name}, by the prior rules", task, blocks) for goal in found}
-    return [candidate for candidate, goal in zip(candidates, goals, strict=True) if goal not in missing]
+    directed = [direction for equation in prior for direction in equation.directions()]
+    task = partial(_implied, directed, language, leaves)
+    blocks = [candidates[block] for block in _blocks(len(candidates), _GOALS_AT_ONCE)]
+    return [each for found in job.map(f"prune {name}, by the prior rules", task, blocks) for each in found]
+
+
+def _implied(
+    directed: Sequence[Equation], language: Language, leaves: tuple[Term, ...], goals: Sequence[Equation]
+) -> list[Equation]:
+    def follow(some: Sequence[Equation], rules: Rules, limits: Limits) -> Mask:
+        return _follow(some, rules, leaves, limits)
+
+    missing = {*unsolved(goals, directed, language, Limits.of(ITERATIONS, _PRIOR_NODES), follow)}
+    return [goal for goal in goals if goal not in missing]
 
 
 def prune(
     candidates: Sequence[Equation],
     known: Sequence[Equation],
     language: Language,
-    constants: Sequence[Tree],
+    leaves: tuple[Term, ...],
     job: Job,
     name: str,
 ) -> list[Equation]:
-    """The candidates that do not follow from `known` and from each other. `constants` stand in for variables.
+    """The candidates that do not follow from `known` and from each other. `leaves` stand in for variables.
 
     All goals of a pass are tried at once. None may lean on one that leans on it, so a goal uses only the rules that
     are sure to stay and the doubtful ones that come before it.
@@ -96,7 +119,7 @@ def prune(
     def underived(step: str, sure: Sequence[Equation], goals: Sequence[Equation], in_order: bool) -> list[Equation]:
         if not goals:
             return []
-        pruner = _Pruner([*sure, *goals], language, constants)
+        pruner = _Pruner([*sure, *goals], language, leaves)
         rank = np.maximum(0, np.arange(len(pruner.equations)) - len(sure) + 1)
         rows = np.arange(len(sure), len(rank))
         bound = rank[rows] if in_order else np.full(len(goals), len(rank) + 1)

@@ -20,13 +20,14 @@ _DRAWS = 3
 
 
 def recheck(rule: Rule) -> None:
-    """Raise InternalError if evaluation refutes a proved elementwise rule that has no guard.
+    """Raise InternalError if evaluation refutes a proved elementwise rule.
 
     The refuter tries one input at a time, which costs more than most of these proofs. Here each variable is a vector
-    of inputs, so each side is evaluated once. The refuter is called only if that leaves nothing to compare.
+    of inputs, so each side is evaluated once. The refuter is called only if that leaves nothing to compare,
+    or there is a guard to meet.
     """
     try:
-        verdicts = _agreement(rule)
+        verdicts = [] if rule.guard else _agreement(rule)
     except TooLargeError:
         verdicts = []
     if not verdicts:

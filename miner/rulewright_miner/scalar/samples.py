@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import islice, permutations, product
 from typing import Any, TypeAlias
 
@@ -12,8 +13,9 @@ import numpy as np
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL, DType
 from rulewright.ir.numbers import Number
 from rulewright.ir.term import Term
-from rulewright_miner.scalar.values import column, numpy_type, rounded
-from rulewright_verify.exhaustive import Values, every_input, value_count, wrapped
+from rulewright_miner.engine.nodes import Mask
+from rulewright_miner.scalar.values import canonical, column, hash_rows, numpy_type, rounded, step
+from rulewright_verify.exhaustive import Lanes, Values, evaluate_lanes, every_input, value_count, wrapped
 
 # One array for each variable.
 Samples: TypeAlias = tuple[Values, ...]
@@ -21,6 +23,8 @@ Samples: TypeAlias = tuple[Values, ...]
 HEAD = 64
 # With no more inputs than this, as three 4-bit words have, all of them are samples.
 _EXHAUSTIVE = 4096
+# The inputs from which those under a guard are picked.
+_POOL = 60_000
 # Renamings of each counterexample: all those of four variables.
 _MOST_ORDERS = 24
 
@@ -65,6 +69,56 @@ def first_samples(variables: Sequence[Term]) -> Samples:
             values[:HEAD] = ordinary[:HEAD]
             samples.append(values)
     return _with_grid(samples, dtypes)
+
+
+@lru_cache(maxsize=64)
+def pool(variables: tuple[Term, ...]) -> Samples:
+    """Many inputs, among which a narrow guard finds its own. A variable is often a multiple or a sum of others."""
+    dtypes = tuple(variable.dtype for variable in variables)
+    if math.prod(map(value_count, dtypes)) <= _EXHAUSTIVE:
+        return first_samples(variables)
+    dice = _Dice(_POOL)
+    with np.errstate(all="ignore"):
+        # Where all are small, equations hold by chance.
+        are_small = dice.below(3) == 0
+        samples = [np.where(are_small, _as(dice.below(9) - 4, dtype), _draw(dice, dtype)[1]) for dtype in dtypes]
+        numbers = [at for at, dtype in enumerate(dtypes) if dtype is not BOOL]
+        chosen = dice.among([*numbers, *[-1] * (1 + len(numbers))])
+        for at, dtype in enumerate(dtypes):
+            alike = [values for other, values in enumerate(samples) if other != at and dtypes[other] is dtype]
+            if alike and dtype is not BOOL:
+                samples[at] = np.where(chosen == at, _related(dice, alike, dtype), samples[at])
+    return tuple(samples)
+
+
+def _related(dice: _Dice, others: Sequence[Values], dtype: DType) -> Values:
+    x, y = dice.pick(others), dice.pick(others)
+    factor, near = (dice.below(9) - 4).astype(x.dtype), dice.among([0, 0, 0, 1, -1]).astype(x.dtype)
+    values = dice.pick([x, -x, x * factor, x * factor, x * y, x + y, x - y]) + near
+    return _as(values, dtype)
+
+
+def _as(values: Values, dtype: DType) -> Values:
+    if dtype is BOOL or dtype is INTEGER:
+        return values > 0 if dtype is BOOL else values
+    return wrapped(values, dtype) if dtype.is_word else rounded(values, dtype)
+
+
+def where_true(test: Term | None, variables: tuple[Term, ...]) -> Mask:
+    """Which inputs of the pool meet a condition, if there is one."""
+    samples = pool(variables)
+    if test is None:
+        return np.ones(samples[0].shape, bool)
+    found = evaluate_lanes(test, {leaf: Lanes(values) for leaf, values in zip(variables, samples, strict=True)}, step)
+    return np.broadcast_to(found.values if found.defined is None else found.values & found.defined, samples[0].shape)
+
+
+def drawn(variables: tuple[Term, ...], met: Mask, count: int) -> Samples:
+    """Exactly `count` of the inputs of the pool that are `met`, as few as possible twice. If none is, any."""
+    samples = [values[np.flatnonzero(met)[: 4 * count] if met.any() else slice(count)] for values in pool(variables)]
+    columns = [canonical(values, leaf.dtype).astype(np.int64) for values, leaf in zip(samples, variables, strict=True)]
+    first = np.sort(np.unique(hash_rows(np.stack(columns, axis=1)), return_index=True)[1])
+    return tuple(values[np.resize(first, count)] for values in samples)
 
 
 def _draw(dice: _Dice, dtype: DType) -> tuple[Values, Values]:

@@ -11,9 +11,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from rulewright_miner.engine.matcher import ANCHOR, ROOT, Matcher
+from rulewright_miner.engine.matcher import ANCHOR, ROOT
 from rulewright_miner.engine.nodes import ID, Index, Ints, Lookup, Mask, Nodes, joined, keys, merge
 from rulewright_miner.engine.trees import Directed, Tree
+from rulewright_miner.scalar.facts import Facts, Oracle, Rules
 from rulewright_miner.scalar.language import Language
 
 # Whether each goal may use each direction.
@@ -27,21 +28,27 @@ class Limits(NamedTuple):
     nodes: int
     matches: int
 
+    @staticmethod
+    def of(iterations: int, nodes: int) -> Limits:
+        """Matching can take long without adding a node, so partial matches have a limit too."""
+        return Limits(iterations, nodes, 200 * nodes)
+
 
 def saturate(
     goals: Sequence[Directed],
-    matcher: Matcher,
-    language: Language,
+    rules: Rules,
     limits: Limits,
     allowed: Allowed | None = None,
+    oracle: Oracle | None = None,
 ) -> Mask:
-    """Which goals follow from the rules. Their trees have no variables."""
-    graphs = _Graphs(goals, language)
+    """Which goals follow from the rules. Their trees have no variables. Rules with guards need an `oracle`."""
+    assert oracle or not rules.distinct
+    graphs = _Graphs(goals, rules.language)
     budget = np.full(len(goals), limits.matches)
     for _ in range(limits.iterations):
         if not graphs.retire(limits.nodes, budget):
             break
-        graphs.iterate(matcher, limits.nodes, budget, allowed)
+        graphs.iterate(rules, limits.nodes, budget, allowed, oracle)
     return graphs.solved()
 
 
@@ -80,9 +87,12 @@ class _Graphs:
         self.nodes = self.nodes.take(alive[anchors])
         return bool(len(self.nodes.op))
 
-    def iterate(self, matcher: Matcher, most_nodes: int, budget: Ints, allowed: Allowed | None) -> None:
-        nodes, lookup = self.nodes, Lookup(self.nodes)
+    def iterate(
+        self, rules: Rules, most_nodes: int, budget: Ints, allowed: Allowed | None, oracle: Oracle | None
+    ) -> None:
+        nodes, lookup, matcher = self.nodes, Lookup(self.nodes), rules.matcher
         classes = len(self.anchor)
+        facts = Facts(rules, oracle, nodes, classes, self.goals) if oracle and rules.distinct else None
         added, anchors, firsts, seconds = [nodes], [self.anchor], [], []
 
         def resolve(op: Ints, kids: Ints, anchor: Ints) -> Ints:
@@ -103,6 +113,8 @@ class _Graphs:
         for matches in matcher.match(nodes, self.anchor[nodes.owner], index, budget):
             if allowed:
                 matches = matches.take(allowed(matches.registers[:, ANCHOR], matches.direction))
+            if facts:
+                matches = facts.allowed(matches)
             before = len(anchors)
             results = matcher.build(matches, resolve)
             differs = results != matches.registers[:, ROOT]

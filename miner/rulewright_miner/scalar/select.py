@@ -8,18 +8,18 @@ import numpy as np
 
 from rulewright_miner.engine.explanation import Explanation
 from rulewright_miner.engine.nodes import ID, Index, joined
-from rulewright_miner.engine.trees import Directed, Equation, Tree, holes, renamed, size
+from rulewright_miner.engine.trees import Condition, Equation, Guard, Tree, holes, renamed, size
 from rulewright_miner.jobs import Job
 from rulewright_miner.scalar.layer import Layer
 
 
-def usable_directions(equations: Sequence[Equation]) -> list[tuple[int, Directed]]:
+def usable_directions(equations: Sequence[Equation]) -> list[tuple[int, Equation]]:
     """Each direction with its equation's position. One that starts from a lone variable would match everything."""
     return [
         (at, direction)
         for at, equation in enumerate(equations)
         for direction in equation.directions()
-        if not isinstance(direction[0], int)
+        if not isinstance(direction.left, int)
     ]
 
 
@@ -44,7 +44,7 @@ def shrinking(layer: Layer) -> list[Equation]:
     selection, sorts = _Selection(layer), [variable.dtype for variable in layer.bank.spec.variables]
     rows = selection.open[layer.terms.literals[selection.open] == 0]
     found = (
-        _equation(selection.tree(row), selection.tree(best), False, False, sorts)
+        equation_between(layer.tree(row), layer.tree(best), False, False, sorts)
         for row, best in zip(rows.tolist(), layer.best[rows].tolist(), strict=True)
         if selection.sizes[best] < selection.sizes[row]
     )
@@ -71,7 +71,7 @@ class _Selection:
 
     def explain(self, equations: Sequence[Equation]) -> None:
         layer, explanation = self.layer, self._explanation
-        if directions := [direction for _, direction in usable_directions(equations)]:
+        if directions := [(each.left, each.right) for _, each in usable_directions(equations) if not each.guard]:
             roots = self._new.take(explanation.in_classes_of(self.open, self._new.owner) - layer.old)
             _, root, result = explanation.rewrites(layer.bank.language.matcher(directions), roots)
             # A rule that widens cannot be followed back. It settles its root, whose result is settled in turn.
@@ -89,8 +89,8 @@ class _Selection:
         for row, best in zip(rows.tolist(), layer.best[rows].tolist(), strict=True):
             if best in settled:
                 continue
-            left, right = self.tree(row), self.tree(best)
-            equation = _equation(left, right, layer.twin[row] == best, may_grow, sorts)
+            left, right = layer.tree(row), layer.tree(best)
+            equation = equation_between(left, right, layer.twin[row] == best, may_grow, sorts)
             if equation is None or found.setdefault(equation.left, equation) is equation:
                 settled[best] = row
             if len(found) == count:
@@ -98,19 +98,19 @@ class _Selection:
         self._explanation.unite(np.array(list(settled), ID), np.array(list(settled.values()), ID))
         return list(found.values())
 
-    def tree(self, row: int) -> Tree:
-        return self.layer.bank.tree(int(self.layer.terms.op[row]), self.layer.terms.kids[row].tolist())
 
-
-def _equation(left: Tree, right: Tree, twins: bool, may_grow: bool, sorts: Sequence[object]) -> Equation | None:
+def equation_between(
+    left: Tree, right: Tree, twins: bool, may_grow: bool, sorts: Sequence[object], guard: Guard = ()
+) -> Equation | None:
     """The rule between two terms, with its variables in order of use. None if neither side binds the other's."""
     first, second, sizes = set(holes(left)), set(holes(right)), (size(left), size(right))
     if twins and (first < second or (first == second and sizes[0] < sizes[1])):
         left, right, first, second = right, left, second, first
-    if not second <= first:
+    if not second.union(*(condition.holes for condition in guard)) <= first:
         return None
-    names: dict[int, Tree] = {}
+    names: dict[int, int] = {}
     for hole in dict.fromkeys(holes(left)):
         names[hole] = next(n for n, sort in enumerate(sorts) if sort is sorts[hole] and n not in names.values())
     reversible = twins and first == second and min(sizes) > 0 and (may_grow or sizes[0] == sizes[1])
-    return Equation(renamed(left, names), renamed(right, names), bool(reversible))
+    guard = tuple(Condition(test, tuple(names[hole] for hole in tested)) for test, tested in guard)
+    return Equation(renamed(left, names), renamed(right, names), bool(reversible), guard)
