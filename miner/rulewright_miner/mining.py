@@ -22,6 +22,7 @@ from rulewright.rules.ruleset import Ruleset
 from rulewright.rules.store import LockedRuleset, load, row_of, save
 from rulewright.tabular import Tabular
 from rulewright_miner.engine.ledger import Ledger, Undecided
+from rulewright_miner.engine.names import name_for
 from rulewright_miner.jobs import Job, StoppedError
 from rulewright_miner.jobs.executors import Executor, LocalWorkers
 from rulewright_miner.jobs.job import Progress
@@ -34,6 +35,8 @@ DEFAULT_SIZE = 2
 WORKLOAD_SIZE = 3
 # Only a search with very few operators gets this far.
 MOST_SIZE = 12
+# Raised whenever the stages of a search change, since a job cannot resume from the results of other stages.
+_SEARCH = 2
 
 
 @dataclass(frozen=True)
@@ -138,7 +141,7 @@ def _plan(
     beyond = f", beyond {', '.join(prior.ruleset.name or 'a prior ruleset' for prior in priors)}" if priors else ""
 
     def digest(*claim: object) -> str:
-        return hashlib.sha256(json.dumps([__version__, SOLVER, known, claim]).encode()).hexdigest()
+        return hashlib.sha256(json.dumps([__version__, _SEARCH, SOLVER, known, claim]).encode()).hexdigest()
 
     if workload is not None:
         from rulewright_miner import arrays
@@ -198,12 +201,11 @@ def _run(plan: _Plan, job: Job, ledger: Ledger) -> str:
 
 
 def _assemble(plan: _Plan, ledger: Ledger, stopped: str) -> tuple[Ruleset, Lock, dict[str, str]]:
-    rules, entries = [], []
+    rules, entries, taken = [], [], set[str]()
     for proved in ledger.proved:
         assert proved.entry.status == "proved" and proved.entry.id == proved.rule.id, "a rule lacks its proof"
-        # A name made from the id stays the same when other rules come and go.
-        head = proved.rule.left.function.name if proved.rule.left.op == "call" else proved.rule.left.op
-        rule = replace(proved.rule, name=proved.rule.name or f"{head}-{proved.rule.id[:8]}")
+        rule = replace(proved.rule, name=proved.rule.name or name_for(proved.rule, taken))
+        taken.add(rule.name)
         rules.append(rule)
         entries.append(msgspec.structs.replace(proved.entry, name=rule.name, rule=str(replace(rule, name=""))))
     notes = {proved.rule.id: proved.note for proved in ledger.proved if proved.note}

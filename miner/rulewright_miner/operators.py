@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import DType
-from rulewright.ir.term import Term, size_names, variables, walk
+from rulewright.ir.term import Dim, Shape, Term, size_names, variables, walk
+from rulewright.ir.vectors import is_generic
 from rulewright.ops import OPS, windows
 from rulewright.ops.build import inline, substitute
 from rulewright.ops.record import Parameter
+from rulewright.rewrite.match import aligned
 from rulewright.rules.parse import parse_expression
 from rulewright.syntax.definitions import Definitions
 from rulewright.syntax.hints import for_unknown_function
@@ -21,7 +23,7 @@ from rulewright.syntax.signatures import SIGNATURES, SPELLINGS
 
 # Each operand multiplies the terms of a layer by the number of classes.
 MOST_OPERANDS = 4
-_SLIDING = (*windows.CONVOLUTIONS, *windows.POOLS)
+SLIDING = (*windows.CONVOLUTIONS, *windows.POOLS)
 _SYMBOLS = {
     **{op.symbol: f"x {op.symbol} y" for op in OPS.values() if op.symbol and op.arity == 2},
     **{"~": "~x", ".T": "x.T", "T": "x.T"},
@@ -51,9 +53,16 @@ class Operator:
     def has_own_conditions(self) -> bool:
         """Whether it holds a window that has to fit, or a user's definition or formula, which may ask anything."""
         nodes = walk(self.template)
-        return any(
-            node.op in _SLIDING or (OPS[node.op].family == "call" and not is_elementwise(node)) for node in nodes
-        )
+        return any(node.op in SLIDING or (OPS[node.op].family == "call" and not is_elementwise(node)) for node in nodes)
+
+    def admits(self, shapes: Sequence[Shape]) -> bool:
+        """Whether operands of these shapes are as the operator's `for` clause declares, where it does."""
+        clause, runs, lengths = self.text.partition(" for ")[2], dict[Dim, Shape](), dict[Dim, Dim]()
+        for param, shape in zip(self.params, shapes, strict=True):
+            pairs = aligned(param.shape, shape, runs) if re.search(rf"\b{param.name}\s*\[", clause) else []
+            if pairs is None or any((d if isinstance(d, int) else lengths.setdefault(d, n)) != n for d, n in pairs):
+                return False
+        return True
 
     def apply(self, *operands: Term) -> Term:
         """The operator on these operands. Where their shapes do not suit it, the term has a `flaw`."""
@@ -78,6 +87,12 @@ def _at_ranks(operator: Operator, ranks: tuple[int | None, ...]) -> Term:
         return operator.template
 
 
+def indices_of(operators: Sequence[Operator]) -> list[Term]:
+    """The sizes and indices that operators name, such as the `i` of `x[:i]`."""
+    nodes = walk(*(operator.template for operator in operators))
+    return [node for node in nodes if node.op in ("size", "index")]
+
+
 def is_elementwise(term: Term) -> bool:
     """Whether each element of `term` is computed from the matching elements of its variables alone."""
     return all(
@@ -86,6 +101,23 @@ def is_elementwise(term: Term) -> bool:
         else node.op in ("var", "literal") or OPS[node.op].family == "elementwise"
         for node in walk(term)
     )
+
+
+def at_each_axis(text: str, ranks: Collection[int]) -> list[str]:
+    """An operator with a variable for an axis or a permutation, at each that arrays of these ranks have."""
+    body, _, clause = text.partition(" for ")
+    found = re.search(r"(\w+)\s*:\s*(axis|axes|permutation)\b\s*,?", clause)
+    if not found:
+        return [text]
+    rest = (clause[: found.start()] + clause[found.end() :]).strip(" ,")
+    if found[2] == "permutation":
+        # A swap and a rotation make every order.
+        turns = [order for n in sorted(ranks) if n > 1 for order in ((1, 0, *range(2, n)), (*range(1, n), 0))]
+        values = list(map(str, dict.fromkeys(turns)))
+    else:
+        values = list(map(str, range(max(ranks))))
+    texts = (re.sub(rf"\b{found[1]}\b(?!\s*=[^=])", value, body) + f" for {rest}" * bool(rest) for value in values)
+    return [each for text in texts for each in at_each_axis(text, ranks)]
 
 
 def read_operator(text: str, domain: DType, definitions: Definitions, leaves: Sequence[Term] = ()) -> Operator:
@@ -99,6 +131,8 @@ def read_operator(text: str, domain: DType, definitions: Definitions, leaves: Se
     if arrays := [f"{x.name}[{x.name}_0]: {x.dtype}" for x in leaves if x.name in indices and x.dtype is not domain]:
         with suppress(RulewrightError):
             expression = parse_expression(f"{written} for {', '.join(arrays)}", domain, definitions)
+    if is_generic(expression.term):
+        raise RulewrightError(f"cannot mine with the vectors of `{text}`", "write a number or an index for each axis")
     if expression.guard is not None:
         raise RulewrightError("an operator has no `if` clause", "list conditions under `guards`")
     if not expression.term.args or not variables(expression.term):

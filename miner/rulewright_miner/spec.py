@@ -21,13 +21,15 @@ from rulewright.syntax.clauses import read_declarations
 from rulewright.syntax.definitions import Definitions
 from rulewright.syntax.printer import show
 from rulewright.syntax.tokens import Line, statements, tokenize
-from rulewright_miner.operators import Operator, is_elementwise, read_operator
+from rulewright_miner.operators import Operator, at_each_axis, is_elementwise, read_operator
 
 PRESETS = Path(__file__).parent / "presets"
 # A longer list is more likely a mistake than a search that could finish.
 MOST_ITEMS = 200
 # The variables of a term are kept as the bits of a 16-bit number.
 MOST_VARIABLES = 16
+# With shapes, only rules that lower the order of the cost are kept above this size. The others are legion.
+COMPLETE_SIZE = 3
 _KEYS = (
     "name",
     "version",
@@ -39,6 +41,7 @@ _KEYS = (
     "definitions",
     "guards",
     "conditions",
+    "complete",
 )
 _OTHER_NAMES = {"ops": "operators", "vars": "variables", "defs": "definitions", "def": "definitions", "dtype": "domain"}
 # What `conditions = true` stands for: signs, order, equality and sums. Whole numbers also get divisibility.
@@ -71,6 +74,9 @@ class Spec:
     guards: tuple[str, ...] = ()
     size: int | None = None
     conditions: tuple[Term, ...] = ()
+    # Whether an operator was written with a variable for an axis or a permutation, so that rules may be too.
+    any_axis: bool = False
+    complete: int = COMPLETE_SIZE
 
     @property
     def is_scalar(self) -> bool:
@@ -90,7 +96,7 @@ class Spec:
             for leaf in self.variables
         ]
         constants = [[str(constant.value), constant.dtype.name] for constant in self.constants]
-        operators = [operator.text for operator in self.operators]
+        operators = [operator.text for operator in self.operators] + [f"{self.any_axis} {self.complete}"]
         guards = [*self.guards, *(show(test, self.domain) for test in self.conditions)]
         return [self.name, self.version, self.domain.name, leaves, constants, operators, self.definitions, guards]
 
@@ -117,7 +123,12 @@ def parse_spec(text: str, source: str = "<spec>") -> Spec:
     definitions = Definitions()
     table.each("definitions", lambda item: _define(item, definitions))
     leaves = _variables(table, domain)
-    operators = table.each("operators", lambda item: read_operator(item, domain, definitions, leaves))
+    ranks = {2 if leaf.rank is None else leaf.rank for leaf in leaves} | {1}
+
+    def read(item: str) -> list[Operator]:
+        return [read_operator(text, domain, definitions, leaves) for text in at_each_axis(item, ranks)]
+
+    operators = [operator for family in table.each("operators", read) for operator in family]
     if not operators:
         remedy = 'list some, as in operators = ["+", "*", "neg"]'
         raise RulewrightError("the spec has no operators", remedy, table.place("operators"))
@@ -134,6 +145,8 @@ def parse_spec(text: str, source: str = "<spec>") -> Spec:
         guards=tuple(table.each("guards", _guard)),
         size=table.one("size", int, _size, None),
         conditions=_conditions(table, domain, definitions),
+        complete=min(table.one("complete", int, _size, COMPLETE_SIZE), COMPLETE_SIZE),
+        any_axis=any(table.each("operators", lambda item: at_each_axis(item, ranks) != [item])),
     )
     if spec.conditions and not spec.is_elementwise:
         remedy = "with shapes, or operators that are not elementwise, list whole conditions under `guards` alone"

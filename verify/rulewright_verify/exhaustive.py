@@ -163,17 +163,22 @@ def _is_plain(node: Term) -> bool:
     return node.op in ("var", "literal") or node.op in WORD_OPERATORS
 
 
+def can_exhaust(rule: Rule) -> bool:
+    count = math.prod(value_count(leaf.dtype) for leaf in rule.variables)
+    if rule.guard is not None or rule.both or count > MOST_INPUTS or rule.left.dtype is not rule.right.dtype:
+        return False
+    return _covered(rule.left) and _covered(rule.right)
+
+
 def prove_exhaustively(rule: Rule) -> Proof | None:
     """Evaluate a directed, unguarded scalar rule at every input. None if it is not of that kind, or has too many.
 
     A failing input is returned as the suspect of an open proof.
     """
+    if not can_exhaust(rule):
+        return None
     leaves = rule.variables
     count = math.prod(value_count(leaf.dtype) for leaf in leaves)
-    if rule.guard is not None or rule.both or count > MOST_INPUTS or rule.left.dtype is not rule.right.dtype:
-        return None
-    if not _covered(rule.left) or not _covered(rule.right):
-        return None
     columns = every_input(tuple(leaf.dtype for leaf in leaves))
     inputs = {leaf: Lanes(column) for leaf, column in zip(leaves, columns, strict=True)}
     left, right = evaluate_lanes(rule.left, inputs), evaluate_lanes(rule.right, inputs)

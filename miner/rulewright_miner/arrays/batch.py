@@ -28,6 +28,7 @@ from rulewright.ops.record import AXIS
 from rulewright.ops.tabulate import tabulate
 from rulewright.rewrite.graph import arrays
 from rulewright_miner.arrays import inverses
+from rulewright_miner.arrays.kernels import kernel_for
 
 Batch: TypeAlias = NDArray[Any]
 Step: TypeAlias = Callable[..., Batch]
@@ -187,6 +188,8 @@ def _sized_step(general: Term, shapes: tuple[tuple[int, ...], ...], sizes: tuple
     node = rebuild(general, [*leaves, *(NONE if size is None else as_term(size) for size in sizes)])
     if node.flaw:
         return partial(_refuse, node.flaw)
+    if kernel := kernel_for(node):
+        return kernel
     if body := definition(node, floats_too=True):
         program = Program(body, exact)
         return lambda *operands: program({leaf.name: x for leaf, x in zip(leaves, operands, strict=True)}, {})

@@ -15,13 +15,14 @@ from rulewright.rules.parse import unbound
 from rulewright.rules.rule import Rule
 from rulewright_miner.arrays.scales import SIZE
 from rulewright_miner.arrays.shaping import Shaped, shape, widenings
-from rulewright_miner.arrays.space import LEAF, ZEROS, Form, Space
+from rulewright_miner.arrays.space import EYE, LEAF, ZEROS, Form, Space
 from rulewright_miner.arrays.trial import Trial
+from rulewright_miner.engine.solving import is_proved
 from rulewright_miner.operators import Operator
-from rulewright_verify.prove import Budget, prove
+from rulewright_verify.prove import Budget
 
 # Short, since the general forms that are tried first are often false.
-_FIRST_TRY = Budget(1.0, by_clock=False)
+FIRST_TRY = Budget(1.0, by_clock=False)
 
 
 class Oriented(NamedTuple):
@@ -32,6 +33,8 @@ class Oriented(NamedTuple):
 
 
 def _like(form: Form, operand: Term) -> Term:
+    if form.op == EYE:
+        return apply("eye", operand.shape[0], operand.shape[0], dtype=operand.dtype)
     return apply("zeros_like" if form.op == ZEROS else "ones_like", operand)
 
 
@@ -113,6 +116,6 @@ def widest(oriented: Oriented) -> tuple[Rule, bool]:
     for both in (True, False) if oriented.both else (False,):
         for rule in widenings(oriented.shaped, both):
             rule = replace(rule, both=both)
-            if all(prove(each, _FIRST_TRY, bounded=False).status == "proved" for each in rule.directions()):
+            if all(is_proved(each, FIRST_TRY) for each in rule.directions()):
                 return rule, True
     return rule, False

@@ -10,6 +10,9 @@ import numpy as np
 
 from rulewright.rules.rule import Rule
 from rulewright.rules.store import LockedRuleset
+from rulewright_miner.arrays.arithmetic import nests, rules_for
+from rulewright_miner.arrays.axes import for_any_axes
+from rulewright_miner.arrays.derivation import Known
 from rulewright_miner.arrays.explain import Identity
 from rulewright_miner.arrays.proving import settle, usable_rules
 from rulewright_miner.arrays.selection import Choice, Selection
@@ -18,10 +21,8 @@ from rulewright_miner.arrays.worlds import World, worlds
 from rulewright_miner.engine.ledger import Ledger
 from rulewright_miner.engine.nodes import Ints, Mask
 from rulewright_miner.jobs import Job
-from rulewright_miner.spec import Spec
+from rulewright_miner.spec import COMPLETE_SIZE, Spec
 
-# Above this size only rules that lower the order of the cost are kept. The others are legion, and seldom of use.
-COMPLETE_SIZE = 3
 # Terms with more operators than this are built without zeros.
 _LITERAL_SIZE = 2
 # For the estimate: a node with its share of the tables that classify and explain it.
@@ -46,8 +47,9 @@ def search(spec: Spec, size: int, prior: Sequence[LockedRuleset], job: Job, ledg
     run.equations(space)
     for world in guarded:
         run.equations(run.enumerate(world))
-    for larger in range(COMPLETE_SIZE + 1, size + 1):
-        run.grow(space)
+    for larger in range(spec.complete + 1, size + 1):
+        if larger > space.size:
+            run.grow(space)
         run.choose(f"size {larger}", space, partial(Selection.gains, size=larger))
 
 
@@ -96,10 +98,28 @@ class _Search:
         self.ledger.terms += len(space.nodes) - before
 
     def equations(self, space: Space) -> None:
-        for size in range(1, space.size + 1):
+        for size in range(1, min(space.size, self.spec.complete) + 1):
             self.choose(f"size {size}{space.world.name}", space, partial(Selection.equations, size=size))
             if size == 1 and not space.world.name:
                 self.choose("shortcuts", space, partial(Selection.shortcuts, earlier=self.identities, prior=self.prior))
+                self.arithmetic(space.world)
+
+    def arithmetic(self, world: World) -> None:
+        """The rules that compute indices. Each left side is a task, and those that are new are kept in turn."""
+        with self.job.working("enumerate"):
+            lefts = [nest for nest in nests(self.spec.operators, world) if world.size > 1 or not nest.inner]
+        task = partial(rules_for, world, self.spec.domain)
+        found = [rule for rules in self.job.map("fit indices", task, lefts, lost=lambda *_: []) for rule in rules]
+
+        def select() -> list[Rule]:
+            known, kept = Known([*self.prior, *(each.rule for each in self.ledger.proved)]), []
+            for rule in found:
+                if not known.gives_at_once(rule):
+                    kept.append((for_any_axes(rule) if world.any_axis else None) or rule)
+                    known.add(kept[-1])
+            return kept
+
+        settle(self.job, self.ledger, "indices", self.job.stage("select indices", select))
 
     def choose(self, stage: str, space: Space, how: Callable[[Selection], Choice]) -> None:
         def progress(done: int, total: int) -> None:

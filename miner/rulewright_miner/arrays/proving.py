@@ -18,6 +18,8 @@ from rulewright_verify.repair import suggest
 
 # Enough for nearly every rule. The few that need more are tried again with the lock's whole budget.
 _USUAL_BUDGET = Budget(2.0, by_clock=False)
+# Seconds after which a worker is taken to hang. The budgets end a proof long before.
+_PROOF_TIMEOUT = 150.0
 
 
 def _entry(rule: Rule) -> Entry:
@@ -52,5 +54,5 @@ def settle(job: Job, ledger: Ledger, stage: str, rules: Sequence[Rule], notes: S
             result = replace(result, note=f"{notes[at]}\n{result.note}")
         ledger.pending[at] = result
 
-    job.map(f"prove {stage}", _settle, rules, lost=Undecided, each=heard)
+    job.map(f"prove {stage}", _settle, rules, lost=Undecided, each=heard, timeout=_PROOF_TIMEOUT, may_hang=True)
     ledger.add(ledger.pending)

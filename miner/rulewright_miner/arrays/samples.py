@@ -41,6 +41,12 @@ def draw(name: str, dtype: DType, shape: tuple[int, ...], count: int, seed: int 
     return np.asarray(np.round(values * 4) if dtype.is_integral else values)
 
 
+def generic(name: str, shape: tuple[int, ...], count: int, seed: int) -> Batch:
+    """Samples at which no quotient or inverse is undefined, so that a term meets those that extend it."""
+    rng = generator(name, shape, seed)
+    return np.asarray(rng.uniform(0.5, 2, (count, *shape)) * rng.choice([-1, 1], (count, *shape)))
+
+
 @dataclass(frozen=True)
 class Assumption:
     """A condition on elements, and the combinations of elements that meet it, a column for each variable."""

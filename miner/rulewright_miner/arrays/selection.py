@@ -11,6 +11,7 @@ import numpy as np
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import tree_size
 from rulewright.rules.rule import Rule
+from rulewright_miner.arrays.axes import for_any_axes
 from rulewright_miner.arrays.derivation import Known
 from rulewright_miner.arrays.explain import Identity, ShapedExplanation
 from rulewright_miner.arrays.judge import has_idle_variable, orient, widest
@@ -54,6 +55,7 @@ class Selection:
         self._doubtful: list[Rule] = []
         self._identities: list[Identity] = []
         self._seen: set[str] = set()
+        self._strays: dict[int, list[int]] = {}
 
     def equations(self, size: int) -> Choice:
         """Rules that derive every equality between terms of up to `size` operators."""
@@ -199,13 +201,25 @@ class Selection:
                     explanation.apply(identities[start : start + _IDENTITIES_AT_ONCE])
                 due = len(identities) * 5 // 4 + 20
             else:
-                identities.append(self._consider(queue[0], goal[owner[queue[0]]], is_needless))
+                identities.append(self._consider(queue[0], self._partner(queue[0], goal[owner[queue[0]]]), is_needless))
                 explanation.unite(queue[:1], goal[owner[queue[:1]]])
                 explanation.apply(identities[-1:])
             queue = queue[is_open(queue)]
             total = total or len(queue)
             self._progress(total - len(queue), total)
         self._drop_redundant()
+
+    def _partner(self, node: int, goal: int) -> int:
+        """The goal, unless it equals the node only by an accident of the indices. Then an earlier stray that does not."""
+        space = self._space
+        if len(space.world.scales[0]) == 1:
+            return goal
+        strays = self._strays.setdefault(int(space.nodes["owner"][node]), [])
+        for other in (goal, *strays[:_MOST_PARTNERS]):
+            if orient(space, space.form(node), space.form(other), self._domain):
+                return other
+        strays.append(node)
+        return goal
 
     def _consider(self, node: int, other: int, is_needless: Callable[[Rule], bool]) -> Identity:
         """Keep one candidate, unless its rule is needless.
@@ -239,6 +253,7 @@ class Selection:
         return identity
 
     def _keep(self, rule: Rule) -> None:
+        rule = (for_any_axes(rule) if self._space.world.any_axis else None) or rule
         self._rules.append(rule)
         self._known.add(rule)
 

@@ -8,8 +8,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import TypeAlias
+from functools import lru_cache, partial
 
 from rulewright.ir import sizes
 from rulewright.ir.dtypes import DType
@@ -21,15 +20,18 @@ from rulewright.rules.rule import Rule, conjunction
 from rulewright_miner.arrays.naming import named
 from rulewright_miner.arrays.samples import Assumption
 from rulewright_miner.arrays.sorts import UNIFORM
+from rulewright_miner.arrays.ties import Blocks, needed_ties, with_blocks
 from rulewright_miner.arrays.trial import Layout, Outcome, Trial, is_implied
 from rulewright_miner.operators import is_elementwise
 
-# Groups of sizes that are equal. A group that holds a number stands for that number.
-Blocks: TypeAlias = tuple[tuple[Dim, ...], ...]
 # A rule that passes at these is offered to the prover at any rank: they broadcast together in every way.
 _ANY_SHAPES = ((), (3,), (2, 3), (2, 1), (1, 3), (2, 2, 3))
-# Trials give each block two lengths, so their number doubles with each.
-_MOST_BLOCKS = 7
+# Blocks are cut by trial only up to this many. Up to the second number, all choices of two lengths for each are tried.
+_MOST_BLOCKS, _FEW_BLOCKS = 7, 4
+
+
+# A trial remembers its outcomes, and the steps from a pair to its rule ask for many of the same.
+_trial = lru_cache(maxsize=16)(Trial)
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,11 @@ class Shaped:
     conditions: tuple[Term, ...] = ()
     # The two lengths to try it at, if its operators may not exist at the usual ones.
     lengths: tuple[int, ...] = ()
+    # The sizes that were numbers above 1 in the world. They are tried near those, so that a kernel still fits.
+    short: tuple[tuple[Dim, int], ...] = ()
 
     def trial(self) -> Trial:
-        return Trial(self.left, self.right, self.assumptions, self.conditions)
+        return _trial(self.left, self.right, self.assumptions, self.conditions)
 
     def reversed(self) -> Shaped:
         return replace(self, left=self.right, right=self.left)
@@ -56,8 +60,7 @@ class Shaped:
         return [*(each.term for each in self.assumptions), *self.conditions]
 
     def tied(self, term: Term) -> Term:
-        """`term` with one name, or number, for the sizes of each block."""
-        return substitute(term, {d: sizes.as_term(b[0]) for b in self.blocks for d in b[1:] if isinstance(d, Term)})
+        return with_blocks(term, self.blocks)
 
     def rule(self, change: dict[Term, Term] | None = None, more: Sequence[Term] = ()) -> Rule:
         """The rule, with the variables of `change` replaced and `more` conditions."""
@@ -67,13 +70,23 @@ class Shaped:
         return named(Rule(left, right, conjunction(guards), self.domain))
 
     def layouts(self, leaves: Sequence[Term], *choices: tuple[int, ...]) -> Iterator[Layout]:
-        """Every way to give each block one of two lengths."""
-        usual = (3, 5) if self.conditions else (2, 3)
+        """Ways to give each block one of two lengths, among which any two blocks differ both ways round."""
+        usual, short = (3, 5) if self.conditions else (2, 3), dict(self.short if self.lengths and not choices else ())
         for lengths in choices or [self.lengths or usual]:
-            options = [[block[0]] if isinstance(block[0], int) else lengths for block in self.blocks]
-            for chosen in itertools.product(*options):
+            firsts = [block[0] for block in self.blocks]
+            options = [
+                [d] if isinstance(d, int) else (short[d], short[d] + 1) if d in short else lengths for d in firsts
+            ]
+            for chosen in _covering(options):
                 length = {dim: n for block, n in zip(self.blocks, chosen, strict=True) for dim in block}
                 yield tuple(tuple(d if isinstance(d, int) else length[d] for d in leaf.shape) for leaf in leaves)
+
+
+def _covering(options: Sequence[Sequence[int]]) -> Iterator[tuple[int, ...]]:
+    if sum(len(each) > 1 for each in options) <= _FEW_BLOCKS:
+        return itertools.product(*options)
+    rows = itertools.product(range(len(options).bit_length() + 1), (0, 1))
+    return (tuple(each[-((at >> bit ^ flip) & 1)] for at, each in enumerate(options)) for bit, flip in rows)
 
 
 def shape(
@@ -95,17 +108,28 @@ def shape(
     choices = sum(len(leaf.shape) for leaf in leaves) if {*size_names(*conditions)} & {*size_names(*leaves)} else 1
     found = []
     for keeper in range(choices):
-        change, blocks = _own_sizes(leaves, keeper)
+        change, blocks = own_sizes(leaves, keeper)
         held = tuple(Assumption(substitute(each.term, change), each.pool) for each in assumptions)
         sides = substitute(left, change), substitute(right, change)
-        start = Shaped(*sides, domain, blocks, held, tuple(conditions), lengths)
+        start = Shaped(*sides, domain, blocks, held, tuple(conditions), lengths, _short(blocks))
         if _agrees(start, start.trial()):
-            weakest = _weakened(start)
-            found.append(_split(weakest, partial(_agrees, trial=weakest.trial())))
+            found.append(_finest(_weakened(start)))
     return _plain_constant(max(found, key=lambda each: len(each.blocks))) if found else None
 
 
-def _own_sizes(leaves: Sequence[Term], keeper: int) -> tuple[dict[Term, Term], Blocks]:
+def _short(blocks: Blocks) -> tuple[tuple[Dim, int], ...]:
+    return tuple((dim, n) for n, *dims in blocks if isinstance(n, int) and n > 1 for dim in dims)
+
+
+def _finest(shaped: Shaped) -> Shaped:
+    """Most pairs agree wherever both sides exist. For the others, trials find which further sizes must be equal."""
+    alike = [(shaped.left, shaped.right), *(variables(each.term) for each in shaped.assumptions)]
+    tied = replace(shaped, blocks=needed_ties([shaped.left, shaped.right], shaped.blocks, alike))
+    accepts = partial(_agrees, trial=shaped.trial())
+    return tied if accepts(tied) else _split(shaped, accepts, tied.blocks)
+
+
+def own_sizes(leaves: Sequence[Term], keeper: int) -> tuple[dict[Term, Term], Blocks]:
     """A new name for each axis. Of those that shared a name one keeps it: the first from the `keeper`th on."""
     blocks: dict[Dim, list[Dim]] = {}
     change, count = {}, itertools.count()
@@ -122,8 +146,8 @@ def _own_sizes(leaves: Sequence[Term], keeper: int) -> tuple[dict[Term, Term], B
 
 def is_narrow(shaped: Shaped) -> bool:
     """Whether the left side exists at more general shapes than those for which the pair agrees."""
-    alone = replace(shaped, right=shaped.left)
-    return _split(alone, partial(_agrees, trial=alone.trial())) is not alone
+    named = sum(isinstance(block[0], Term) for block in shaped.blocks)
+    return sum(isinstance(block[0], Term) for block in needed_ties([shaped.left], shaped.blocks)) > named
 
 
 def _agrees(shaped: Shaped, trial: Trial) -> bool:
@@ -143,14 +167,14 @@ def _weakened(shaped: Shaped) -> Shaped:
     return shaped
 
 
-def _split(shaped: Shaped, accepts: Callable[[Shaped], bool]) -> Shaped:
-    """Cut blocks in two for as long as the result is accepted."""
-    done = 0
-    while done < len(shaped.blocks) < _MOST_BLOCKS:
+def _split(shaped: Shaped, accepts: Callable[[Shaped], bool], whole: Blocks = ()) -> Shaped:
+    """Cut blocks in two for as long as the result is accepted. Those in `whole`, if given, are not cut through."""
+    done, most = 0, len(whole) or _MOST_BLOCKS
+    while done < len(shaped.blocks) < most:
         block = shaped.blocks[done]
-        names = [dim for dim in block if isinstance(dim, Term)]
-        parts = (part for count in range(1, len(block) // 2 + 1) for part in itertools.combinations(names, count))
-        for part in parts:
+        pieces = [piece for piece in whole or zip(block) if piece[0] in block and isinstance(piece[0], Term)]
+        counts = range(1, min(len(pieces) + isinstance(block[0], int), _MOST_BLOCKS) // 2 + 1)
+        for part in (sum(chosen, ()) for count in counts for chosen in itertools.combinations(pieces, count)):
             rest = tuple(dim for dim in block if dim not in part)
             finer = replace(shaped, blocks=(*shaped.blocks[:done], rest, *shaped.blocks[done + 1 :], part))
             if accepts(finer):

@@ -79,6 +79,8 @@ class Sorts:
 
     def _signature(self, op: int, operands: tuple[int, ...]) -> Signature | None:
         given = [self.all[sort] for sort in operands]
+        if not all(map(self.operators[op].admits, zip(*(sort.shapes for sort in given), strict=True))):
+            return None
         terms = []
         for at, scale in enumerate(self.world.scales):
             leaves = [var(str(place), sort.dtype, sort.shapes[at]) for place, sort in enumerate(given)]

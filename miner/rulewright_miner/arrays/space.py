@@ -16,14 +16,15 @@ from rulewright.ir.term import Term, variables, walk
 from rulewright_miner.arrays.batch import Batch
 from rulewright_miner.arrays.samples import fingerprints
 from rulewright_miner.arrays.sorts import UNIFORM, Signature, Sorts
-from rulewright_miner.arrays.worlds import World, indices_of, work
+from rulewright_miner.arrays.worlds import World, work
 from rulewright_miner.engine.nodes import ID, Ints, Mask
-from rulewright_miner.operators import Operator
+from rulewright_miner.operators import Operator, indices_of
 
-# The `op` of a node without operands: one of the world's leaves, or an array of zeros or of ones.
+# The `op` of a node without operands: one of the world's leaves, an array of zeros or of ones, or an identity.
 LEAF = -1
 ZEROS = -2
 ONES = -3
+EYE = -4
 # The bits of `marks`, which say what a term holds.
 LITERAL = 1  # a number
 CONSTANT = 2  # an array of zeros or ones
@@ -83,12 +84,14 @@ class Space:
         offered = {UNIFORM.get(operator.template.op) for operator in self.operators}
         for sort in range(self._seeded, len(self.sorts.all)):
             like = next((leaf for leaf in self.variables if self.sorts.of(leaf) == sort), None)
-            for op, value in ((ZEROS, 0), (ONES, 1)):
+            is_square = len(self.sorts.all[sort].large) == 2 and len({*self.sorts.all[sort].large}) == 1
+            for op, value in ((ZEROS, 0), (ONES, 1), (EYE, 2))[: 2 + (is_square and self.world.inverts)]:
                 node = np.zeros(1, NODE)
                 node["op"], node["sort"], node["size"], node["leaves"], node["cost"] = op, sort, 1, 1, 1
                 node["marks"] = CONSTANT | NOUGHT * (op == ZEROS) | SPECIAL * (like in (self.world.special or ()))
                 kind = np.int64 if self.world.exact else np.float64
                 values = [np.full((1, *shape), value, kind) for shape in self.sorts.all[sort].shapes[:-1]]
+                values = [np.eye(block.shape[1])[None] for block in values] if op == EYE else values
                 self._add_given(node, like, values, fertile=value in offered and like is not None, alone=False)
         self._seeded = len(self.sorts.all)
 
@@ -228,8 +231,9 @@ class Space:
         for signature, start, end in self._unstored:
             owners = self.nodes["owner"][start:end]
             rows = np.flatnonzero(self.first[owners] == np.arange(start, end))
-            values = self._evaluate(signature, self.kids[start + rows])
-            found.setdefault(signature.result, []).append((owners[rows], values))
+            if len(rows):
+                values = self._evaluate(signature, self.kids[start + rows])
+                found.setdefault(signature.result, []).append((owners[rows], values))
         for sort, parts in found.items():
             values = [np.concatenate(blocks) for blocks in zip(*(part for _, part in parts), strict=True)]
             self._store(sort, np.concatenate([classes for classes, _ in parts]), values)

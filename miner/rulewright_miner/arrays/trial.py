@@ -5,25 +5,36 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
 
-from rulewright.ir.term import Term, size_names, variables
+from rulewright.ir.term import Term, size_names, variables, walk
+from rulewright.ops.build import requirements
 from rulewright_miner.arrays.batch import ILL_FORMED, Batch, Program, is_polynomial
 from rulewright_miner.arrays.samples import Assumption, draw, generator
+from rulewright_miner.operators import SLIDING
 
 Layout: TypeAlias = tuple[tuple[int, ...], ...]
 # Choices of indices that are drawn, so that some meet even a narrow condition.
 _DRAWN = 4000
-# How many of those are tried, for each index.
-_TRIED = 24
+# How many of those are tried, for each index; and in all, for windows, which take longer to run.
+_TRIED, _TRIED_WINDOWS = 24, 3
+# Large arrays get fewer inputs, of about this many elements in all.
+_ELEMENTS = 2000
 
 
 class Outcome(Enum):
     ILL_FORMED = "the left side does not exist"
     AGREE = "the right side is equal wherever the left is defined"
     DIFFER = "it is not"
+
+
+@lru_cache(maxsize=256)
+def needs_of(term: Term) -> list[Program]:
+    """The conditions on sizes and indices under which a term exists."""
+    return list(map(Program, requirements(term)))
 
 
 def is_implied(condition: Term, conditions: Sequence[Term]) -> bool:
@@ -45,6 +56,8 @@ class Trial:
         self._sides = Program(left), Program(right)
         # Polynomials that differ do so nearly everywhere. Other terms may differ only in a corner.
         self._count = 4 if is_polynomial(left) and is_polynomial(right) and not assumptions else 200
+        self._left = left
+        self._has_windows = any(node.op in SLIDING for node in walk(left, right))
         self._held = {leaf: each for each in assumptions for leaf in variables(each.term)}
         self._joint = [Program(each.term) for each in assumptions if len(variables(each.term)) > 1]
         self._conditions = [Program(condition) for condition in conditions]
@@ -63,11 +76,12 @@ class Trial:
     def at(self, layout: Layout) -> Outcome:
         if layout not in self._outcomes:
             inputs, sizes = dict[str, Batch](), dict[str, int]()
+            count = min(self._count, max(8, _ELEMENTS // max([1, *map(math.prod, layout)])))
             for leaf, shape in zip(self.leaves, layout, strict=True):
                 if leaf in self._held:
-                    inputs[leaf.name] = self._held[leaf].draw(leaf, shape, self._count)
+                    inputs[leaf.name] = self._held[leaf].draw(leaf, shape, count)
                 else:
-                    inputs[leaf.name] = draw(leaf.name, leaf.dtype, shape, self._count)
+                    inputs[leaf.name] = draw(leaf.name, leaf.dtype, shape, count)
                 sizes |= {dim.name: n for dim, n in zip(leaf.shape, shape, strict=False) if isinstance(dim, Term)}
             outcome = Outcome.ILL_FORMED
             for given in self._with_indices(sizes):
@@ -95,11 +109,18 @@ class Trial:
             for name in self._free
         }
         met = np.ones(_DRAWN, bool)
-        for condition in self._conditions:
+        for condition in (*self._conditions, *self._needs(sizes)):
             met &= condition({}, {**sizes, **drawn}) == 1
         rows = dict.fromkeys(map(tuple, np.array(list(drawn.values())).T[met][: 8 * _TRIED].tolist()))
-        for row in list(rows)[: _TRIED * len(drawn)]:
+        for row in list(rows)[: _TRIED_WINDOWS if self._has_windows else _TRIED * len(drawn)]:
             yield {**sizes, **dict(zip(drawn, row, strict=True))}
+
+    def _needs(self, sizes: Mapping[str, int]) -> list[Program]:
+        """Few draws let a window fit, so the others are dropped before any is tried."""
+        is_ranked = all(leaf.rank is not None for leaf in self.leaves) and {
+            x.name for x in size_names(*self.leaves)
+        } <= {*sizes}
+        return needs_of(self._left) if self._has_windows and is_ranked else []
 
     def _compare(self, inputs: Mapping[str, Batch], sizes: Mapping[str, int]) -> Outcome:
         try:

@@ -7,8 +7,10 @@ since no two differ only in their sizes. The shapes of a rule are worked out aft
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -24,17 +26,19 @@ from rulewright.rules.rule import conjuncts
 from rulewright.syntax.definitions import Definitions
 from rulewright.syntax.tokens import Line, tokenize
 from rulewright_miner.arrays.batch import ILL_FORMED, Batch, Program, is_polynomial
-from rulewright_miner.arrays.samples import Assumption, assumption, draw
+from rulewright_miner.arrays.samples import Assumption, assumption, draw, generic
 from rulewright_miner.arrays.scales import SIZE, Scales
-from rulewright_miner.operators import Operator
+from rulewright_miner.operators import indices_of
 from rulewright_miner.spec import Spec
 
 # The most operators on a side under a guard. Each guard is a search of its own.
 _GUARDED_SIZE = 2
 # Inputs for each fingerprint, unless all terms are polynomials, for which one is enough.
 _SAMPLES = 40
-# Every combination of small values of the indices is tried.
-_MOST_INDICES = 4
+# Ratios that differ do so nearly everywhere.
+_RATIO_SAMPLES = 2
+# Large arrays have so many elements that fewer inputs tell terms apart.
+_FEWEST_SAMPLES, _SAMPLED_ELEMENTS = 8, 1500
 
 
 @dataclass(frozen=True)
@@ -57,10 +61,16 @@ class World:
     conditions: tuple[Term, ...] = ()
     special: frozenset[Term] | None = None
     trial_lengths: tuple[int, ...] = ()
+    any_axis: bool = False
+    # Whether the operators are ratios of polynomials, with an inverse among them.
+    inverts: bool = False
 
-    @property
+    @cached_property
     def samples(self) -> int:
-        return 1 if self.exact else _SAMPLES
+        if self.inverts and not self.assumptions:
+            return _RATIO_SAMPLES
+        elements = max(math.prod(self.shapes(leaf)[0]) for leaf in self.leaves)
+        return 1 if self.exact else min(_SAMPLES, max(_FEWEST_SAMPLES, _SAMPLED_ELEMENTS // max(elements, 1)))
 
     def shapes(self, term: Term) -> tuple[tuple[int, ...], ...]:
         """The shape of `term` at each scale."""
@@ -73,7 +83,10 @@ class World:
             held = next((each for each in self.assumptions if leaf in variables(each.term)), None)
             for seed, (given, shape) in enumerate(zip(inputs, self.shapes(leaf), strict=False)):
                 how = shape, self.samples, seed
-                given[leaf.name] = held.draw(leaf, *how) if held else draw(leaf.name, leaf.dtype, *how)
+                if self.inverts and not self.assumptions:
+                    given[leaf.name] = generic(leaf.name, *how)
+                else:
+                    given[leaf.name] = held.draw(leaf, *how) if held else draw(leaf.name, leaf.dtype, *how)
         return list(map(Program(term, self.exact), inputs, self.scales))
 
 
@@ -93,23 +106,17 @@ def size_at(dim: Dim, scale: Mapping[str, int]) -> int:
     return found
 
 
-def indices_of(operators: Sequence[Operator]) -> list[Term]:
-    """The sizes and indices that operators name, such as the `i` of `x[:i]`."""
-    nodes = walk(*(operator.template for operator in operators))
-    return [node for node in nodes if node.op in ("size", "index")]
-
-
 def worlds(spec: Spec, size: int) -> list[World]:
     """The worlds of a spec, those that assume least first."""
     indices = indices_of(spec.operators)
-    if len(indices) > _MOST_INDICES or any(index.name == SIZE.name for index in indices):
-        remedy = f"use up to {_MOST_INDICES} indices other than `{SIZE.name}`, and `shape(x)[0]` for an operand's size"
-        raise RulewrightError("the operators name too many sizes, or a reserved one", remedy)
+    if any(index.name == SIZE.name for index in indices):
+        remedy = "give the index another name, or write `shape(x)[0]` for an operand's size"
+        raise RulewrightError(f"an operator names `{SIZE.name}`, which is reserved for the length of an axis", remedy)
     if len({index.name for index in indices}) < len(indices):
         remedy = "write the calls out with different names, as in `shift(x, k)`"
         raise RulewrightError("one name is a size in one operator and an index in another", remedy)
     leaves = _leaves(spec, {})
-    scales = Scales(spec.operators, leaves, indices)
+    scales = Scales(spec.operators, leaves)
     demanding = any(operator.has_own_conditions for operator in spec.operators)
     if demanding:
         # A window that is as long as its signal leaves one element, or is not allowed.
@@ -117,7 +124,7 @@ def worlds(spec: Spec, size: int) -> list[World]:
         # Channels have to stay as they are for one convolution to feed another, so the last names are tried alone too.
         for start in reversed(range(len(others))):
             unequal = _leaves(spec, dict(zip(others[start:], itertools.cycle((2, 3)))))
-            if (rival := Scales(spec.operators, unequal, indices)).score > scales.score:
+            if (rival := Scales(spec.operators, unequal)).score > scales.score:
                 leaves, scales = unequal, rival
     fixed = {dim for leaf in leaves for dim in leaf.shape if isinstance(dim, int)}
     terms = [*spec.constants, *leaves, *(operator.template for operator in spec.operators)]
@@ -129,6 +136,8 @@ def worlds(spec: Spec, size: int) -> list[World]:
         exact=all(map(is_polynomial, terms)),
         rank=max(2, *(len(leaf.shape) for leaf in leaves)),
         trial_lengths=tuple(scales.lengths) if demanding else (),
+        any_axis=spec.any_axis,
+        inverts=_inverts(terms),
     )
     guarded = [_guarded(plain, text, spec, indices, scales) for text in dict.fromkeys(spec.guards)]
     if any(world.shortest == 1 and world.special and not world.assumptions for world in guarded) and 1 not in fixed:
@@ -139,6 +148,11 @@ def worlds(spec: Spec, size: int) -> list[World]:
         ]
         plain = replace(plain, shortest=2)
     return [plain, *sorted(guarded, key=_strength)]
+
+
+def _inverts(terms: Sequence[Term]) -> bool:
+    heads = {term.op for term in terms if not is_polynomial(term)}
+    return heads <= {"inv", "solve", "det", "div"} and not heads.isdisjoint(("inv", "solve"))
 
 
 def _strength(world: World) -> float:

@@ -51,7 +51,7 @@ class Cluster(Executor):
             raise RulewrightError("cannot reach the scheduler", remedy, self._place) from None
         self._stuck: set[str] = set()
 
-    def run(self, task: Task, items: Sequence[Any], timeout: float) -> Iterator[Outcome]:
+    def run(self, task: Task, items: Sequence[Any], timeout: float, may_hang: bool) -> Iterator[Outcome]:
         waiting = list(enumerate(items))[::-1]
         running: dict[str, tuple[int, Any, float]] = {}
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()

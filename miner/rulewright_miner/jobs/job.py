@@ -84,12 +84,14 @@ class Job:
         timeout: float = 600.0,
         lost: Callable[[Item, str], T] | None = None,
         each: Callable[[int, T], None] | None = None,
+        may_hang: bool = False,
     ) -> list[T]:
         """`task` on each item, in order, computed by the workers and recorded one by one.
 
         `task` is a module's function or a `partial` of one. If its worker dies or overruns `timeout` it is tried
         once more; after that `lost(item, reason)` is its result, or without `lost` the job fails. `each(position,
-        result)` hears of results as they come, in any order, so that a job that is stopped can keep them.
+        result)` hears of results as they come, in any order, so that a job that is stopped can keep them. A task that
+        `may_hang`, as the solver may, never runs in this process.
         """
         self._claim(name)
         results: dict[int, T] = {}
@@ -105,7 +107,7 @@ class Job:
                 take(at, self._store.get(f"{name}#{at}"))
         for last_try in (False, True):
             missing = [at for at in range(len(items)) if at not in results]
-            for at, result in self._outcomes(name, task, items, missing, timeout):
+            for at, result in self._outcomes(name, task, items, missing, timeout, may_hang):
                 if isinstance(result, Lost) and not last_try:
                     self.note(f"{name}: task {at + 1} will be tried again, since {result.detail}")
                     continue
@@ -121,7 +123,13 @@ class Job:
         return [results[at] for at in range(len(items))]
 
     def _outcomes(
-        self, name: str, task: Callable[[Any], Any], items: Sequence[Any], missing: list[int], timeout: float
+        self,
+        name: str,
+        task: Callable[[Any], Any],
+        items: Sequence[Any],
+        missing: list[int],
+        timeout: float,
+        may_hang: bool,
     ) -> Iterator[tuple[int, Any]]:
         if not missing:
             return
@@ -129,7 +137,7 @@ class Job:
         self.advance(name, len(items) - len(missing), len(items))
         if self._max_time is not None:
             timeout = min(timeout, max(0, self._began + self._max_time - time.monotonic()) + _GRACE_SECONDS)
-        for outcome in self._executor.run(task, [items[at] for at in missing], timeout):
+        for outcome in self._executor.run(task, [items[at] for at in missing], timeout, may_hang):
             if outcome is not None:
                 at, result, seconds = outcome
                 if isinstance(result, Lost):

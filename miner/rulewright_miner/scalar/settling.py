@@ -16,11 +16,12 @@ from rulewright_miner.scalar.projection import equations
 from rulewright_miner.scalar.proving import Outcome, lost, settle
 from rulewright_miner.scalar.prune import implied, prune
 from rulewright_miner.spec import Spec
+from rulewright_verify.exhaustive import can_exhaust
 
 # Pruning is done again when a rule that it leaned on stays undecided, but only so often.
 _MOST_PRUNINGS = 3
 # Seconds after which a worker is taken to hang. The solver's budget ends a proof long before.
-_PROOF_TIMEOUT = 300.0
+_PROOF_TIMEOUT = 120.0
 # For an equation that is true and is not worth writing.
 _NO_RULE = Outcome("proved")
 
@@ -77,7 +78,10 @@ class Settler:
         fresh = [equation for equation in rules if equation not in self.outcomes]
         try:
             posed = [rules[equation] for equation in fresh]
-            self.job.map(f"prove {label}", settle, posed, timeout=_PROOF_TIMEOUT, lost=lost, each=record)
+            solves = not all(can_exhaust(rule.directions()[0]) for rule in posed)
+            self.job.map(
+                f"prove {label}", settle, posed, timeout=_PROOF_TIMEOUT, lost=lost, each=record, may_hang=solves
+            )
         finally:
             self.ledger.pending = list(self._settled(some))
 
@@ -94,7 +98,14 @@ class Settler:
             return
         proved = [equation for equation in self.having("proved", some) if not equation.guard]
         pairs = [(equation, rule) for equation in proved for rule in uniform_variants(self.rule(equation))]
-        outcomes = self.job.map(f"prove {name}, uniform operands", settle, [rule for _, rule in pairs], lost=lost)
+        outcomes = self.job.map(
+            f"prove {name}, uniform operands",
+            settle,
+            [rule for _, rule in pairs],
+            timeout=_PROOF_TIMEOUT,
+            lost=lost,
+            may_hang=True,
+        )
         for (equation, _), outcome in zip(pairs, outcomes, strict=True):
             self._variants.setdefault(equation, []).extend([outcome.proved] if outcome.proved else [])
 

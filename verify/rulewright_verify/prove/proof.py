@@ -18,8 +18,8 @@ BY_ALGEBRA = "the right side is defined and the values agree: by the algebra of 
 class Budget:
     """How much work a proof may take.
 
-    With `by_clock` off, `seconds` is converted to the solver's own count of work, and the clock is never read, so
-    the result is the same on every machine. The solver can overrun either limit: a hard stop needs another process.
+    With `by_clock` off, `seconds` is converted to the solver's own count of work, and the clock ends only a
+    query that has stalled, so the result is the same on every machine. The solver can overrun either limit: a hard stop needs another process.
     """
 
     seconds: float = 10.0

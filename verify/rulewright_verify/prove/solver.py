@@ -28,6 +28,8 @@ _WORK_PER_MONOMIAL = 60
 _WORK_PER_CHARACTER = 8
 _USUAL_CHARACTERS = 10_000
 Engine = Literal["core", "tactics"]
+# A query that takes this many times as long as its work should has stopped counting, and ends the proof.
+_STALLED = 20
 
 
 class OutOfTimeError(Exception):
@@ -102,10 +104,11 @@ class Solver:
         solver = z3.SimpleSolver(ctx=context) if engine == "core" else z3.Solver(ctx=context)
         solver.set("rlimit", min(max(int(seconds * _WORK_PER_SECOND), 1), 2**32 - 1))
         solver.set("ctrl_c", False)
-        if self.budget.by_clock:
-            # Some of z3's procedures hardly count their work, so the clock backs the count up.
-            solver.set("timeout", min(max(int(1000 * min(4 * seconds + 0.3, self.seconds_left)), 1), 2**32 - 1))
+        # Some of z3's procedures hardly count their work, so the clock backs the count up.
+        patience = min(4 * seconds + 0.3, self.seconds_left) if self.budget.by_clock else _STALLED * (seconds + 0.25)
+        solver.set("timeout", min(max(int(1000 * patience), 1), 2**32 - 1))
         solver.from_string(script.text)
+        began = time.monotonic()
         try:
             status = str(solver.check())
         except z3.Z3Exception:
@@ -114,6 +117,8 @@ class Solver:
             statistics = solver.statistics()
             counted = "rlimit count" in list(statistics.keys())
             self._work -= _WORK_PER_QUERY + (statistics.get_key_value("rlimit count") if counted else 0)
+            if time.monotonic() - began >= patience:
+                self._work = 0
         if status != "unknown":
             self._settled[script.text] = status, _values(solver.model(), script) if status == "sat" else {}
 
