@@ -10,6 +10,7 @@ from functools import lru_cache
 
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import DType
+from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Dim, Shape, Term, size_names, variables, walk
 from rulewright.ir.vectors import is_generic
 from rulewright.ops import OPS, windows
@@ -68,7 +69,10 @@ class Operator:
         """The operator on these operands. Where their shapes do not suit it, the term has a `flaw`."""
         template = _at_ranks(self, tuple(operand.rank for operand in operands))
         by_name = {param.name: operand for param, operand in zip(self.params, operands, strict=True)}
-        return substitute(template, {leaf: by_name[leaf.name] for leaf in variables(template)})
+        change = {leaf: by_name[leaf.name] for leaf in variables(template)}
+        # Where `shape(x)[1]` was written, the template has the name of that size.
+        pairs = (pair for leaf, given in change.items() for pair in aligned(leaf.shape, given.shape, {}) or ())
+        return substitute(template, change | {d: as_term(n) for d, n in pairs if isinstance(d, Term)})
 
 
 @lru_cache(maxsize=4096)
@@ -89,8 +93,13 @@ def _at_ranks(operator: Operator, ranks: tuple[int | None, ...]) -> Term:
 
 def indices_of(operators: Sequence[Operator]) -> list[Term]:
     """The sizes and indices that operators name, such as the `i` of `x[:i]`."""
-    nodes = walk(*(operator.template for operator in operators))
-    return [node for node in nodes if node.op in ("size", "index")]
+    found = (
+        node
+        for operator in operators
+        for node in walk(operator.template)
+        if node.op in ("size", "index") and node not in size_names(*operator.params)
+    )
+    return list(dict.fromkeys(found))
 
 
 def is_elementwise(term: Term) -> bool:
@@ -118,6 +127,17 @@ def at_each_axis(text: str, ranks: Collection[int]) -> list[str]:
         values = list(map(str, range(max(ranks))))
     texts = (re.sub(rf"\b{found[1]}\b(?!\s*=[^=])", value, body) + f" for {rest}" * bool(rest) for value in values)
     return [each for text in texts for each in at_each_axis(text, ranks)]
+
+
+def read_family(
+    text: str, ranks: Collection[int], domain: DType, definitions: Definitions, leaves: Sequence[Term]
+) -> list[Operator]:
+    """The operator at each axis that its own declarations allow. If there is none, the error is that of the first."""
+    texts, found = at_each_axis(text, ranks), []
+    for each in texts:
+        with suppress(RulewrightError):
+            found.append(read_operator(each, domain, definitions, leaves))
+    return found or [read_operator(texts[0] if texts else text, domain, definitions, leaves)]
 
 
 def read_operator(text: str, domain: DType, definitions: Definitions, leaves: Sequence[Term] = ()) -> Operator:

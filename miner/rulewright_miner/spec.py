@@ -21,7 +21,7 @@ from rulewright.syntax.clauses import read_declarations
 from rulewright.syntax.definitions import Definitions
 from rulewright.syntax.printer import show
 from rulewright.syntax.tokens import Line, statements, tokenize
-from rulewright_miner.operators import Operator, at_each_axis, is_elementwise, read_operator
+from rulewright_miner.operators import Operator, at_each_axis, is_elementwise, read_family
 
 PRESETS = Path(__file__).parent / "presets"
 # A longer list is more likely a mistake than a search that could finish.
@@ -125,10 +125,8 @@ def parse_spec(text: str, source: str = "<spec>") -> Spec:
     leaves = _variables(table, domain)
     ranks = {2 if leaf.rank is None else leaf.rank for leaf in leaves} | {1}
 
-    def read(item: str) -> list[Operator]:
-        return [read_operator(text, domain, definitions, leaves) for text in at_each_axis(item, ranks)]
-
-    operators = [operator for family in table.each("operators", read) for operator in family]
+    families = table.each("operators", lambda item: read_family(item, ranks, domain, definitions, leaves))
+    operators = [operator for family in families for operator in family]
     if not operators:
         remedy = 'list some, as in operators = ["+", "*", "neg"]'
         raise RulewrightError("the spec has no operators", remedy, table.place("operators"))

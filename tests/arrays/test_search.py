@@ -41,9 +41,8 @@ def test_a_rule_has_general_shapes_the_cheap_side_on_the_right_and_its_gain():
     assert not result.undecided
 
 
-def test_past_the_complete_sizes_rules_that_lower_the_order_are_still_found(monkeypatch):
-    monkeypatch.setattr(mining, "COMPLETE_SIZE", 2)
-    spec = parse_spec('variables = ["A[m, n]", "B[m, n]"]\noperators = ["@", "*", ".T", "sum", "trace"]')
+def test_past_the_complete_sizes_rules_that_lower_the_order_are_still_found():
+    spec = parse_spec('complete = 2\nvariables = ["A[m, n]", "B[m, n]"]\noperators = ["@", "*", ".T", "sum", "trace"]')
     goal = parse_rule("trace(A @ B) => sum(A * B.T) for A[m, n], B[n, m]")
     assert derives(mine(spec, 3).ruleset.rules, [goal]) == [True]
 

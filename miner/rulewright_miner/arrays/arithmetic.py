@@ -19,11 +19,11 @@ from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term, size_names, variables
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, substitute, var
+from rulewright.rewrite.graph import arrays
 from rulewright.rules.rule import Rule, conjunction
 from rulewright_miner.arrays.batch import Program
 from rulewright_miner.arrays.cases import Cases
 from rulewright_miner.arrays.fitting import fitted_guard, fitted_indices
-from rulewright_miner.arrays.judge import FIRST_TRY
 from rulewright_miner.arrays.naming import named
 from rulewright_miner.arrays.scales import SIZE
 from rulewright_miner.arrays.shaping import own_sizes
@@ -31,6 +31,7 @@ from rulewright_miner.arrays.ties import needed_ties, with_blocks
 from rulewright_miner.arrays.worlds import World
 from rulewright_miner.engine.solving import is_proved
 from rulewright_miner.operators import Operator, indices_of
+from rulewright_verify.prove import Budget
 from rulewright_verify.refute.refuter import QUICK, Refuter
 
 # The most indices of a right side that are searched for. Its others are those of the left side.
@@ -38,6 +39,9 @@ _MOST_UNKNOWN = 2
 # How often a guard is fitted again after a counterexample.
 _MOST_ROUNDS = 6
 _MOST_GUARDS = 2
+# Choices of indices that are drawn to see whether a left side exists.
+_GLANCE = 1000
+_BUDGET = Budget(4.0, by_clock=False)
 
 
 class Nest(NamedTuple):
@@ -69,28 +73,31 @@ class Nest(NamedTuple):
 
 
 def nests(operators: Sequence[Operator], world: World) -> list[Nest]:
-    """The left sides: operators that have indices or only move elements, with an index among them."""
-    useful = [each for each in operators if indices_of([each]) or OPS[each.template.op].moves]
+    """The left sides: single operators that have indices or only move elements, with an index among them."""
+    single = [each for each in operators if not any(operand.args for operand in arrays(each.template))]
+    useful = [each for each in single if indices_of([each]) or OPS[each.template.op].moves]
     kinds = list({(leaf.dtype, leaf.shape): leaf for leaf in world.leaves if leaf.op == "var" and leaf.shape}.values())
-    found: dict[object, Nest] = {}
+    found: dict[object, tuple[int, Nest]] = {}
     for inner, outer in itertools.product([None, *useful], useful):
         count = outer.arity + (inner.arity - 1 if inner else 0)
         for at in range(outer.arity if inner else 1) if indices_of([outer, inner or outer]) else ():
             for chosen in itertools.product(kinds, repeat=count):
                 leaves = tuple(var(f"x{place}", leaf.dtype, leaf.shape) for place, leaf in enumerate(chosen))
+                # Of the variables of one rank, those that suit the operators best stand for all.
                 key = outer, inner, at, tuple((leaf.dtype, leaf.rank) for leaf in leaves)
-                if key not in found and _exists(nest := Nest(outer, inner, at, leaves), world):
-                    found[key] = nest
-    return list(found.values())
+                nest = Nest(outer, inner, at, leaves)
+                if (share := _ordinary_cases(nest, world)) > found.get(key, (0,))[0]:
+                    found[key] = share, nest
+    return [nest for _, nest in found.values()]
 
 
-def _exists(nest: Nest, world: World) -> bool:
+def _ordinary_cases(nest: Nest, world: World) -> int:
     with suppress(RulewrightError):
-        term, outer = nest.term(), nest.outer.admits([operand.shape for operand in nest.operands()])
-        inner = not nest.inner or nest.inner.admits([leaf.shape for leaf in nest.below()])
-        is_plain = outer and inner and not term.flaw and term.rank is not None
-        return is_plain and len(Cases(term, {SIZE.name: world.scales[0][SIZE.name]}).ordinary(1)) > 0
-    return False
+        if not nest.inner or nest.inner.admits([leaf.shape for leaf in nest.below()]):
+            term, outer = nest.term(), nest.outer.admits([operand.shape for operand in nest.operands()])
+            if outer and not term.flaw and term.rank is not None:
+                return len(Cases(term, {SIZE.name: world.scales[0][SIZE.name]}, _GLANCE).ordinary(_GLANCE))
+    return 0
 
 
 def rules_for(world: World, domain: DType, nest: Nest) -> list[Rule]:
@@ -118,7 +125,9 @@ def _rights(nest: Nest) -> Iterator[tuple[Term, list[Term]]]:
             if inner != nest.outer:
                 forms.append(nest.operands()[nest.at])
                 # A window has no indices that a swap would change, and the worlds find the swaps that change none.
-                forms += [] if inner.has_own_conditions or nest.outer.has_own_conditions else [substitute(forms[-1], alone)]
+                forms += (
+                    [] if inner.has_own_conditions or nest.outer.has_own_conditions else [substitute(forms[-1], alone)]
+                )
     for form in forms:
         if form.flaw or (form.dtype, form.rank) != (left.dtype, left.rank):
             continue
@@ -147,6 +156,6 @@ def _proved(cases: Cases, right: Term, domain: DType, good: list[list[int]], bad
             return None
         rule = Rule(cases.term, right, conjunction([apply("all", each) for each in conditions]), domain)
         if not (found := Refuter(rule, grade=False).run(4 * QUICK)):
-            return rule if is_proved(rule, FIRST_TRY) else None
+            return rule if is_proved(rule, _BUDGET) else None
         bad.append([found.sample.sizes[name.name] for name in cases.names])
     return None

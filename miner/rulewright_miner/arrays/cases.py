@@ -24,18 +24,19 @@ _EACH_KIND = 80
 class Cases:
     """`rows` has a column for each of `names`. Sizes are near their `usual` lengths, and indices mostly within them."""
 
-    def __init__(self, term: Term, usual: Mapping[str, int]) -> None:
+    def __init__(self, term: Term, usual: Mapping[str, int], drawn: int = _DRAWN) -> None:
         self.term, self.names, self._program = term, size_names(term), Program(term)
         rng, reach = generator("cases"), max(usual.values(), default=5)
-        lengths = [usual[x.name] + rng.integers(0, 3, _DRAWN) for x in self.names if x.name in usual]
+        lengths = [usual[x.name] + rng.integers(0, 3, drawn) for x in self.names if x.name in usual]
 
         def index(name: Term) -> Ints:
-            wild = rng.integers(-reach * (name.op == "index"), 2 * reach + 4, _DRAWN)
+            wild = rng.integers(-reach * (name.op == "index"), 2 * reach + 4, drawn)
             first, second = (_one_of(rng, lengths or [wild]) for _ in range(2))
-            small = [rng.integers(0, most + 1, _DRAWN) for most in (1, 3, 3, reach, reach, 2 * reach)]
+            small = [rng.integers(0, most + 1, drawn) for most in (1, 3, 3, reach, reach, 2 * reach)]
             return _one_of(rng, [wild, first, first + second, first + small[3], *small])
 
-        sized = iter(lengths)
+        # Now and then an axis is empty or has one element, where a guard may have to rule that out.
+        sized = (np.where(rng.random(drawn) < 0.04, rng.integers(0, 2, drawn), length) for length in lengths)
         rows = np.stack([next(sized) if name.name in usual else index(name) for name in self.names], axis=1)
         self.rows = rows[_exists(term, self.columns(rows))][:_KEPT]
         self.count = len(self.rows)
@@ -78,11 +79,16 @@ class Cases:
     def _ordinary(self) -> Mask:
         """Where no index is negative and no axis shorter than 2. Of two operators, none leaves its operand as it is."""
         given, nodes = self.columns(self.rows), [node for node in walk(self.term) if node.shape and node.args]
-        found = (self.rows >= 0).all(axis=1)
+        found = (self.rows >= [2 * (name in size_names(*variables(self.term))) for name in self.names]).all(axis=1)
         for node in nodes:
             shape, operand = _shape(node, given), node.args[0]
             found &= (shape > 1).all(axis=0)
-            if len(nodes) > 1 and sum(bool(x.shape) for x in node.args) == 1 and node.rank == operand.rank and node.shape != operand.shape:
+            if (
+                len(nodes) > 1
+                and sum(bool(x.shape) for x in node.args) == 1
+                and node.rank == operand.rank
+                and node.shape != operand.shape
+            ):
                 found &= (shape != _shape(operand, given)).any(axis=0) | (node.op == "transpose")
         return np.asarray(found)
 
@@ -102,7 +108,8 @@ class Cases:
 
 
 def _one_of(rng: np.random.Generator, columns: Sequence[Ints]) -> Ints:
-    return np.asarray(np.array(columns)[rng.integers(len(columns), size=_DRAWN), np.arange(_DRAWN)])
+    count = len(columns[0])
+    return np.asarray(np.array(columns)[rng.integers(len(columns), size=count), np.arange(count)])
 
 
 def _exists(term: Term, given: Mapping[str, Ints]) -> Mask:
@@ -114,4 +121,6 @@ def _exists(term: Term, given: Mapping[str, Ints]) -> Mask:
 
 def _shape(term: Term, given: Mapping[str, Ints]) -> Batch:
     count = len(next(iter(given.values())))
-    return np.array([np.broadcast_to(Program(as_term(dim))({}, given), count) for dim in term.shape]).reshape(len(term.shape), count)
+    return np.array([np.broadcast_to(Program(as_term(dim))({}, given), count) for dim in term.shape]).reshape(
+        len(term.shape), count
+    )

@@ -50,7 +50,7 @@ class _Sum(NamedTuple):
 
 def _sums(count: int, with_products: bool) -> list[_Sum]:
     """The shortest first: up to three names or ones with any signs, and a product of two with one more name."""
-    parts: list[tuple[int, ...]] = [*zip(range(count)), ()]
+    parts: list[tuple[int, ...]] = [(), *zip(range(count))]
     pairs = list(itertools.combinations(range(count), 2)) if with_products else []
     found = [_Sum(())]
     for length in (1, 2, 3):

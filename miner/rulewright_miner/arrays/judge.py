@@ -67,10 +67,22 @@ def orient(space: Space, left: Form, right: Form, domain: DType) -> Oriented | N
     world = space.world
     for pair in ((left, right), (right, left)):
         terms = terms_of(*pair, space.operators)
-        shaped = terms and shape(*terms, domain, world.assumptions, world.conditions, world.trial_lengths)
-        if shaped and not unbound(shaped.rule()):
-            return _by_cost(shaped)
+        # At the one value that a world has for each index, a variable may be too short to slice where a join is not.
+        for sides in [*_abstracted(*terms)[: len(world.scales[0]) > 1], terms] if terms else ():
+            shaped = shape(*sides, domain, world.assumptions, world.conditions, world.trial_lengths)
+            if shaped and not unbound(shaped.rule()):
+                return _by_cost(shaped)
     return None
+
+
+def _abstracted(left: Term, right: Term) -> list[tuple[Term, Term]]:
+    """The pair with a variable for a part that both sides have, if its variables stand nowhere else."""
+    found = []
+    for part in (node for node in walk(left) if node in walk(right)[:-1] and len(variables(node)) > 1):
+        change = {part: var("part", part.dtype, part.shape)}
+        sides = substitute(left, change), substitute(right, change)
+        found += [sides] if {*variables(*sides)}.isdisjoint(variables(part)) else []
+    return found
 
 
 def _by_cost(shaped: Shaped) -> Oriented | None:

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 
-from rulewright.ir import shapes
+from rulewright.ir import shapes, sizes
 from rulewright.ir.term import Term, literal, walk
-from rulewright.ops.build import apply, stretched
+from rulewright.ops.build import apply, stretched, substitute
 from rulewright.rewrite.egraph import EGraph
 from rulewright.rewrite.facts import Facts
 from rulewright.rewrite.graph import ELEMENTWISE, uniform
@@ -23,7 +23,7 @@ from rulewright.rules.instances import instances
 from rulewright.rules.lock import Direction
 from rulewright.rules.parse import unbound
 from rulewright.rules.policy import Policy
-from rulewright.rules.rule import Rule
+from rulewright.rules.rule import Rule, conjuncts, tested
 
 _BACKWARD = "backward"
 _RANK, _CHOICES = 3, 200
@@ -70,6 +70,7 @@ class Deriver:
         return all(self._follows(direction, iterations, nodes) for direction in goal.directions())
 
     def _follows(self, goal: Rule, iterations: int, nodes: int) -> bool:
+        goal = _with_multiples(goal)
         (left, right), facts, _ = unify([goal.left], Facts(guard=goal.guard), [goal.right])
         if right.flaw or left.flaw:
             return False
@@ -85,6 +86,19 @@ class Deriver:
             offers = [offer for rule in self._active for offer in self._offers[rule]]
             self._indexes[dtypes] = Index(offers, [*dtypes], Policy(exact=True), frozenset())
         return self._indexes[dtypes]
+
+
+def _with_multiples(goal: Rule) -> Rule:
+    """A size whose remainder the guard states is written as `d * q + r`, so that its quotients work out."""
+    change = {}
+    for test in map(tested, conjuncts(goal.guard)):
+        if test.op == "eq" and test.args[0].op == "mod":
+            (name, divisor), rest = test.args[0].args, test.args[1]
+            if name.op == "size" and divisor.op == rest.op == "literal" and 0 <= rest.value < divisor.value:
+                quotient = sizes.size(f"{name.name} divided")
+                change[name] = sizes.as_term(sizes.add(sizes.mul(int(divisor.value), quotient), int(rest.value)))
+    left, right, *guard = (substitute(term, change) for term in goal.terms)
+    return replace(goal, left=left, right=right, guard=guard[0] if guard else None) if change else goal
 
 
 def _offer(rule: Rule, name: str, reversible: bool) -> Offer:

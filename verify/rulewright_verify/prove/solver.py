@@ -29,7 +29,7 @@ _WORK_PER_CHARACTER = 8
 _USUAL_CHARACTERS = 10_000
 Engine = Literal["core", "tactics"]
 # A query that takes this many times as long as its work should has stopped counting, and ends the proof.
-_STALLED = 20
+_STALLED = 12
 
 
 class OutOfTimeError(Exception):
