@@ -77,6 +77,7 @@ class Spec:
     # Whether an operator was written with a variable for an axis or a permutation, so that rules may be too.
     any_axis: bool = False
     complete: int = COMPLETE_SIZE
+    has_eye: bool = False
 
     @property
     def is_scalar(self) -> bool:
@@ -86,7 +87,7 @@ class Spec:
     def is_elementwise(self) -> bool:
         """Whether identities between single elements give all its rules."""
         any_rank = all(variable.shape == (axes(variable.name),) for variable in self.variables)
-        plain = not self.guards and not any(variable.attrs.const for variable in self.variables)
+        plain = not self.guards and not self.has_eye and not any(variable.attrs.const for variable in self.variables)
         return plain and (self.is_scalar or any_rank) and all(is_elementwise(op.template) for op in self.operators)
 
     def claim(self) -> list[object]:
@@ -96,7 +97,7 @@ class Spec:
             for leaf in self.variables
         ]
         constants = [[str(constant.value), constant.dtype.name] for constant in self.constants]
-        operators = [operator.text for operator in self.operators] + [f"{self.any_axis} {self.complete}"]
+        operators = [operator.text for operator in self.operators] + [f"{self.any_axis} {self.complete} {self.has_eye}"]
         guards = [*self.guards, *(show(test, self.domain) for test in self.conditions)]
         return [self.name, self.version, self.domain.name, leaves, constants, operators, self.definitions, guards]
 
@@ -130,14 +131,15 @@ def parse_spec(text: str, source: str = "<spec>") -> Spec:
     if not operators:
         remedy = 'list some, as in operators = ["+", "*", "neg"]'
         raise RulewrightError("the spec has no operators", remedy, table.place("operators"))
-    constants = table.each("constants", lambda item: _constant(item, domain))
+    constants = table.each("constants", lambda item: None if item == "eye" else _constant(item, domain))
     from_file = re.sub(r"[^\w\-.]+", "-", readable(Path(source).stem)).strip("-")
     spec = Spec(
         name=table.one("name", str, _name, from_file or "mined"),
         version=table.one("version", str, _version, "0.1.0"),
         domain=domain,
         variables=leaves,
-        constants=tuple(dict.fromkeys(constants)),
+        constants=tuple(dict.fromkeys(filter(None, constants))),
+        has_eye=None in constants,
         operators=tuple({operator.template: operator for operator in operators}.values()),
         definitions=definitions.texts(),
         guards=tuple(table.each("guards", _guard)),
@@ -240,7 +242,7 @@ def _define(text: str, definitions: Definitions) -> None:
 def _constant(text: str, domain: DType) -> Term:
     term = parse_expression(text, domain).term
     if term.op != "literal":
-        raise RulewrightError(f"`{text}` is not a number", 'write one such as 2, -1, 0.5 or "1/3"')
+        raise RulewrightError(f"`{text}` is not a number", 'write one such as 2, -1, 0.5 or "1/3", or "eye"')
     return literal(term.value, BOOL) if domain is BOOL and term.value in (0, 1) else term
 
 

@@ -19,6 +19,7 @@ from rulewright_miner.arrays.shaping import is_narrow
 from rulewright_miner.arrays.space import CONSTANT, LEAF, LITERAL, SPECIAL, Space
 from rulewright_miner.engine.nodes import Ints, Mask
 from rulewright_miner.operators import is_elementwise
+from rulewright_miner.spec import COMPLETE_SIZE
 
 # At the sizes where costs are compared, a ratio above this is a lower order and not a smaller constant.
 ORDER = 40
@@ -94,7 +95,7 @@ class Selection:
 
         def is_needless(rule: Rule) -> bool:
             # Without ones, a broadcast is spelt `x + (y - x)`. Nobody writes that, and floats do not bear it.
-            return has_idle_variable(rule) or self._known.gives(rule)
+            return has_idle_variable(rule) or (self._known.gives if size > COMPLETE_SIZE else self._known.gives_at_once)(rule)
 
         self._run(explanation, np.flatnonzero(costly), goal, is_open, roots, is_needless)
         return self._choice()

@@ -104,8 +104,9 @@ def shape(
     leaves, names = variables(left), size_names(left)
     assumptions = [each for each in assumptions if {*variables(each.term)} <= {*leaves}]
     conditions = [condition for condition in conditions if {*size_names(condition)} <= {*names}]
-    # A condition on "the size" may be about any of the axes.
-    choices = sum(len(leaf.shape) for leaf in leaves) if {*size_names(*conditions)} & {*size_names(*leaves)} else 1
+    # "The size" in a condition or in `eye(n)` may be that of any of the axes.
+    written = [*conditions, *(node for node in walk(left) if node.op == "eye")]
+    choices = sum(len(leaf.shape) for leaf in leaves) if {*size_names(*written)} & {*size_names(*leaves)} else 1
     found = []
     for keeper in range(choices):
         change, blocks = own_sizes(leaves, keeper)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import DType
-from rulewright.ir.term import Term, walk
+from rulewright.ir.term import Term, size_names, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import var
 from rulewright_miner.arrays.batch import Program
@@ -87,6 +87,9 @@ class Sorts:
             try:
                 general = self.operators[op].apply(*leaves)
             except RulewrightError:
+                return None
+            if any(name.name not in scale for name in size_names(general)):
+                # It asks for the length of an axis that these operands lack.
                 return None
             terms.append(at_scale(general, scale))
             if terms[-1].flaw or not all(isinstance(dim, int) for dim in terms[-1].shape):

@@ -82,16 +82,17 @@ class Space:
     def _add_constants(self) -> None:
         """Zeros and ones of each new sort. They are operands only if the spec has the operator that gives them."""
         offered = {UNIFORM.get(operator.template.op) for operator in self.operators}
+        offered |= {2} if self.world.has_eye else set()
         for sort in range(self._seeded, len(self.sorts.all)):
             like = next((leaf for leaf in self.variables if self.sorts.of(leaf) == sort), None)
             is_square = len(self.sorts.all[sort].large) == 2 and len({*self.sorts.all[sort].large}) == 1
-            for op, value in ((ZEROS, 0), (ONES, 1), (EYE, 2))[: 2 + (is_square and self.world.inverts)]:
+            for op, value in ((ZEROS, 0), (ONES, 1), (EYE, 2))[: 2 + (is_square and (self.world.inverts or self.world.has_eye))]:
                 node = np.zeros(1, NODE)
                 node["op"], node["sort"], node["size"], node["leaves"], node["cost"] = op, sort, 1, 1, 1
                 node["marks"] = CONSTANT | NOUGHT * (op == ZEROS) | SPECIAL * (like in (self.world.special or ()))
                 kind = np.int64 if self.world.exact else np.float64
                 values = [np.full((1, *shape), value, kind) for shape in self.sorts.all[sort].shapes[:-1]]
-                values = [np.eye(block.shape[1])[None] for block in values] if op == EYE else values
+                values = [np.eye(block.shape[1], dtype=kind)[None] for block in values] if op == EYE else values
                 self._add_given(node, like, values, fertile=value in offered and like is not None, alone=False)
         self._seeded = len(self.sorts.all)
 

@@ -64,6 +64,7 @@ class World:
     any_axis: bool = False
     # Whether the operators are ratios of polynomials, with an inverse among them.
     inverts: bool = False
+    has_eye: bool = False
 
     @cached_property
     def samples(self) -> int:
@@ -138,6 +139,7 @@ def worlds(spec: Spec, size: int) -> list[World]:
         trial_lengths=tuple(scales.lengths) if demanding else (),
         any_axis=spec.any_axis,
         inverts=_inverts(terms),
+        has_eye=spec.has_eye,
     )
     guarded = [_guarded(plain, text, spec, indices, scales) for text in dict.fromkeys(spec.guards)]
     if any(world.shortest == 1 and world.special and not world.assumptions for world in guarded) and 1 not in fixed:
