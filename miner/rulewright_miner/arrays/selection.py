@@ -95,7 +95,9 @@ class Selection:
 
         def is_needless(rule: Rule) -> bool:
             # Without ones, a broadcast is spelt `x + (y - x)`. Nobody writes that, and floats do not bear it.
-            return has_idle_variable(rule) or (self._known.gives if size > COMPLETE_SIZE else self._known.gives_at_once)(rule)
+            return has_idle_variable(rule) or (
+                self._known.gives if size > COMPLETE_SIZE else self._known.gives_at_once
+            )(rule)
 
         self._run(explanation, np.flatnonzero(costly), goal, is_open, roots, is_needless)
         return self._choice()

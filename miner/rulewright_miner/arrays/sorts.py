@@ -32,12 +32,12 @@ class Sort(NamedTuple):
 
 
 class Signature(NamedTuple):
-    """One operator on operands of given sorts. `program` names them by position."""
+    """One operator on operands of given sorts. `programs`, one for each scale, name them by position."""
 
     op: int
     operands: tuple[int, ...]
     result: int
-    program: Program
+    programs: tuple[Program, ...]
     work: float
 
 
@@ -81,7 +81,7 @@ class Sorts:
         given = [self.all[sort] for sort in operands]
         if not all(map(self.operators[op].admits, zip(*(sort.shapes for sort in given), strict=True))):
             return None
-        terms = []
+        terms, generals = [], []
         for at, scale in enumerate(self.world.scales):
             leaves = [var(str(place), sort.dtype, sort.shapes[at]) for place, sort in enumerate(given)]
             try:
@@ -91,6 +91,7 @@ class Sorts:
             if any(name.name not in scale for name in size_names(general)):
                 # It asks for the length of an axis that these operands lack.
                 return None
+            generals.append(general)
             terms.append(at_scale(general, scale))
             if terms[-1].flaw or not all(isinstance(dim, int) for dim in terms[-1].shape):
                 return None
@@ -99,7 +100,8 @@ class Sorts:
         if (general, operands) in self._applied or not self._is_wanted(general, result):
             return None
         self._applied.add((general, operands))
-        return Signature(op, operands, self._number(result), Program(general, self.world.exact), work(general, scale))
+        programs = tuple(Program(each, self.world.exact) for each in generals[:-1])
+        return Signature(op, operands, self._number(result), programs, work(general, scale))
 
     def _is_wanted(self, term: Term, result: Sort) -> bool:
         lengths = [length for length in result.large if length not in self._lengths]

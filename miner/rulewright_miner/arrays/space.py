@@ -86,7 +86,9 @@ class Space:
         for sort in range(self._seeded, len(self.sorts.all)):
             like = next((leaf for leaf in self.variables if self.sorts.of(leaf) == sort), None)
             is_square = len(self.sorts.all[sort].large) == 2 and len({*self.sorts.all[sort].large}) == 1
-            for op, value in ((ZEROS, 0), (ONES, 1), (EYE, 2))[: 2 + (is_square and (self.world.inverts or self.world.has_eye))]:
+            for op, value in ((ZEROS, 0), (ONES, 1), (EYE, 2))[
+                : 2 + (is_square and (self.world.inverts or self.world.has_eye))
+            ]:
                 node = np.zeros(1, NODE)
                 node["op"], node["sort"], node["size"], node["leaves"], node["cost"] = op, sort, 1, 1, 1
                 node["marks"] = CONSTANT | NOUGHT * (op == ZEROS) | SPECIAL * (like in (self.world.special or ()))
@@ -197,7 +199,7 @@ class Space:
         for at, scale in enumerate(self.world.scales[:-1]):
             given = [self._values[sort][at][self._rows[operands[:, i]]] for i, sort in enumerate(signature.operands)]
             inputs = {str(i): block.reshape(count * self._samples, *block.shape[2:]) for i, block in enumerate(given)}
-            value = signature.program(inputs, scale)
+            value = signature.programs[at](inputs, scale)
             value = np.broadcast_to(value, (count * self._samples, *value.shape[1:]))
             results.append(value.reshape(count, self._samples, *value.shape[1:]))
         return results

@@ -34,10 +34,10 @@ class Explanation:
         classes[self._owner[rows]] = True
         return np.asarray(among[classes[self._owner[among]]])
 
-    def unite(self, rows: Ints, others: Ints) -> None:
-        """Connect the pairs that lie in one class."""
+    def unite(self, rows: Ints, others: Ints, among: Ints | slice = slice(None)) -> None:
+        """Connect the pairs that lie in one class. `among` has at least the rows of those classes."""
         equal = self._owner[rows] == self._owner[others]
-        merge(self.parent, rows[equal], others[equal])
+        merge(self.parent, rows[equal], others[equal], among)
 
     def rewrites(self, matcher: Matcher, roots: Nodes) -> tuple[Ints, Ints, Ints]:
         """For each match at `roots`: the number of its rule, the root's row, and the row of the right side or 0."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Ints: TypeAlias = NDArray[Any]
 Mask: TypeAlias = NDArray[np.bool_]
 ID = np.int32
+_EVERY = slice(None)
 # Multiplying by an odd number mixes the bits of a key and loses none.
 _ODD = np.int64(0x2545F4914F6CDD1D)
 
@@ -75,8 +76,11 @@ def spread(start: Ints, count: Ints) -> tuple[Ints, Ints]:
     return which, np.arange(len(which)) + (start - count.cumsum() + count)[which]
 
 
-def merge(parent: Ints, first: Ints, second: Ints) -> bool:
-    """Unite pairs of classes, and say if any were apart. Each entry of `parent` is the least member of its set."""
+def merge(parent: Ints, first: Ints, second: Ints, among: Ints | slice = _EVERY) -> bool:
+    """Unite pairs of classes, and say if any were apart. Each entry of `parent` is the least member of its set.
+
+    `among` must hold every member of the sets that are touched.
+    """
     changed = False
     while True:
         first, second = parent[first], parent[second]
@@ -88,4 +92,4 @@ def merge(parent: Ints, first: Ints, second: Ints) -> bool:
         parent[moved] = np.minimum(first, second)
         while ((above := parent[parent[moved]]) != parent[moved]).any():
             parent[moved] = above
-        parent[:] = parent.take(parent)
+        parent[among] = parent.take(parent[among])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from rulewright.ir.term import Term, variables
@@ -47,13 +48,15 @@ class Equation(NamedTuple):
         return [forward, forward._replace(left=self.right, right=self.left)][: 1 + self.both]
 
 
-def holes(tree: Tree) -> list[int]:
+@lru_cache(maxsize=1 << 16)
+def holes(tree: Tree) -> tuple[int, ...]:
     """The variables of a tree, from left to right and with repeats."""
     if isinstance(tree, int):
-        return [tree]
-    return [hole for operand in tree[1:] for hole in holes(operand)]
+        return (tree,)
+    return sum(map(holes, tree[1:]), ())
 
 
+@lru_cache(maxsize=1 << 16)
 def size(tree: Tree) -> int:
     """How many operators a tree has."""
     if isinstance(tree, int) or len(tree) == 1:

@@ -117,7 +117,16 @@ class Bank:
         return op, *(self.class_tree(kid) for kid in kids[: len(self.language.params[op])])
 
     def class_tree(self, number: int) -> Tree:
-        return self.tree(int(self.classes.op[number]), self.classes.kids[number].tolist())
+        if number not in self._trees:
+            self._trees[number] = self.tree(int(self.classes.op[number]), self.classes.kids[number].tolist())
+        return self._trees[number]
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_trees"}
+
+    @cached_property
+    def _trees(self) -> dict[int, Tree]:
+        return {}
 
     def evaluator(self, samples: Samples) -> Evaluator:
         inputs = {leaf: values[None] for leaf, values in zip(self.spec.variables, samples, strict=True)}

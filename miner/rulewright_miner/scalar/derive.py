@@ -121,7 +121,8 @@ def unsolved(
     modest = [direction for direction in directed if not isinstance(direction.left, int)]
     choices = [Rules(modest, language), *([Rules(directed, language)] if len(modest) < len(directed) else [])]
     for room, together in (*(attempt for attempt in _ATTEMPTS if attempt[0] < limits.nodes), (limits.nodes, 1)):
-        for rules in choices:
+        # With guards to decide, a graph that such rules fill takes a minute.
+        for rules in choices[: 1 if choices[0].distinct and room > _ATTEMPTS[-1][0] else None]:
             batches = [goals[at : at + together] for at in range(0, len(goals), together)]
             solved = [found for batch in batches for found in follow(batch, rules, Limits.of(limits.iterations, room))]
             goals = [goal for goal, found in zip(goals, solved, strict=True) if not found]

@@ -53,6 +53,12 @@ class Layer:
         rows = np.arange(self.old, len(self.best), dtype=ID)
         return Nodes(self.terms.op[self.old :], self.terms.kids[self.old :], rows)
 
+    def part(self, rows: Ints) -> Layer:
+        """The layer with only these new rows, which must make up whole classes."""
+        kept = np.concatenate([np.arange(self.old), rows[rows >= self.old]])
+        twin, best = (kept.searchsorted(each[kept]).astype(ID) for each in (self.twin, self.best))
+        return Layer(self.bank, self.size, self.terms.take(kept), twin, best)
+
     def grown_bank(self) -> Bank:
         leads = self.best == np.arange(len(self.best))
         number = (leads.cumsum(dtype=ID) - 1)[self.best]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import count
 
 from rulewright.rewrite.index import COMMUTATIVE
@@ -62,7 +61,7 @@ class _Search:
                 *settler.having("undecided", settler.kept),
             ]
             false = {*settler.having("refuted", list(settler.outcomes))}
-            candidates = self.job.stage(f"select {name}", partial(select, layer, known, false, self.job))
+            candidates = select(layer, known, false, self.job, name)
             survivors = settler.choose(candidates, name)
             examples = [each for equation in survivors for each in settler.outcomes[equation].counterexamples]
             if not examples or attempt == _MOST_ROUNDS:

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from rulewright_miner.engine.explanation import Explanation
-from rulewright_miner.engine.nodes import ID, Index, joined
+from rulewright_miner.engine.nodes import ID, Index, Ints, joined
 from rulewright_miner.engine.trees import Condition, Equation, Guard, Tree, holes, renamed, size
 from rulewright_miner.jobs import Job
 from rulewright_miner.scalar.layer import Layer
+from rulewright_miner.scalar.symmetry import are_first
+
+# A layer is dealt out in hands of about this many terms.
+_HAND, _MOST_HANDS = 12_000, 64
 
 
 def usable_directions(equations: Sequence[Equation]) -> list[tuple[int, Equation]]:
@@ -23,20 +29,36 @@ def usable_directions(equations: Sequence[Equation]) -> list[tuple[int, Equation
     ]
 
 
-def select(layer: Layer, known: Sequence[Equation], false: Collection[Equation], job: Job) -> list[Equation]:
-    """Candidates for what `known` leaves unexplained, the most general first. Those in `false` are passed over."""
+def select(layer: Layer, known: Sequence[Equation], false: Collection[Equation], job: Job, name: str) -> list[Equation]:
+    """Candidates for what `known` leaves unexplained, the most general first. Those in `false` are passed over.
+
+    A large layer is dealt out by classes. The first hands find the general rules, so the others, which go to the workers
+    all at once, have little in common.
+    """
+    with job.working("select"):
+        rows = np.flatnonzero(are_first(layer) & (np.bincount(layer.best)[layer.best] > 1))
+        count = min(_MOST_HANDS, len(rows) // _HAND + 1)
+        hands = [layer.part(rows[layer.best[rows] % count == at]) for at in range(count)]
+    tiers: dict[Equation, int] = {}
+    for start, stop in pairwise((0, 1, 4, 16, _MOST_HANDS)):
+        task = partial(_choose, [*known, *tiers], false)
+        for found in job.map(f"select {name}, from hand {start + 1}", task, hands[start:stop]):
+            tiers = tiers | found
+    return sorted(tiers, key=tiers.__getitem__)
+
+
+def _choose(known: Sequence[Equation], false: Collection[Equation], layer: Layer) -> dict[Equation, int]:
+    """The candidates of some classes, each with a number that is lower for a more general one."""
     selection = _Selection(layer)
     selection.explain(known)
-    chosen: list[Equation] = []
-    total = len(selection.open)
+    chosen: dict[Equation, int] = {}
     while len(selection.open):
-        job.check()
-        job.advance(f"select size {layer.size}", total - len(selection.open), total)
         # Matching costs the same for one rule or a few, and pruning removes what a batch has too many of.
+        tier = selection.tier
         batch = [equation for equation in selection.take(4 + len(chosen) // 8) if equation not in false]
         selection.explain(batch)
-        chosen += batch
-    return list(dict.fromkeys(chosen))
+        chosen |= {equation: tier for equation in batch if equation not in chosen}
+    return chosen
 
 
 def shrinking(layer: Layer) -> list[Equation]:
@@ -67,15 +89,23 @@ class _Selection:
         other_size = np.where(terms.variables[best] == 0, 0, self.sizes[best])
         self._tier = np.zeros(len(every), np.int64)
         self._tier[rows] = (-variables * 1000 + terms.literals[rows]) * 1000 + other_size
+        # The rows of the classes that have an open one.
+        self._live: Ints = every
         self.open = rows[np.argsort(self._tier[rows], kind="stable")]
+
+    @property
+    def tier(self) -> int:
+        return int(self._tier[self.open[0]])
 
     def explain(self, equations: Sequence[Equation]) -> None:
         layer, explanation = self.layer, self._explanation
+        self._live = explanation.in_classes_of(self.open, self._live)
         if directions := [(each.left, each.right) for _, each in usable_directions(equations) if not each.guard]:
-            roots = self._new.take(explanation.in_classes_of(self.open, self._new.owner) - layer.old)
+            roots = self._new.take(self._live[self._live.searchsorted(layer.old) :] - layer.old)
             _, root, result = explanation.rewrites(layer.bank.language.matcher(directions), roots)
             # A rule that widens cannot be followed back. It settles its root, whose result is settled in turn.
-            explanation.unite(root, np.where(layer.twin[root] == layer.twin[result], result, layer.best[result]))
+            result = np.where(layer.twin[root] == layer.twin[result], result, layer.best[result])
+            explanation.unite(root, result, self._live)
         self.open = self.open[explanation.is_open(self.open)]
 
     def take(self, count: int) -> list[Equation]:
@@ -95,7 +125,7 @@ class _Selection:
                 settled[best] = row
             if len(found) == count:
                 break
-        self._explanation.unite(np.array(list(settled), ID), np.array(list(settled.values()), ID))
+        self._explanation.unite(np.array(list(settled), ID), np.array(list(settled.values()), ID), self._live)
         return list(found.values())
 
 

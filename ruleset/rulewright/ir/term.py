@@ -165,8 +165,15 @@ def rank_of(shape: Shape) -> int | None:
     return len(shape)
 
 
+# The sides of a rule are walked again and again. Large programs are not kept, so that they can be freed.
+_WALKED: dict[tuple[Term, ...], tuple[Term, ...]] = {}
+_FEW_NODES, _MOST_WALKED = 40, 4096
+
+
 def walk(*roots: Term, stop: Callable[[Term], bool] | None = None) -> list[Term]:
     """Every distinct node, operands first and left to right. The operands of a node that `stop` picks are skipped."""
+    if stop is None and (known := _WALKED.get(roots)):
+        return list(known)
     order: list[Term] = []
     seen: set[Term] = set()
     stack = [(root, False) for root in reversed(roots)]
@@ -179,6 +186,10 @@ def walk(*roots: Term, stop: Callable[[Term], bool] | None = None) -> list[Term]
             stack.append((node, True))
             if stop is None or not stop(node):
                 stack += [(arg, False) for arg in reversed(node.args) if arg not in seen]
+    if stop is None and len(order) <= _FEW_NODES:
+        if len(_WALKED) >= _MOST_WALKED:
+            _WALKED.clear()
+        _WALKED[roots] = tuple(order)
     return order
 
 
