@@ -10,7 +10,7 @@ from pathlib import Path
 
 from experiments.harness import CORPUS, ROOT, Bench
 from rulewright.ir.dtypes import REAL
-from rulewright.ir.term import Term, walk
+from rulewright.ir.term import Term, tree_size, walk
 from rulewright.rewrite.gain import symbolic_cost
 from rulewright.rewrite.graph import arrays, uniform
 from rulewright.rules.importers import import_rules
@@ -49,8 +49,10 @@ def run(bench: Bench) -> None:
             mined, seconds = bench.once(partial(mine, specs[-1], most, prior=base))
             record_run(bench, name, most, mined, seconds)
             rules += mined.ruleset.rules
-    made, shipped = ({rule.id for rule in each.ruleset.rules} for each in (linalg, load("linalg")))
-    bench.target("rules by which the shipped linalg differs from what its spec makes", len(made ^ shipped), equals=0)
+    # The shipped rules keep their names from one release to the next, so they are not mined again.
+    released = [rule for rule in load("linalg").ruleset.rules if max(map(tree_size, rule.terms[:2])) <= size]
+    lost = derives(linalg.ruleset.rules, released).count(False)
+    bench.target(f"rules of the shipped linalg that its spec no longer gives, of {len(released)}", lost, equals=0)
     _cheap_forms(bench, linalg.ruleset.rules)
     score(bench, specs, rules)
 
@@ -104,7 +106,7 @@ def score(bench: Bench, specs: Sequence[Spec], rules: Sequence[Rule]) -> None:
         return [rule for rule in real if _operators(rule.left, rule.right) <= offered]
 
     goals = within("engines-hold", "xla-hold")[:: bench.pick(1, quick=20)]
-    share = 100 * _count(bench, "corpus", rules, goals) / len(goals)
+    share = 100 * count_derived(bench, "corpus", rules, goals) / len(goals)
     bench.target(f"corpus rules derived, of {len(goals)} within the specs' operators", share, at_least=95, unit="%")
     false = within("engines-fail", "reports-fail", "traps-fail")[:: bench.pick(1, quick=10)]
     bench.target(f"false controls derived, of {len(false)}", sum(derives(rules, false)), equals=0)
@@ -113,10 +115,12 @@ def score(bench: Bench, specs: Sequence[Spec], rules: Sequence[Rule]) -> None:
         claims = [replace(e.claim, name=f"column-{e.place.column}") for e in import_rules(path).equations if e.claim]
         core = [rule for rule in claims if {node.op for node in walk(rule.left, rule.right)} <= TASO_CORE]
         core = core[:: bench.pick(1, quick=20)]
-        bench.target(f"TASO's core equations derived, of {len(core)}", _count(bench, "taso", rules, core), at_least=150)
+        bench.target(
+            f"TASO's core equations derived, of {len(core)}", count_derived(bench, "taso", rules, core), at_least=150
+        )
 
 
-def _count(bench: Bench, source: str, rules: Sequence[Rule], goals: Sequence[Rule]) -> int:
+def count_derived(bench: Bench, source: str, rules: Sequence[Rule], goals: Sequence[Rule]) -> int:
     missed = [goal for goal, follows in zip(goals, derives(rules, goals), strict=True) if not follows]
     for goal in missed:
         bench.record("missed", source=source, rule=goal.name)

@@ -3,36 +3,29 @@
 from __future__ import annotations
 
 import json
-import os
 import subprocess
 import sys
-import tarfile
-import tempfile
 from collections import defaultdict
 from contextlib import ExitStack
-from io import BytesIO
 from pathlib import Path
 from statistics import median
 
 from experiments.harness import ROOT, Bench, geometric_mean
+from experiments.harness.release import environment_of, first_release
 
 HEAVY = True
-RELEASE = "9f3b760"
-PACKAGES = ("ruleset", "verify", "miner")
 # A task is timed for this many rounds, or for the fewest once it has taken these seconds.
 _ROUNDS, _FEWEST_ROUNDS, _SECONDS = 15, 3, 2.0
 _MOST, _MOST_FOR_ALGORITHMS = 1.10, 1.05
 
 
 def run(bench: Bench) -> None:
-    archive = subprocess.run(["git", "archive", RELEASE, *PACKAGES], cwd=ROOT, capture_output=True, check=False)
-    if archive.returncode:
-        bench.skip("the first release", "its commit is not in this clone")
-        return
     ratios = defaultdict(list)
-    with tempfile.TemporaryDirectory() as release, ExitStack() as stack:
-        stack.enter_context(tarfile.open(fileobj=BytesIO(archive.stdout))).extractall(release, filter="data")
-        workers = [stack.enter_context(_worker(tree)) for tree in (Path(release), ROOT)]
+    with first_release() as release, ExitStack() as stack:
+        if release is None:
+            bench.skip("the first release", "its commit is not in this clone")
+            return
+        workers = [stack.enter_context(_worker(tree)) for tree in (release, ROOT)]
         tasks, _ = (json.loads(_answer(worker)) for worker in workers)
         for at, (group, name) in list(enumerate(tasks))[bench.pick(slice(None), quick=slice(0, 90, 12))]:
             before, after, ratio = _in_turns(workers, at)
@@ -46,9 +39,8 @@ def run(bench: Bench) -> None:
 
 
 def _worker(tree: Path) -> subprocess.Popen[str]:
-    path = os.pathsep.join([*(str(tree / package) for package in PACKAGES), str(ROOT)])
     command, pipe = [sys.executable, "-m", "experiments.workloads.public"], subprocess.PIPE
-    return subprocess.Popen(command, env=os.environ | {"PYTHONPATH": path}, stdin=pipe, stdout=pipe, text=True)
+    return subprocess.Popen(command, env=environment_of(tree), stdin=pipe, stdout=pipe, text=True)
 
 
 def _answer(worker: subprocess.Popen[str], task: int | None = None) -> str:

@@ -36,6 +36,10 @@ def run(bench: Bench) -> None:
         unread = sum(not equation.rules for equation in imported.equations)
         bench.record("files", file=name, directions=len(rules), not_imported=unread, **{s: counts[s] for s in STATUSES})
         print(f"  {name}: {len(rules)} directions, {dict(counts)}; {unread} lines could not be imported")
+        if name.startswith("taso"):
+            decided = 100 * (counts["proved"] + counts["refuted"]) / len(rules)
+            bench.target("lines of TASO that are not imported", unread, equals=0)
+            bench.target(f"directed rules of TASO decided, of {len(rules)}", decided, at_least=98, unit="%")
         for rule, verdict in zip(rules, verdicts, strict=True):
             if verdict["status"] == "refuted":
                 kind = verdict["counterexample"]["kind"]

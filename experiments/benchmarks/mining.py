@@ -1,4 +1,4 @@
-"""Mining Ruler's six tasks beside cvc5: CPU time on one core with proofs, and the number of equations."""
+"""Mining Ruler's six tasks beside cvc5: the time of one job with its proofs, and the number of equations."""
 
 from __future__ import annotations
 
@@ -36,13 +36,13 @@ def run(bench: Bench) -> None:
             if has_peer and task == HARDEST:
                 _wait_for_cvc5(bench, math.ceil(PATIENCE * seconds["rulewright"]))
     if len(ratios) == len(RACED):
-        bench.target("speed-up over cvc5, geometric mean", geometric_mean(ratios), at_least=15, unit="x")
+        bench.target("speed-up over cvc5, geometric mean", geometric_mean(ratios), at_least=50, unit="x")
 
 
 def _measure(bench: Bench, task: tuple[str, int], tools: dict[str, Callable[..., Any]]) -> dict[str, float]:
-    """The median CPU time of each tool. Their rules differ, so there is no result to compare."""
+    """The median time of each tool, by the clock, since our solver runs in a worker. Their rules differ, so there is no result to compare."""
     makers = {name: partial(partial, tool, *task) for name, tool in tools.items()}
-    runs = interleave_fresh(makers, clock="cpu", repeats=bench.pick(3, quick=1))
+    runs = interleave_fresh(makers, clock="wall", repeats=bench.pick(3, quick=1))
     labels, mined = {"preset": task[0], "size": task[1]}, runs["rulewright"][0]
     counts = {"rules": len(mined.ruleset.rules), "undecided": len(mined.undecided), "terms": mined.terms}
     for name, (result, timing) in runs.items():

@@ -29,5 +29,6 @@ def run(bench: Bench) -> None:
     for stage, seconds in stages.items():
         bench.record("stages", preset="bv4", size=size, stage=stage, cpu_s=seconds, shared_s=shared.get(stage, 0))
     print(f"  {counts}; {WORKERS} workers could make it at most {bound:.1f} times faster")
+    bench.target(f"bv4 {size}: the most that {WORKERS} workers could gain", bound, at_least=15, unit="x")
     bench.target(f"bv4 {size} mined, minimised and proved", child.cpu_seconds, at_most=600, unit="s")
     bench.target(f"bv4 {size} peak memory", child.peak_bytes and child.peak_bytes / 1e9, at_most=2, unit="GB")

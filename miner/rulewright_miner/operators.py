@@ -10,11 +10,10 @@ from functools import lru_cache
 
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import DType
-from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Dim, Shape, Term, size_names, variables, walk
 from rulewright.ir.vectors import is_generic
 from rulewright.ops import OPS, windows
-from rulewright.ops.build import inline, substitute
+from rulewright.ops.build import apply, inline, substitute
 from rulewright.ops.record import Parameter
 from rulewright.rewrite.match import aligned
 from rulewright.rules.parse import parse_expression
@@ -70,9 +69,10 @@ class Operator:
         template = _at_ranks(self, tuple(operand.rank for operand in operands))
         by_name = {param.name: operand for param, operand in zip(self.params, operands, strict=True)}
         change = {leaf: by_name[leaf.name] for leaf in variables(template)}
-        # Where `shape(x)[1]` was written, the template has the name of that size.
-        pairs = (pair for leaf, given in change.items() for pair in aligned(leaf.shape, given.shape, {}) or ())
-        return substitute(template, change | {d: as_term(n) for d, n in pairs if isinstance(d, Term)})
+        # A new axis is a `reshape`, which has the names of the operand's sizes.
+        for leaf, given in [pair for pair in change.items() if pair[0].rank == pair[1].rank is not None]:
+            change |= {d: apply("dim", given, axis=at) for at, d in enumerate(leaf.shape) if d in walk(template)}
+        return substitute(template, change)
 
 
 @lru_cache(maxsize=4096)

@@ -16,6 +16,7 @@ from rulewright.rules.ruleset import parse_rules
 from rulewright.rules.store import LockedRuleset, load
 from rulewright_miner import mine
 from rulewright_miner.derivation import derives
+from rulewright_miner.jobs import executors
 from rulewright_miner.scalar import proving
 from rulewright_miner.scalar.values import hash_rows
 from rulewright_miner.spec import parse_spec
@@ -210,11 +211,14 @@ def test_a_prior_may_use_other_operators(tmp_path):
     assert [rule.right.op for rule in rules] == ["var"]
 
 
-def test_the_shipped_ruleset_is_what_its_spec_makes(monkeypatch):
+def test_the_shipped_ruleset_follows_from_what_its_spec_makes(monkeypatch):
     # The shipped lock is proved again with the others, so here the float and integer findings are left out.
     quick = partial(lock_entry, undefined=False, exact=False, risk=False, also_in=False)
     monkeypatch.setattr(proving, "lock_entry", quick)
-    assert mine("elementwise").ruleset == load("elementwise").ruleset
+    monkeypatch.setattr(executors, "call", lambda task, item, timeout: task(item))
+    # The shipped rules keep the names that they were released with, so they are not replaced by what is mined now.
+    mined = mine("elementwise")
+    assert all(derives(LockedRuleset(mined.ruleset, mined.lock), load("elementwise").ruleset.rules))
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.term import Term, size_names, variables, walk
-from rulewright.ops.build import apply, substitute, var
+from rulewright.ops.build import apply, requirements, substitute, var
 from rulewright.rewrite.gain import gain
 from rulewright.rules.parse import unbound
 from rulewright.rules.rule import Rule
@@ -18,7 +18,7 @@ from rulewright_miner.arrays.shaping import Shaped, shape, widenings
 from rulewright_miner.arrays.space import EYE, LEAF, ZEROS, Form, Space
 from rulewright_miner.arrays.trial import Trial
 from rulewright_miner.engine.solving import is_proved
-from rulewright_miner.operators import Operator
+from rulewright_miner.operators import SLIDING, Operator
 from rulewright_verify.prove import Budget
 
 # Short, since the general forms that are tried first are often false.
@@ -69,10 +69,19 @@ def orient(space: Space, left: Form, right: Form, domain: DType) -> Oriented | N
         terms = terms_of(*pair, space.operators)
         # At the one value that a world has for each index, a variable may be too short to slice where a join is not.
         for sides in [*_abstracted(*terms)[: len(world.scales[0]) > 1], terms] if terms else ():
-            shaped = shape(*sides, domain, world.assumptions, world.conditions, world.trial_lengths)
+            conditions = (*world.conditions, *_window_limits(*sides))
+            shaped = shape(*sides, domain, world.assumptions, conditions, world.trial_lengths)
             if shaped and not unbound(shaped.rule()):
                 return _by_cost(shaped)
     return None
+
+
+def _window_limits(left: Term, right: Term) -> list[Term]:
+    """What a window on the right asks of its options and the left does not, as a pool limits its padding."""
+    if not any(node.op in SLIDING for node in walk(right)):
+        return []
+    extra = [each for each in requirements(right) if each not in requirements(left) and not variables(each)]
+    return [each for each in extra if {*size_names(each)}.isdisjoint(size_names(*variables(left)))]
 
 
 def _abstracted(left: Term, right: Term) -> list[tuple[Term, Term]]:

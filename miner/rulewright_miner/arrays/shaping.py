@@ -12,10 +12,10 @@ from functools import lru_cache, partial
 
 from rulewright.ir import sizes
 from rulewright.ir.dtypes import DType
-from rulewright.ir.shapes import fits
+from rulewright.ir.shapes import fits, read_size
 from rulewright.ir.term import Dim, Term, literal, size_names, variables, walk
 from rulewright.ops import OPS
-from rulewright.ops.build import apply, full, substitute, var
+from rulewright.ops.build import apply, full, substitute, transform, var
 from rulewright.rules.rule import Rule, conjunction
 from rulewright_miner.arrays.naming import named
 from rulewright_miner.arrays.samples import Assumption
@@ -65,7 +65,8 @@ class Shaped:
     def rule(self, change: dict[Term, Term] | None = None, more: Sequence[Term] = ()) -> Rule:
         """The rule, with the variables of `change` replaced and `more` conditions."""
         left, right, *guards = (
-            self.tied(substitute(term, change or {})) for term in (self.left, self.right, *self.guards, *more)
+            transform(self.tied(substitute(term, change or {})), _as_size)
+            for term in (self.left, self.right, *self.guards, *more)
         )
         return named(Rule(left, right, conjunction(guards), self.domain))
 
@@ -80,6 +81,11 @@ class Shaped:
             for chosen in _covering(options):
                 length = {dim: n for block, n in zip(self.blocks, chosen, strict=True) for dim in block}
                 yield tuple(tuple(d if isinstance(d, int) else length[d] for d in leaf.shape) for leaf in leaves)
+
+
+def _as_size(node: Term) -> Term:
+    """A program has the length of an axis as a number or a name, and seldom as `shape(x)[1]`."""
+    return sizes.as_term(read_size(node)) if node.op == "dim" and node.args[0].rank is not None else node
 
 
 def _covering(options: Sequence[Sequence[int]]) -> Iterator[tuple[int, ...]]:

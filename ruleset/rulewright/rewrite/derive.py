@@ -96,6 +96,7 @@ def _with_multiples(goal: Rule) -> Rule:
             (name, divisor), rest = test.args[0].args, test.args[1]
             if name.op == "size" and divisor.op == rest.op == "literal" and 0 <= rest.value < divisor.value:
                 quotient = sizes.size(f"{name.name} divided")
+                change[apply("floordiv", name, divisor)] = quotient
                 change[name] = sizes.as_term(sizes.add(sizes.mul(int(divisor.value), quotient), int(rest.value)))
     left, right, *guard = (substitute(term, change) for term in goal.terms)
     return replace(goal, left=left, right=right, guard=guard[0] if guard else None) if change else goal

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # The rules that models get besides the defaults. All are more careful of accuracy than those that the caller picks.
 FOR_MODELS = ("nn",)
-DEFAULTS = ("algebra", "inverses", "factors")
+DEFAULTS = ("algebra", "inverses", "factors", "mined")
 # The ruleset whose rules only the search among products applies.
 SEARCH_STEPS = "factors"
 
