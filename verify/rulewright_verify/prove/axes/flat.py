@@ -14,7 +14,7 @@ from rulewright.ir import shapes, sizes
 from rulewright.ir.term import Term, variables, walk
 from rulewright.ir.vectors import INDICES, base_parts, has_length, is_generic
 from rulewright.ops import OPS
-from rulewright.ops.build import NONE, apply, make, operand_under, rebuild, var
+from rulewright.ops.build import NONE, apply, make, operand_under, rebuild, requirements, var
 from rulewright.rules.rule import conjunction, conjuncts, tested
 from rulewright_verify.prove.axes.nodes import Node
 from rulewright_verify.prove.goals import Goals
@@ -26,11 +26,15 @@ _REORDERING = ("flip", "roll", "reshape", "transpose", "swapaxes", "moveaxis")
 
 
 class _Flattening:
-    """`length` has, for each term of unknown rank, the name that stands for its shape as well as for its length."""
+    """`length` has, for each term of unknown rank, the name that stands for its shape as well as for its length.
+
+    `wanted` makes well-formed those arrays of the right side of which only the shape is used.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self.given = set(walk(problem.left, problem.guard))
         self.has_stand_ins = False
+        self.wanted: list[Term] = []
         self._numbers = count()
         self.length: dict[Term, Term] = {}
         self._flat: dict[Term, Term] = {}
@@ -70,6 +74,7 @@ class _Flattening:
 
     def _length_of(self, shape: Term) -> Term:
         if shape.op == "shape_of" and self.flat(shape.args[0]) and shape.args[0] in self.length:
+            self.wanted += [] if shape.args[0] in self.given else requirements(self.flat(shape.args[0]))
             return self.length[shape.args[0]]
         # Only the left side vouches that a vector has no negative entry.
         if shape not in self._shapes or shape.op == "shape_of" or not has_length(shape):
@@ -159,7 +164,7 @@ def holds_when_flat(problem: Problem, goals: Goals) -> bool:
                 kept.append(apply("all", flattening.flat(test)))
         guard = conjunction(kept) or TRUE
         flat = Problem(left, right, guard, tuple(variables(left, right, guard)), ())
-        if not (goals.shapes(flat) or goals.values(flat)):
+        if not (goals.shapes(flat, also=flattening.wanted) or goals.values(flat)):
             goals.search.steps.append("only the order of the elements matters, so each array is taken as a vector")
             return True
     return False

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -28,12 +28,15 @@ class _Part(NamedTuple):
     build: Callable[[Scene], Condition]
 
 
-def survives_merging(condition: Condition) -> bool:
-    """Whether a condition on a size holds of a product of any number of sizes that meet it."""
+def survives_merging(condition: Condition, own: Container[Term]) -> bool:
+    """Whether a condition holds of the product of any number of axes that meet it, none included.
+
+    `own` are the sizes of one axis. A condition on any other number need not hold if there is no such axis.
+    """
     if not isinstance(condition, Term):
         return False
     names = [node for node in walk(condition) if node.op in ("size", "index")]
-    return len(names) == 1 and condition in (le(0, names[0]), le(1, names[0]), sizes.lt(0, names[0]))
+    return any(name in own and condition in (le(0, name), le(1, name), sizes.lt(0, name)) for name in names)
 
 
 def _on_each_size(test: Term) -> Term | None:
@@ -110,7 +113,9 @@ class Guard:
                 return False
             entries = {label: as_condition(shapes.read_size(entry)) for label, entry in scene.of(flags).items()}
             others = {label: entry for label, entry in entries.items() if label < 0 and sign}
-            kept = (entry for at, entry in others.items() if not scene.axes[at].merged or survives_merging(entry))
+            surviving = {at for at, entry in others.items() if survives_merging(entry, scene.names_on(at))}
+            scene.surviving.update((flags, as_term(others[at])) for at in surviving)
+            kept = (entry for at, entry in others.items() if not scene.axes[at].merged or at in surviving)
             return both(*kept, *(entry for label, entry in entries.items() if label >= 0))
 
         return _Part(ranks_agree if sign else False, build)

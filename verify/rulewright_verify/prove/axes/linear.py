@@ -14,7 +14,7 @@ from typing import TypeAlias
 from rulewright.ir.term import Term, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import array_count
-from rulewright.ops.traits import values_read
+from rulewright_verify.prove.axes.nodes import is_made_of_sizes
 
 # The products of variables that a term is a sum of. None if one may arise in two ways, or if it is no such sum.
 _Products: TypeAlias = "list[frozenset[str]] | None"
@@ -51,7 +51,7 @@ def _products(node: Term, arrays: Sequence[_Products]) -> _Products:
     if record.fills is not None and operands[record.fills]:
         # The places that are filled are not a box, but what a box leaves out.
         return None
-    is_linear = (record.linear or record.axiswise) and not any(values_read(arg) for arg in node.args[len(operands) :])
+    is_linear = (record.linear or record.axiswise) and all(map(is_made_of_sizes, node.args[len(operands) :]))
     return (
         [each for products in operands for each in products] if is_linear or node.op in ("add", "sub", "neg") else None
     )

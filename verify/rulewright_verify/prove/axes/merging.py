@@ -6,12 +6,13 @@ or pads them. Then broadcasting, flipping and reducing them all is the same as d
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Container, Hashable, Iterator, Mapping
 from itertools import product
 
 from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import INTEGER
 from rulewright.ir.term import Dim, Term, walk
+from rulewright.ops.build import substitute
 from rulewright.rules.rule import conjuncts, disjuncts
 from rulewright_verify.prove.axes.frames import Case, Kind, Selection
 from rulewright_verify.prove.axes.guards import survives_merging
@@ -31,7 +32,8 @@ def merged_axes(schema: Schema, case: Case, kind: Kind) -> dict[Hashable, Axis] 
     None if they cannot be merged. The right side must be known to be well-formed.
     """
     found: dict[Hashable, Axis] = {}
-    probes = [Axis(kind)]
+    probes, without = [Axis(kind)], schema.instance(Scene(case, {}))
+    common = {part for need in (without.needs if without else ()) for part in conjuncts(need)}
     for axis in probes:
         if len(probes) > _MAX_PROBES:
             raise TooHardError
@@ -46,29 +48,35 @@ def merged_axes(schema: Schema, case: Case, kind: Kind) -> dict[Hashable, Axis] 
         names = list(dict.fromkeys(dim for dim in dims if dim != 1))
         if (
             _PROBE in instance.scene.varied
-            or not _can_merge(instance, names)
+            or not _can_merge(instance, names, common)
             or (schema.sums_floats and len(names) > 1)
         ):
             return None
         if names:
             sets = frozenset(part for part in kind if isinstance(part, Selection))
-            found[sets, tuple(None if dim == 1 else names.index(dim) for dim in dims)] = axis._replace(merged=True)
+            pattern = tuple(None if dim == 1 else names.index(dim) for dim in dims)
+            found[sets, pattern, _assumed(instance, names)] = axis._replace(merged=True)
     return found
 
 
-def _own_names(scene: Scene) -> dict[Term, Term]:
-    return {name: source for name, (source, label) in scene.sources.items() if label == _PROBE}
+def _assumed(instance: Instance, dims: list[Dim]) -> Hashable:
+    """What is taken to hold of a merged axis. It may stand for another only if the same is known of both."""
+    renamed = {sizes.as_term(dim): sizes.size(f"#merged {at}") for at, dim in enumerate(dims)}
+    facts = [*instance.scene.surviving, *((None, part) for need in instance.needs for part in conjuncts(need))]
+    plain = ((test, size_condition(substitute(fact, renamed))) for test, fact in facts)
+    return frozenset((test, fact) for test, fact in plain if fact is not True)
 
 
-def _can_merge(instance: Instance, dims: list[Dim]) -> bool:
-    own = _own_names(instance.scene)
-    left_over = (need for need in instance.needs if not own.keys().isdisjoint(walk(need)))
-    return all(dim in own for dim in dims) and all(map(survives_merging, left_over))
+def _can_merge(instance: Instance, dims: list[Dim], common: Container[Term]) -> bool:
+    """`common` are the conditions of well-formedness that hold without such an axis."""
+    own = instance.scene.names_on(_PROBE)
+    left_over = (part for need in instance.needs for part in conjuncts(need) if part not in common)
+    return all(dim in own for dim in dims) and all(survives_merging(part, own) for part in left_over)
 
 
 def _split(instance: Instance) -> list[tuple[Term, Dim]] | None:
     """The ways of meeting some condition that only makes sizes equal, or 1, or an index 0. None if there is none."""
-    own = _own_names(instance.scene)
+    own = instance.scene.names_on(_PROBE)
     conditions = [*instance.needs, *conjuncts(sizes.as_term(size_condition(instance.problem.guard)))]
     choices = [[next(_equated(part, own), None) for part in disjuncts(condition)] for condition in conditions]
     usable = [[way for way in ways if way] for ways in choices if all(ways)]

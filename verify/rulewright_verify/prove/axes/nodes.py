@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rulewright.ir import vectors
+from rulewright.ir.formula import is_size
 from rulewright.ir.sizes import as_term, is_run
 from rulewright.ir.term import Attrs, Function, Term, walk
 from rulewright.ir.vectors import is_vector
@@ -13,6 +14,13 @@ from rulewright.ops.build import NONE, make, substitute
 from rulewright.ops.expand import expand
 from rulewright_verify.prove.axes.positions import items_of
 from rulewright_verify.prove.logic import TooHardError
+
+
+def is_made_of_sizes(operand: Term) -> bool:
+    """Whether a number or a vector is. A start that is computed as an array is not, and may be undefined."""
+    if operand.op == "vector":
+        return all(map(is_made_of_sizes, operand.args))
+    return operand is NONE or is_vector(operand) or is_size(operand)
 
 
 class Node(NamedTuple):

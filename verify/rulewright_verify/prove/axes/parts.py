@@ -13,9 +13,8 @@ from rulewright.ir.term import Term, variables, walk
 from rulewright.ir.vectors import has_length
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, rebuild, replace_nodes, transform, var
-from rulewright.ops.traits import values_read
 from rulewright.rules.rule import conjunction
-from rulewright_verify.prove.axes.nodes import Node
+from rulewright_verify.prove.axes.nodes import Node, is_made_of_sizes
 from rulewright_verify.prove.logic import TooHardError
 from rulewright_verify.prove.problem import Problem
 
@@ -44,8 +43,8 @@ def _sunk(term: Term) -> Term:
     inner, *others = term.args
     if OPS[inner.op].family != "elementwise" or _shape_key(inner) in (inner, ()):
         return term
-    # How a float function is computed may depend on the layout. A start that is read from an array may be undefined.
-    if any(node.dtype.is_float for node in (inner, *inner.args)) or values_read(*others):
+    # How a float function is computed may depend on the layout. A start that is no size may be undefined.
+    if any(node.dtype.is_float for node in (inner, *inner.args)) or not all(map(is_made_of_sizes, others)):
         return term
     return rebuild(inner, [arg if arg.rank == 0 else _sunk(rebuild(term, [arg, *others])) for arg in inner.args])
 

@@ -139,7 +139,7 @@ def values_agree(goals: Goals, whole: Instance, without: Instance, with_one: Map
 
     kinds = {}
     for label, instance in with_one.items():
-        names = {name for name, (_, at) in whole.scene.sources.items() if at == label}
+        names = whole.scene.names_on(label)
         about_sizes = [fact for fact in logic.conjuncts(and_(*known(instance))) if logic.is_on_indices(fact)]
         kinds[label] = _Axes(search, label, {*names, *logic.free(index.get(label, ZERO))}, about_sizes)
     lowering = _Lowering(goals, whole, kinds)

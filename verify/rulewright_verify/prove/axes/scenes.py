@@ -93,6 +93,8 @@ class Scene:
     sources: dict[Term, tuple[Term, Label]] = field(default_factory=dict)
     # Conditions of well-formedness that no term shows.
     needs: list[Term] = field(default_factory=list)
+    # What each test of the guard says of an axis that is not named, and would say if that were merged.
+    surviving: set[tuple[Plan[Entries], Term]] = field(default_factory=set)
     # The axes that are reduced, and those on which a vector moves elements.
     reduced: set[Label] = field(default_factory=set)
     varied: set[Label] = field(default_factory=set)
@@ -135,6 +137,10 @@ class Scene:
         leaf = (sizes.size if is_run else sizes.index)(f"#{'*' * is_run}{shared.name}.{label}")
         self.sources[leaf] = shared, label
         return self.bound(leaf)
+
+    def names_on(self, label: Label) -> dict[Term, Term]:
+        """The size names that belong to an axis, with their sources."""
+        return {name: source for name, (source, at) in self.sources.items() if at == label}
 
     def bound(self, size: Dim) -> Dim:
         return shapes.read_size(substitute(as_term(size), self.binding)) if self.binding else size

@@ -14,7 +14,7 @@ from rulewright.ops.build import NONE, inline, operand_under, rebuild, var
 from rulewright.ops.record import AXES
 from rulewright_verify.prove.axes import cores, moves
 from rulewright_verify.prove.axes.frames import Frame, Selection
-from rulewright_verify.prove.axes.nodes import Node
+from rulewright_verify.prove.axes.nodes import Node, is_made_of_sizes
 from rulewright_verify.prove.axes.planner import Planner
 from rulewright_verify.prove.axes.positions import items_of
 from rulewright_verify.prove.axes.scenes import Entries, Placed, Plan, Scene, arranged, broadcasting, placed
@@ -222,7 +222,8 @@ def _lanewise(planner: Planner, node: Node) -> Plan[Placed]:
 
 def _axiswise(planner: Planner, node: Node) -> Plan[Placed]:
     count = sum(parameter.kind == "vector" for parameter in OPS[node.op].signature)
-    if node.term.op != "schema":
+    # An undefined start spoils the result only if there is an axis to read it, and no argument keeps track of that.
+    if node.term.op != "schema" or not all(map(is_made_of_sizes, node.args[-count:])):
         raise TooHardError
     plans = _operands(planner, node, node.args[:-count])
     return _with_numbers(planner, node, plans, [planner.spread(arg, plans[0].frame) for arg in node.args[-count:]])
