@@ -40,7 +40,10 @@ def run(bench: Bench) -> None:
 
 
 def _measure(bench: Bench, task: tuple[str, int], tools: dict[str, Callable[..., Any]]) -> dict[str, float]:
-    """The median time of each tool, by the clock, since our solver runs in a worker. Their rules differ, so there is no result to compare."""
+    """The median time of each tool, by the clock, since our solver runs in a worker.
+
+    Their rules differ, so there is no result to compare.
+    """
     makers = {name: partial(partial, tool, *task) for name, tool in tools.items()}
     runs = interleave_fresh(makers, clock="wall", repeats=bench.pick(3, quick=1))
     labels, mined = {"preset": task[0], "size": task[1]}, runs["rulewright"][0]

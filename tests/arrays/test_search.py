@@ -9,7 +9,7 @@ from rulewright.errors import RulewrightError
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.store import load
 from rulewright_miner import mine
-from rulewright_miner.arrays import derives, mining, proving
+from rulewright_miner.arrays import derives, proving
 from rulewright_miner.arrays.judge import has_idle_variable
 from rulewright_miner.spec import parse_spec
 from rulewright_verify.evidence import lock_entry

@@ -1,4 +1,4 @@
-"""Running windows, slices and pads on a batch of inputs by their kernels, which is far quicker than by their formulas."""
+"""Running windows, slices and pads on a batch of inputs by their kernels, which are far quicker than formulas."""
 
 from __future__ import annotations
 

@@ -213,7 +213,7 @@ class Selection:
         self._drop_redundant()
 
     def _partner(self, node: int, goal: int) -> int:
-        """The goal, unless it equals the node only by an accident of the indices. Then an earlier stray that does not."""
+        """The goal, unless it equals the node only by an accident of the indices. Then an earlier stray instead."""
         space = self._space
         if len(space.world.scales[0]) == 1:
             return goal

@@ -32,8 +32,8 @@ def usable_directions(equations: Sequence[Equation]) -> list[tuple[int, Equation
 def select(layer: Layer, known: Sequence[Equation], false: Collection[Equation], job: Job, name: str) -> list[Equation]:
     """Candidates for what `known` leaves unexplained, the most general first. Those in `false` are passed over.
 
-    A large layer is dealt out by classes. The first hands find the general rules, so the others, which go to the workers
-    all at once, have little in common.
+    A large layer is dealt out by classes. The first hands find the general rules, so the others, which go to the
+    workers all at once, have little in common.
     """
     with job.working("select"):
         rows = np.flatnonzero(are_first(layer) & (np.bincount(layer.best)[layer.best] > 1))

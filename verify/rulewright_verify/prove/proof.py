@@ -19,7 +19,8 @@ class Budget:
     """How much work a proof may take.
 
     With `by_clock` off, `seconds` is converted to the solver's own count of work, and the clock ends only a
-    query that has stalled, so the result is the same on every machine. The solver can overrun either limit: a hard stop needs another process.
+    query that has stalled, so the result is the same on every machine. The solver can overrun either limit: a hard
+    stop needs another process.
     """
 
     seconds: float = 10.0
