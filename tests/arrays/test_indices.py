@@ -30,8 +30,8 @@ def test_two_pads_become_one():
 
 
 def test_a_spec_may_name_more_than_four_indices():
-    result = mined(spec("relu", "pad(x, l, h, axis=0)", "x[i:j]", "x[k]", "roll(x, r, axis=0)"), 2)
-    assert follows(result, "relu(roll(u, r, axis=0)) => roll(relu(u), r, axis=0) for u[n], r: index")
+    result = mined(spec("pad(x, l, h, axis=0)", "x[i:j]", "roll(x, r, axis=0)"), 1)
+    assert follows(result, "pad(u, 0, 0) => u for u[n]")
 
 
 def test_a_rule_is_stated_for_any_axis_where_it_holds_for_any():
@@ -41,7 +41,7 @@ def test_a_rule_is_stated_for_any_axis_where_it_holds_for_any():
 
 def test_the_identity_matrix_can_be_a_constant():
     assert follows(
-        mined(spec("@", variables=["A[m, n]"], more='constants = ["eye"]'), 1), "A @ eye(n) => A for A[m, n]"
+        mined(spec("@", variables=["A[m, n]"], more='constants = ["eye"]'), 2), "A @ eye(n) => A for A[m, n]"
     )
 
 

@@ -5,6 +5,7 @@ from functools import cache
 import pytest
 
 from rulewright.errors import RulewrightError
+from rulewright.ir.dtypes import INTEGER
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.ruleset import parse_rules
 from rulewright.rules.store import LockedRuleset, load
@@ -76,7 +77,6 @@ def test_a_bad_key_is_named_with_its_line(line, message):
 
 
 KNOWN = """
-domain integer
 minimum(a, b) => a for a[], b[] if a <= b
 minimum(a, b) <=> minimum(b, a) for a[], b[]
 a * b // b => a for a[], b[] if b != 0
@@ -99,7 +99,7 @@ minimum(a, b) * c <=> minimum(a * c, b * c) for a[], b[], c[] if c >= 0
 def test_a_guarded_rule_is_used_only_where_the_goals_guard_implies_its_own(goal, expected):
     sides, guard = goal.split(" if ")
     declared = ", ".join(f"{name}[]" for name in "abc" if name in goal)
-    found = derives(LockedRuleset(parse_rules(KNOWN)), [rule(f"{sides} for {declared} if {guard}")])
+    found = derives(LockedRuleset(parse_rules(KNOWN, domain=INTEGER)), [rule(f"{sides} for {declared} if {guard}")])
     assert found == [expected]
 
 

@@ -38,7 +38,6 @@ from rulewright_verify.refute.refuter import QUICK, Refuter
 _MOST_UNKNOWN = 2
 # How often a guard is fitted again after a counterexample.
 _MOST_ROUNDS = 6
-_MOST_GUARDS = 2
 # Choices of indices that are drawn to see whether a left side exists.
 _GLANCE = 1000
 _BUDGET = Budget(4.0, by_clock=False)
@@ -140,12 +139,13 @@ def _rights(nest: Nest) -> Iterator[tuple[Term, list[Term]]]:
 def _guarded(cases: Cases, right: Term, domain: DType) -> Iterator[Rule]:
     """The rule under the guards that its cases suggest: one for most, and perhaps one for many of the rest."""
     good, bad = cases.sorted_by(right)
-    for _ in range(_MOST_GUARDS):
-        if (rule := _proved(cases, right, domain, good, bad)) is None:
-            return
-        yield named(rule)
-        met = Program(rule.guard)({}, cases.columns(np.array(good))) if rule.guard else np.ones(len(good))
-        good = [row for row, is_met in zip(good, met, strict=True) if not is_met]
+    if (rule := _proved(cases, right, domain, good, bad)) is None:
+        return
+    yield named(rule)
+    if rule.guard and not Program(rule.guard)({}, cases.columns(np.array(good))).all():
+        rest, more_bad = cases.beyond(rule.guard).sorted_by(right)
+        if other := _proved(cases, right, domain, rest, bad + more_bad):
+            yield named(other)
 
 
 def _proved(cases: Cases, right: Term, domain: DType, good: list[list[int]], bad: list[list[int]]) -> Rule | None:

@@ -17,6 +17,7 @@ from rulewright_miner.engine.nodes import Ints, Mask
 
 # Choices that are drawn, and the most that are kept of those at which the term exists.
 _DRAWN, _KEPT = 12_000, 3000
+_MORE = 10
 # How many cases of each kind a guard is fitted to.
 _EACH_KIND = 80
 
@@ -24,8 +25,8 @@ _EACH_KIND = 80
 class Cases:
     """`rows` has a column for each of `names`. Sizes are near their `usual` lengths, and indices mostly within them."""
 
-    def __init__(self, term: Term, usual: Mapping[str, int], drawn: int = _DRAWN) -> None:
-        self.term, self.names, self._program = term, size_names(term), Program(term)
+    def __init__(self, term: Term, usual: Mapping[str, int], drawn: int = _DRAWN, kept: int = _KEPT) -> None:
+        self.term, self.names, self._program, self._usual = term, size_names(term), Program(term), usual
         rng, reach = generator("cases"), max(usual.values(), default=5)
         lengths = [usual[x.name] + rng.integers(0, 3, drawn) for x in self.names if x.name in usual]
 
@@ -38,9 +39,17 @@ class Cases:
         # Now and then an axis is empty or has one element, where a guard may have to rule that out.
         sized = (np.where(rng.random(drawn) < 0.04, rng.integers(0, 2, drawn), length) for length in lengths)
         rows = np.stack([next(sized) if name.name in usual else index(name) for name in self.names], axis=1)
-        self.rows = rows[_exists(term, self.columns(rows))][:_KEPT]
+        self.rows = rows[_exists(term, self.columns(rows))][:kept]
         self.count = len(self.rows)
         self._values: dict[int, tuple[dict[str, Batch], Batch]] = {}
+
+    def beyond(self, guard: Term) -> Cases:
+        """Cases that do not meet a guard, with the ordinary ones of a far larger draw, since few of those are left."""
+        more = Cases(self.term, self._usual, _MORE * _DRAWN, _MORE * _DRAWN)
+        is_kept = more._ordinary | (np.arange(more.count) < _KEPT)
+        is_kept &= Program(guard)({}, more.columns(more.rows)) == 0
+        more.rows, more._ordinary, more.count = more.rows[is_kept], more._ordinary[is_kept], int(is_kept.sum())
+        return more
 
     def columns(self, rows: Ints) -> dict[str, Ints]:
         return {name.name: column for name, column in zip(self.names, rows.T, strict=True)}

@@ -44,8 +44,9 @@ class _Sum(NamedTuple):
         return total
 
     def sides(self, names: Sequence[Term]) -> list[Dim]:
-        products = ([reduce(sizes.mul, (names[at] for at in part), 1) for part in parts] for parts in self)
-        return [reduce(sizes.add, each, 0) for each in products]
+        zero: Dim = 0
+        products = ([sizes.product([names[at] for at in part]) for part in parts] for parts in self)
+        return [reduce(sizes.add, each, zero) for each in products]
 
 
 def _sums(count: int, with_products: bool) -> list[_Sum]:
@@ -88,7 +89,9 @@ def fitted_indices(cases: Cases, right: Term, unknown: Sequence[Term]) -> Iterat
 
 
 def _best(table: Ints, allowed: Sequence[set[int]], counted: Mask) -> list[int]:
-    hits = sum(np.isin(table[:, case], list(allowed[case])) for case in np.flatnonzero(counted)) + np.zeros(len(table))
+    hits = np.zeros(len(table))
+    for case in np.flatnonzero(counted).tolist():
+        hits += np.isin(table[:, case], list(allowed[case]))
     # A longer formula has to be right more often, since there are more of them to be right by chance.
     return [int(at) for at in np.argsort(np.log2(2 + np.arange(len(table))) / 3 - hits, kind="stable")[:4]]
 
@@ -128,7 +131,10 @@ def fitted_guard(names: Sequence[Term], good: list[list[int]], bad: list[list[in
             return None
     for at in sorted(chosen, reverse=True):
         rest = [each for each in chosen if each != at]
-        chosen = chosen if admits[rest].all(axis=0).any() else rest
+        # The shortest test that does its work takes its place, since a longer one fits the cases by chance.
+        needed, held = admits[rest].all(axis=0), keeps[chosen].all(axis=0)
+        serves = ~admits[:, needed].any(axis=1) & keeps[:, held].all(axis=1)
+        chosen = [*rest, int(np.argmax(serves))] if needed.any() else rest
     return _written([tests[at] for at in sorted(chosen)], names) if len(chosen) <= _MOST_CONDITIONS else None
 
 

@@ -10,6 +10,7 @@ from rulewright.rules.rule import Rule
 
 # The most operators of a side that a name lists.
 _WORDS = 3
+_NUMBERS: dict[object, str] = {0: "zero", 1: "one"}
 
 
 def name_for(rule: Rule, taken: Collection[str]) -> str:
@@ -22,11 +23,9 @@ def name_for(rule: Rule, taken: Collection[str]) -> str:
 def _words(term: Term) -> list[str]:
     """The operators of a side, from the top down, each once for a run of it."""
     if (value := uniform(term)) is not None:
-        return [
-            {0: "zero", 1: "one"}.get(value.value, "constant")
-            if value.dtype.kind != "bool"
-            else str(value.value).lower()
-        ]
+        if value.dtype.kind == "bool":
+            return [str(value.value).lower()]
+        return [_NUMBERS.get(value.value, "constant")]
     found: list[str] = []
     level = [term]
     while level := [node for node in level if node.args and uniform(node) is None]:
