@@ -138,7 +138,7 @@ def mlp(X: Array, Y: Array, W1: Array, b1: Array, W2: Array, b2: Array) -> Any:
     """A two-layer classifier: the loss, and one step of gradient descent."""
     hidden = np.maximum(X @ W1 + b1, 0)
     logits = hidden @ W2 + b2
-    grown = np.exp(logits - logits.max(axis=1, keepdims=True))
+    grown = np.exp(logits - np.max(logits, axis=1, keepdims=True))
     P = grown / grown.sum(axis=1, keepdims=True)
     outer = (P - Y) / len(X)
     inner = outer @ W2.T * (hidden > 0)

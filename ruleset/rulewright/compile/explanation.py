@@ -83,6 +83,8 @@ def _section(title: str, items: tuple[Any, ...]) -> list[str]:
 
 
 def explain_call(staged: Staged, args: tuple[Any, ...], kwargs: dict[str, Any], measure: bool) -> Explanation:
+    if staged.is_for_jax(args, kwargs):
+        return _explain_jax_call(staged, args, kwargs, measure)
     try:
         compiled = staged.compile(args, kwargs)
     except Untraceable as failure:
@@ -108,6 +110,23 @@ def explain_call(staged: Staged, args: tuple[Any, ...], kwargs: dict[str, Any], 
         code=compiled.source,
         timing=timing,
     )
+
+
+def _explain_jax_call(staged: Staged, args: tuple[Any, ...], kwargs: dict[str, Any], measure: bool) -> Explanation:
+    """The code is the rewritten jaxpr. Both forms are timed under `jit`."""
+    try:
+        call = staged.jax_call(args, kwargs)
+    except (Untraceable, Exception) as failure:
+        staged.function(*args, **kwargs)
+        return Explanation(notes=(describe(staged.function, failure),))
+    start = perf_counter()
+    code, timing = call.code(), None
+    if measure:
+        generate = perf_counter() - start
+        before, after = _medians(*call.jitted())
+        timing = Timing(**call.seconds, generate=generate, before=before, after=after)
+    cost_before, cost_after = call.costs()
+    return Explanation(steps=tuple(call.steps), cost_before=cost_before, cost_after=cost_after, code=code, timing=timing)
 
 
 def _medians(*calls: Callable[[], Any]) -> list[float]:

@@ -10,7 +10,7 @@ from functools import cache, cached_property, update_wrapper
 from threading import RLock
 from time import perf_counter
 from types import MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.linalg import LinAlgError
 
@@ -24,6 +24,11 @@ from rulewright.compile.recording import Transform, first_line, record
 from rulewright.compile.trace.state import ACTIVE, Untraceable, current, refuse, users_line
 from rulewright.errors import Place, RulewrightError
 from rulewright.rewrite import Phase, Rewriter
+from rulewright.rewrite.rewriter import driver_of
+
+if TYPE_CHECKING:
+    from rulewright.compile.through_jax import JaxCall
+    from rulewright.engines.jax.rewriting import JaxRewriter
 
 # A call tries each compiled form in turn, so their number is limited.
 MOST_VARIANTS = 32
@@ -163,6 +168,8 @@ class Staged(Inlinable):
             return self._transformed(args, kwargs)
         if self._untraceable and _outline(args, kwargs) in self._untraceable:
             return self.function(*args, **kwargs)
+        if self.is_for_jax(args, kwargs):
+            return self._through_jax(args, kwargs)
         self._misses += 1
         if self._compilations >= MOST_VARIANTS and self._misses % _MISSES_A_COMPILATION:
             self._warn_of_churn("most calls that match none of those now run as written")
@@ -183,6 +190,38 @@ class Staged(Inlinable):
             except Exception as error:
                 problem = error
             return self._recover(variant, problem, args, kwargs)
+        return self._as_written(problem, args, kwargs)
+
+    def is_for_jax(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """No argument can be JAX's unless JAX was imported."""
+        if self.transform is not None or "jax" not in sys.modules:
+            return False
+        from rulewright.compile.through_jax import has_jax_arrays
+
+        return has_jax_arrays(args, kwargs)
+
+    def jax_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> JaxCall:
+        """The call, traced by JAX and rewritten. Raises `Untraceable`."""
+        from rulewright.compile.through_jax import JaxCall
+
+        if self.options.exact:
+            raise Untraceable("XLA does not say which bits a program gives, so `exact` allows no rule", None)
+        return JaxCall(self.function, self._jax_rewriter, args, kwargs)
+
+    @cached_property
+    def _jax_rewriter(self) -> JaxRewriter:
+        from rulewright.engines.jax.rewriting import JaxRewriter
+
+        assert self._rewriter is not None
+        return JaxRewriter(driver_of(self._rewriter))
+
+    def _through_jax(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            call = self.jax_call(args, kwargs)
+        except (Untraceable, Exception) as failure:
+            problem = failure
+        else:
+            return call.result()
         return self._as_written(problem, args, kwargs)
 
     def _transformed(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

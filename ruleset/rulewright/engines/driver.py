@@ -18,11 +18,12 @@ from rulewright.ir.shapes import dim_at
 from rulewright.ir.term import Dim, Term, walk
 from rulewright.ops import NAMED, OPS
 from rulewright.rewrite.carrying import carry
-from rulewright.rewrite.driver import collector_paused
+from rulewright.rewrite.driver import Driver, collector_paused
 from rulewright.rewrite.facts import Facts
 from rulewright.rewrite.graph import arrays, count_uses
 from rulewright.rewrite.greedy import Sweep
 from rulewright.rewrite.index import Candidate
+from rulewright.rewrite.offers import Offer
 from rulewright.rewrite.run import Run
 from rulewright.rewrite.siblings import merge_siblings
 from rulewright.rewrite.weights import is_noisy
@@ -37,14 +38,14 @@ _HISTORY = 24
 _HISTORY_WITHOUT_GAIN = 4
 
 
-def rewrite_graph(reader: Reader, make_writer: Callable[[], Writer], rules: Rules, cheaper_only: bool) -> list[Applied]:
+def rewrite_graph(reader: Reader, make_writer: Callable[[], Writer], driver: Driver, cheaper_only: bool) -> list[Applied]:
     """Rewrite the reader's graph in place, and give the steps. With `cheaper_only`, the cost model alone decides."""
-    reader.exact = rules.policy.exact
+    reader.exact = driver.policy.exact
     with collector_paused():
         for _ in range(_ATTEMPTS):
             reader.read_all()
             writer = make_writer()
-            program = _Program(reader, writer, rules)
+            program = _Program(reader, writer, driver)
             roots = program.rewritten(cheaper_only)
             if roots == program.roots:
                 break
@@ -68,7 +69,7 @@ def step_at(
     term = reader.terms[value]
     if len(history) >= _HISTORY or not any(offer.sketch.head == term.op for offer in rules.offers):
         return None
-    program = _Program(reader, writer, rules)
+    program = _Program(reader, writer, rules.driver)
     is_fresh = len(history) < _HISTORY_WITHOUT_GAIN and not any(spec.id in history for spec in rules.specs)
     result = program.stepped(term, as_written=is_fresh)
     if result is term:
@@ -106,13 +107,13 @@ class Surroundings:
 class _Program:
     """What a reader has read, on its way through the rewriter."""
 
-    def __init__(self, reader: Reader, writer: Writer, rules: Rules) -> None:
-        self.reader, self.writer, self.rules = reader, writer, rules
+    def __init__(self, reader: Reader, writer: Writer, driver: Driver) -> None:
+        self.reader, self.writer, self.driver = reader, writer, driver
         self.roots = [reader.terms[value] for value in reader.needed]
         self.nodes = count_uses(self.roots, arrays)
-        self.index = rules.driver.index(frozenset(node.dtype for node in self.nodes))
+        self.index = driver.index(frozenset(node.dtype for node in self.nodes))
         facts = Facts(reader.constants.facts)
-        self.run = rules.driver.start(facts)
+        self.run = driver.start(facts)
         analysis = self.run.analysis
         self.run.veto, self.run.cost = self._veto, GraphCost(facts, analysis, reader.is_fused)
         analysis.truth, analysis.elements = reader.constants.truth, reader.constants.weights
@@ -125,15 +126,15 @@ class _Program:
         self._divisors = {node.args[1] for node in self.nodes if node.op in DIVISIONS}
 
     def rewritten(self, cheaper_only: bool) -> list[Term]:
-        roots = self.rules.driver.drive(self.run, self.roots, self.nodes)
+        roots = self.driver.drive(self.run, self.roots, self.nodes)
         roots = self._settled(roots, carry(self.run, self.index, roots, len(self.nodes)))
         if not cheaper_only:
             roots = self._settled(roots, _AsWritten(self.run, self, roots).bottom_up("bottom-up"))
         # This comes last, since no rule sees a product through the slices that take its place.
-        return merge_siblings(self.run, self.index, self.rules.offers, roots)
+        return merge_siblings(self.run, self.index, [x for x in self.driver.rules if isinstance(x, Offer)], roots)
 
     def _settled(self, before: list[Term], after: list[Term]) -> list[Term]:
-        return before if after == before else self.rules.driver.drive(self.run, after, self.nodes)
+        return before if after == before else self.driver.drive(self.run, after, self.nodes)
 
     def stepped(self, term: Term, as_written: bool) -> Term:
         result = Sweep(self.run, self.index, self.roots, 1).at(term)
@@ -179,7 +180,7 @@ class _AsWritten(Sweep):
     """A sweep in which a rule fires because it was written with that direction, and need not save work."""
 
     def __init__(self, run: Run, program: _Program, roots: Sequence[Term]) -> None:
-        self._offers = program.rules.offers
+        self._offers: Sequence[Any] = program.driver.rules
         super().__init__(run, program.index, roots, len(program.nodes) * _HISTORY_WITHOUT_GAIN)
 
     def _pays(self, candidate: Candidate, old: Term, new: Term) -> bool:

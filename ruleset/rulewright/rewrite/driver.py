@@ -71,7 +71,7 @@ class Driver:
         priced: bool = True,
         folding: bool = True,
     ) -> None:
-        self._rules, self._narrowed, self._policy = rules, narrowed or {}, policy
+        self.rules, self._narrowed, self.policy = rules, narrowed or {}, policy
         self._priced, self._folding = priced, folding
         self._by_default = phases is None
         if phases is None:
@@ -80,7 +80,7 @@ class Driver:
         self._indexes: dict[object, Index] = {}
 
     def start(self, facts: Facts, safeguard: Safeguard = Safeguard.NONE) -> Run:
-        exact, risky = self._policy.exact, self._policy.risky
+        exact, risky = self.policy.exact, self.policy.risky
         return Run(facts, exact=exact, risky=risky, priced=self._priced, folding=self._folding, safeguard=safeguard)
 
     def drive(self, run: Run, roots: list[Term], nodes: Collection[Term]) -> list[Term]:
@@ -109,10 +109,10 @@ class Driver:
         key = (names, dtypes, sparse, with_steps)
         if key not in self._indexes:
             # Which of two equal zeros comes out of these depends on their order.
-            commuted = COMMUTATIVE - {"minimum", "maximum"} if self._policy.exact else COMMUTATIVE
-            rules = self._rules if names is None else self._narrowed[names]
+            commuted = COMMUTATIVE - {"minimum", "maximum"} if self.policy.exact else COMMUTATIVE
+            rules = self.rules if names is None else self._narrowed[names]
             rules = [rule for rule in rules if with_steps or getattr(rule, "ruleset", "") != SEARCH_STEPS]
-            self._indexes[key] = Index(rules, [*dtypes], self._policy, commuted, wrapping=sparse or not self._priced)
+            self._indexes[key] = Index(rules, [*dtypes], self.policy, commuted, wrapping=sparse or not self._priced)
         return self._indexes[key]
 
 

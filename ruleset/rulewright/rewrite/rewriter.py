@@ -95,6 +95,11 @@ class Rewriter:
         return Result(replace_nodes(current, originals), run.steps, declined, stopped, costs)
 
 
+def driver_of(rewriter: Rewriter) -> Driver:
+    """For the front ends that work on another engine's graph."""
+    return rewriter._driver
+
+
 def simplify(
     expression: str | Expression,
     rules: Source | Iterable[Source] | None = None,

@@ -19,7 +19,7 @@ def rewrite(model: Any, rules: Rules, cheaper_only: bool) -> Any:
 
         return through_proto(model, lambda proto: rewrite(proto, rules, cheaper_only))
     reader = ProtoReader(model)
-    rewrite_graph(reader, lambda: ProtoWriter(reader), rules, cheaper_only)
+    rewrite_graph(reader, lambda: ProtoWriter(reader), rules.driver, cheaper_only)
     return reader.model
 
 

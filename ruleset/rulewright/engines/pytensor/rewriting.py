@@ -80,7 +80,7 @@ def rewrite(outputs: Any, rules: Rules, cheaper_only: bool) -> Any:
     # The copy keeps the caller's inputs, so that the result can be compiled with them.
     fgraph = FunctionGraph(outputs=list(outputs), clone=True, copy_inputs=False, copy_orphans=False)
     reader = PyTensorReader(fgraph)
-    steps = rewrite_graph(reader, lambda: _GraphWriter(reader.constants, fgraph), rules, cheaper_only)
+    steps = rewrite_graph(reader, lambda: _GraphWriter(reader.constants, fgraph), rules.driver, cheaper_only)
     return list(fgraph.outputs if steps else outputs)
 
 

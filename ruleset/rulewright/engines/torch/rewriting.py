@@ -12,6 +12,7 @@ from rulewright.engines.driver import rewrite_graph
 from rulewright.engines.rules import Rules
 from rulewright.engines.torch.editing import Editor
 from rulewright.engines.torch.reader import TorchReader
+from rulewright.rewrite.driver import Driver
 
 
 def rewrite(module: Any, rules: Rules, cheaper_only: bool) -> Any:
@@ -19,11 +20,11 @@ def rewrite(module: Any, rules: Rules, cheaper_only: bool) -> Any:
         raise TypeError(f"expected a torch.fx.GraphModule, not {type(module).__name__}")
     # The copy shares the caller's parameters and buffers.
     result = copy.deepcopy(module, {id(tensor): tensor for tensor in (*module.parameters(), *module.buffers())})
-    rewrite_in_place(result, rules, cheaper_only)
+    rewrite_in_place(result, rules.driver, cheaper_only)
     return result
 
 
-def rewrite_in_place(module: Any, rules: Rules, cheaper_only: bool) -> bool:
+def rewrite_in_place(module: Any, driver: Driver, cheaper_only: bool) -> bool:
     """Whether the module has changed."""
     aten = torch.ops.aten
     # `v @ A` ends by squeezing a product in place. Nothing else sees that product, so a view of it is the same.
@@ -32,7 +33,7 @@ def rewrite_in_place(module: Any, rules: Rules, cheaper_only: bool) -> bool:
     for node in squeezes:
         node.target = aten.squeeze.dim
     reader = TorchReader(module.graph)
-    if rewrite_graph(reader, lambda: Editor(module, reader), rules, cheaper_only):
+    if rewrite_graph(reader, lambda: Editor(module, reader), driver, cheaper_only):
         module.recompile()
         return True
     for node in squeezes:
@@ -47,7 +48,7 @@ class RulePass(PassBase):  # type: ignore[misc]
         self.__name__, self.rule = name, rule
 
     def call(self, graph_module: Any) -> Any:
-        return PassResult(graph_module, rewrite_in_place(graph_module, self.rule, cheaper_only=False))
+        return PassResult(graph_module, rewrite_in_place(graph_module, self.rule.driver, cheaper_only=False))
 
 
 def native_rules(rules: Rules) -> list[Any]:

@@ -43,7 +43,7 @@ def _rewritten(source: ModelFile, rules: Rules, protected: set[str]) -> Rewritte
     reader = ProtoReader(source.model, source.small_external)
     # A product is not protected, since what a rule saves on it outweighs a fusion.
     reader.pinned = {name for name in protected if reader.op_type(name) not in ("MatMul", "Gemm")}
-    steps = rewrite_graph(reader, lambda: ProtoWriter(reader), rules, cheaper_only=True)
+    steps = rewrite_graph(reader, lambda: ProtoWriter(reader), rules.driver, cheaper_only=True)
     types = {name: TYPE_CODES[term.dtype] for name, term in reader.terms.items() if term.dtype in TYPE_CODES}
     return Rewritten(reader.model, steps, types)
 

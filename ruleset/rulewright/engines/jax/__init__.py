@@ -1,0 +1,1 @@
+"""JAX. Importing this file does not import it."""
