@@ -74,7 +74,7 @@ def _first_instance(rule: Rule, dtype: DType | None) -> Program | None:
     return next(instances(rule, dtype), None)
 
 
-def _instances(rule: Rule, dtype: DType | None) -> Iterator[Program]:
+def instances_of(rule: Rule, dtype: DType | None) -> Iterator[Program]:
     if first := _first_instance(rule, dtype):
         yield first
         yield from islice(instances(rule, dtype), 1, _INSTANCES)
@@ -82,7 +82,7 @@ def _instances(rule: Rule, dtype: DType | None) -> Iterator[Program]:
 
 
 @cache
-def _near_misses(rule: Rule, dtype: DType | None, each: int) -> list[Program]:
+def near_misses_of(rule: Rule, dtype: DType | None, each: int) -> list[Program]:
     """Up to `each` programs of each kind that are not instances, and as many that only look different."""
     found: dict[tuple[str, bool], list[Program]] = {}
     for near in islice(near_misses(rule, dtype), 12 * each):
@@ -91,7 +91,7 @@ def _near_misses(rule: Rule, dtype: DType | None, each: int) -> list[Program]:
     return [near for (_, is_miss), group in found.items() for near in group[: each if is_miss else each - 1]]
 
 
-def _agree(host: Host, program: Program, before: Any, after: Any) -> bool:
+def agree(host: Any, program: Program, before: Any, after: Any) -> bool:
     try:
         expected = host.run(before, program)
     except Exception:
@@ -121,15 +121,15 @@ def _rewrites(
 
 def _fires_on_an_instance(host: Host, found: Exported, claim: Claim, dtype: DType | None, native: bool) -> str:
     problem = "no instance can be written"
-    for program, graph, result in _rewrites(host, found, claim, _instances(claim.rule, dtype)):
+    for program, graph, result in _rewrites(host, found, claim, instances_of(claim.rule, dtype)):
         if result is None:
             problem = problem if "fire" in problem else f"it does not fire on {program}"
             continue
-        if not _agree(host, program, graph, result):
+        if not agree(host, program, graph, result):
             return f"it changes the result of {program}"
         if native and all(found.module.SPECS[at]["fires"] == "always" for at in found.positions(claim)):
             result = host.apply_native([found.module.RULES[at] for at in found.positions(claim)], host.build(program))
-            if str(host.describe(result)) == str(host.describe(graph)) or not _agree(host, program, graph, result):
+            if str(host.describe(result)) == str(host.describe(graph)) or not agree(host, program, graph, result):
                 return f"in the engine's own driver it fails on {program}"
         return ""
     return problem
@@ -150,10 +150,10 @@ def check_rule(host: Host, found: Exported, claim: Claim, *, each: int = 1, nati
     dtype = dtype_named(usual) if mentions_domain(claim.rule) else None
     if problem := _fires_on_an_instance(host, found, claim, dtype, native):
         return problem
-    for near, graph, result in _rewrites(host, found, claim, _near_misses(claim.rule, dtype, each) if each else ()):
+    for near, graph, result in _rewrites(host, found, claim, near_misses_of(claim.rule, dtype, each) if each else ()):
         if result is None:
             continue
-        if not _agree(host, near, graph, result):
+        if not agree(host, near, graph, result):
             return f"it changes the result of the near miss ({near.variation}) {near}"
         if _must_not_fire(claim, near, types):
             return f"it fires on the near miss ({near.variation}) {near}"

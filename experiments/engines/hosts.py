@@ -102,7 +102,7 @@ class FxHost:
         from torch.fx.experimental.proxy_tensor import make_fx
         from torch.fx.passes.shape_prop import ShapeProp
 
-        from experiments.engines.torch_source import to_fx
+        from rulewright_verify.audit.torch_source import to_fx
 
         module, arguments = to_fx(program), self._arguments(program)
         try:

@@ -4,6 +4,7 @@ import ast
 import random
 from itertools import islice
 
+import jax
 import numpy as np
 import pytest
 
@@ -12,7 +13,7 @@ from rulewright.ir.term import variables, walk
 from rulewright.ops import NAMED, OPS
 from rulewright.ops.build import apply, var
 from rulewright.rules.parse import parse_expression, parse_rule
-from rulewright_verify.audit import drivers, onnx_source, pytensor_source
+from rulewright_verify.audit import drivers, jax_source, onnx_source, pytensor_source
 from rulewright_verify.audit.enclosure import enclose, radius
 from rulewright_verify.audit.engines import ENGINES
 from rulewright_verify.audit.feeds import feeds
@@ -194,6 +195,24 @@ def test_each_operator_is_written_rightly_or_declared_missing(op, module, build,
             [result] = compile(build(program), None)[0](program.inputs)
             expected = reference(program.outputs[0], program)
             assert result.shape == expected.shape and np.allclose(result, expected, 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize("op", [op.name for op in NAMED if op.family not in ("leaf", "query", "call", "inner", "generic")])
+def test_each_operator_is_written_rightly_for_xla(op):
+    kinds = OPS[op].accepts
+    dtype = dtype_named("int32") if op in ("tdiv", "shl", "shr") or "float" not in kinds else FLOAT32
+    program = program_with(op, dtype if dtype.kind in kinds else BOOL)
+    if op in ("spd", "correlate", "logabsdet", "scatter"):
+        with pytest.raises(UnsupportedError):
+            jax_source.jax_source(program)
+        return
+    if op in ("shl", "shr"):
+        program.inputs["y"] = abs(program.inputs["y"])
+    function, names = load(jax_source.IMPORTS + jax_source.jax_source(program))["build"]()
+    with jax.enable_x64():
+        [result] = jax.jit(function)(*(program.inputs[name] for name in names))
+    expected = reference(program.outputs[0], program)
+    assert result.shape == expected.shape and np.allclose(result, expected, 1e-4, 1e-5)
 
 
 @pytest.mark.parametrize("op", [op.name for op in NAMED if op.accumulates and op.result != "bool"])

@@ -173,9 +173,9 @@ def test_a_closure_that_changes_is_seen():
         assert_same(fast(*arrays(B, V)), fast.function(*arrays(B, V)))
 
 
-@pytest.mark.parametrize("offset", [0, 1])
+@pytest.mark.parametrize("offset", [(), (1,)])
 def test_a_library_function_is_read_only_with_its_plain_options(offset):
-    assert (PRODUCT in checked(lambda a, b: jnp.trace(a @ b, offset), *arrays(A, B))) == bool(offset)
+    assert (PRODUCT in checked(lambda a, b: jnp.trace(a @ b, *offset), *arrays(A, B))) == bool(offset)
 
 
 def test_a_function_of_the_user_is_not_taken_for_the_librarys():

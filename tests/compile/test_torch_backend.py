@@ -21,7 +21,7 @@ def compiled(function, *, dynamic=False, **options):
     graphs = []
 
     def record(module, inputs):
-        graphs.append(module.code)
+        graphs.append(str(module.graph))
         return torch._dynamo.lookup_backend("aot_eager")(module, inputs)
 
     return torch.compile(function, backend="rulewright", dynamic=dynamic, options={"then": record, **options}), graphs
@@ -61,13 +61,13 @@ def test_it_trains_at_changing_sizes_with_one_graph():
         a, b = matrices((m, n), (n, m))
         torch.testing.assert_close(*(torch.autograd.grad(f(a, b).sin(), (a, b)) for f in (fast, traced)))
     [graph] = graphs
-    assert " @ " not in graph
+    assert "matmul" not in graph
 
 
 def test_options_choose_the_rules():
     fast, graphs = compiled(traced, rules="elementwise")
     fast(*matrices((200, 200), (200, 200)))
-    assert " @ " in graphs[0]
+    assert "matmul" in graphs[0]
 
 
 def test_exact_is_refused():

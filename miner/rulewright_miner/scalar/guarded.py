@@ -31,6 +31,7 @@ from rulewright_miner.scalar.settling import Settler
 from rulewright_miner.scalar.worth import (
     REARRANGING_SIZE,
     are_worth_trying,
+    distributes,
     generality,
     is_tight,
     is_worth_keeping,
@@ -61,17 +62,22 @@ def search(spec: Spec, size: int, prior: Sequence[LockedRuleset], job: Job, ledg
     ledger.terms += sum(terms for terms, _ in found)
     with job.working("select"):
         candidates = sorted({each: None for _, some in found for each in some}, key=generality)
+    laws = dict.fromkeys(filter(distributes, candidates))
     for layer in range(1, size + 1):
+        if some := [each for each in laws if larger_side(each) == layer]:
+            # Other rules derive these only by a long way round, and they are needed at every turn.
+            _choose(settler, some, "distributive laws", [each for each in settler.kept if larger_side(each) == 1])
         for guarded in (False, True):
             some = [each for each in candidates if (larger_side(each), bool(each.guard)) == (layer, guarded)]
+            some = [each for each in some if each not in laws]
             _choose(settler, some, f"size {layer}{' with guards' * guarded}")
         job.note(f"size {layer}: {len(ledger.proved)} rules so far")
 
 
-def _choose(settler: Settler, candidates: list[Equation], name: str) -> None:
+def _choose(settler: Settler, candidates: list[Equation], name: str, given: list[Equation] | None = None) -> None:
     # A small rule with no guard is of use where no condition can be decided, so only its like may derive it.
     is_basic = all(not each.guard and larger_side(each) <= REARRANGING_SIZE for each in candidates)
-    known = [each for each in settler.kept if not (is_basic and each.guard)]
+    known = [each for each in given or settler.kept if not (is_basic and each.guard)]
     for attempt in count(1):
         survivors = settler.choose(candidates, f"{name}, round {attempt}" if attempt > 1 else name, known)
         false = {*settler.having("refuted", survivors)}

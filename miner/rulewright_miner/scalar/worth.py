@@ -57,6 +57,15 @@ def generality(equation: Equation) -> tuple[int, ...]:
     return _peculiarity(equation), size(equation.left) + size(equation.right), _repeats(equation.right)
 
 
+def distributes(equation: Equation) -> bool:
+    """Whether it takes an operator out of both operands of another, with no guard, as `a * c + b * c => (a + b) * c`."""
+    left, right = equation.left, equation.right
+    if equation.guard or isinstance(left, int) or isinstance(right, int) or (size(left), size(right)) != (3, 2):
+        return False
+    heads = [None if isinstance(operand, int) else operand[0] for operand in left[1:]]
+    return heads == [right[0]] * 2 and not _repeats(right)
+
+
 def is_worth_keeping(equation: Equation, is_pinned: bool) -> bool:
     """Under a guard that `is_pinned`, as `a == b` is, a term can be respelt in many ways, so it has to vanish."""
     if not size(equation.left):

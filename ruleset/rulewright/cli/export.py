@@ -13,11 +13,18 @@ from urllib.parse import quote
 from rulewright.cli.run import OK
 from rulewright.errors import Place, RulewrightError
 from rulewright.export.as_json import schema
+from rulewright.export.pdll import driver_source
 from rulewright.export.targets import APPLYING, TARGETS, export
 from rulewright.files import write_files
 from rulewright.rules.lock import Lock, lock_path
 from rulewright.rules.policy import Policy
 from rulewright.rules.store import LockedRuleset, load
+
+# For some targets, a second file: how its name ends, what it is, and its text.
+_BESIDE = {
+    "json": (".schema.json", "its schema", schema),
+    "pdll": ("_driver.py", "a driver, with the natives that the patterns may call", driver_source),
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -67,18 +74,19 @@ def check_output(out: Path, rulesets: Iterable[LockedRuleset], inputs: Path | No
 def run(args: argparse.Namespace) -> int:
     locked, policy, out = load(args.rules), policy_of(args), args.out
     check_output(out, [locked])
-    beside = out.with_name(f"{out.stem}.schema.json")
+    ending, what, text = _BESIDE.get(args.to, ("", "", None))
+    beside = out.with_name(f"{out.stem}{ending}")
     result = export(
         with_evidence(locked, policy) if args.to in APPLYING else locked,
         args.to,
         policy,
         quote(os.fsencode(beside.name)),
     )
-    write_files({out: result.text.encode()} | ({beside: schema().encode()} if args.to == "json" else {}))
+    write_files({out: result.text.encode()} | ({beside: text().encode()} if text else {}))
     for entry in result.left_out:
         print(f"left out {entry}")
     total = len(result.exported) + len(result.left_out)
     print(f"{out}: {len(result.exported)} of {total} directed rules exported to {args.to}")
-    if args.to == "json":
-        print(f"{beside}: its schema")
+    if text:
+        print(f"{beside}: {what}")
     return OK

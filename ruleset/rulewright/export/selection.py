@@ -38,12 +38,12 @@ _ACCURATE = {"log1p", "expm1"}
 
 def select(locked: LockedRuleset, engine: Engine, policy: Policy) -> tuple[list[Spec], Export]:
     """The rules that the engine gets, and the account of what was exported."""
-    account = Export()
-    specs = [spec for _, spec in account.each(locked, lambda claim: _spec(claim, locked.ruleset.name, engine, policy))]
+    account, name = Export(), locked.ruleset.name
+    specs = [spec for _, spec in account.each(locked, lambda claim: spec_for(claim, name, engine, policy))]
     return [replace(spec, shipped=is_shipped(locked.ruleset)) for spec in specs], account
 
 
-def _spec(claim: Claim, ruleset: str, engine: Engine, policy: Policy) -> Spec:
+def spec_for(claim: Claim, ruleset: str, engine: Engine, policy: Policy) -> Spec:
     check_evidence(claim, policy)
     given = replace(claim.rule, name="")
     rule = _in_engine_words(given, engine)

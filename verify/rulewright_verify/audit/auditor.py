@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import heapq
 import random
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import chain, count, islice
+from itertools import chain, count, islice, zip_longest
 
-from rulewright.ir.term import tree_size
+from rulewright.ir.term import Term, tree_size
+from rulewright.rewrite.graph import ELEMENTWISE
 from rulewright.rules.lock import Direction
 from rulewright.rules.rule import Rule
 from rulewright_verify.audit.child import Child
-from rulewright_verify.audit.contexts import activated, buried, magnified, nested, redrawn, siblings
+from rulewright_verify.audit.contexts import activated, at_run_time, buried, magnified, nested, redrawn, siblings
 from rulewright_verify.audit.coverage import Coverage
 from rulewright_verify.audit.engines import Engine
 from rulewright_verify.audit.findings import Finding, Report
@@ -55,7 +57,7 @@ def audit(
     seed: int = 0,
 ) -> Report:
     """Try about `programs` programs made from directed rules. `timeout` is the engine's time for each."""
-    ordered = sorted(rules, key=lambda pair: tree_size(pair[0].left))
+    ordered = _in_order(rules)
     version, budget = engine.version(), programs or engine.programs
     with Child(engine, timeout) as child:
         search = _Search(Trials(child, budget // _MOST_HANGS), seed)
@@ -63,6 +65,25 @@ def audit(
     findings = [*_findings(engine, version, search.sightings.all, timeout), *search.missed]
     findings.sort(key=lambda finding: KINDS.index(finding.kind))
     return Report(engine.name, version, covered, len(ordered), search.trials.count, tuple(findings))
+
+
+def _in_order(rules: Iterable[tuple[Rule, Direction | None]]) -> list[tuple[Rule, Direction | None]]:
+    """The smallest first. Those are nearly all elementwise, so every other turn goes to the next operator in a round."""
+    by_size = sorted(rules, key=lambda pair: tree_size(pair[0].left))
+    groups: dict[str, list[int]] = defaultdict(list)
+    for at, (rule, _) in enumerate(by_size):
+        if (head := _operator(rule.left)) not in ELEMENTWISE:
+            groups[head].append(at)
+    for head, group in groups.items():
+        # Every optimiser merges an operator with itself.
+        group.sort(key=lambda at: head not in map(_operator, by_size[at][0].left.args))
+    rounds = [at for turn in zip_longest(*groups.values()) for at in turn if at is not None]
+    places = dict.fromkeys(chain.from_iterable(zip_longest(range(len(by_size)), rounds)))
+    return [by_size[at] for at in places if at is not None]
+
+
+def _operator(node: Term) -> str:
+    return node.name if node.op == "schema" else node.op
 
 
 def _findings(engine: Engine, version: str, sightings: list[Sighting], timeout: float) -> Iterator[Finding]:
@@ -133,6 +154,8 @@ class _Search:
             if first and self._visit(rule, first, 0):
                 started += 1
                 self.missed += filter(None, [missed(rule, evidence, first, self.trials)])
+                if moved := at_run_time(first):
+                    self._visit(rule, moved, 0)
                 near = _interleaved(near_misses(rule, seed=self.seed), siblings(first))
                 self._add(rule, first, chain(near, islice(instances(rule, seed=self.seed), 4)), 0, promising=False)
             if started >= _FEWEST_RULES and self.trials.spent >= until:

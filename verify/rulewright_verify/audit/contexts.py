@@ -6,11 +6,13 @@ import random
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from rulewright.errors import RulewrightError
-from rulewright.ir.dtypes import BOOL
+from rulewright.ir.dtypes import BOOL, INTEGER
 from rulewright.ir.term import Term, literal, variables
 from rulewright.ops import OPS
-from rulewright.ops.build import apply, make, rebuild, substitute
+from rulewright.ops.build import apply, cast, make, rebuild, substitute
 from rulewright.rewrite.graph import arrays
 from rulewright_verify.audit.instances import draw
 from rulewright_verify.audit.near import replaced
@@ -39,6 +41,20 @@ def buried(program: Program) -> Program:
     first, *others = program.outputs
     outer = apply("neg" if first.dtype.kind in ("float", "int") else "not", first)
     return replace(program, outputs=(outer, *others), rewritten=None)
+
+
+def at_run_time(program: Program) -> Program | None:
+    """The program with an input for each position that an operator can take at run time. None if it has none."""
+    result, done = replace(program, variation="position", rewritten=None), dict[Term, Term]()
+    for node in array_nodes(*program.outputs):
+        args = [done.get(arg, arg) for arg in node.args]
+        for at, arg in enumerate(arrays(node)):
+            if arg.op == "literal" and arg.dtype is INTEGER:
+                result, leaf = result.with_leaf("i", np.array(arg.value, "int32"), constant=False)
+                args[at] = cast(leaf, arg.dtype)
+        done[node] = rebuild(node, args)
+    outputs = tuple(done[output] for output in program.outputs)
+    return replace(result, outputs=outputs) if outputs != program.outputs else None
 
 
 def siblings(program: Program) -> Iterator[Program]:

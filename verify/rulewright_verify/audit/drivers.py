@@ -89,3 +89,79 @@ def compile_pytensor_with_its_default_linker(graph: Any, rewrites: Any) -> Any:
     mode = pytensor.compile.Mode(optimizer=rewrites() if rewrites else None)
     function = pytensor.function(*graph, mode=mode, on_unused_input="ignore", accept_inplace=True)
     return lambda inputs: function(*(inputs[variable.name] for variable in graph[0])), []
+
+
+def jit_with_xla(function: Any) -> Any:
+    import jax
+
+    return jax.jit(function)
+
+
+def compile_jax(built: Any, jit: Any) -> Any:
+    import re
+
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    function, names = built
+    steps: Any = []
+    called: Any = []
+
+    def run(inputs: Any) -> Any:
+        arrays = [jax.numpy.asarray(inputs[name]) for name in names]
+        if not steps:
+            lowered = jax.jit(function).lower(*arrays)
+            called.append(jit(function).lower(*arrays).compile() if jit else function)
+            text = called[0].as_text() if jit else lowered.as_text("hlo")
+            plumbing = {"parameter", "constant", "fusion", "call", "tuple", "bitcast", "copy", "broadcast"}
+            found = re.findall(r" = .*? ([a-z-]+)\(", text)
+            steps.extend((name, names, []) for name in ["start", *sorted(found)] if name not in plumbing)
+        # With no jit, XLA is given one operator at a time, and so has nothing to rewrite.
+        with jax.disable_jit(not jit):
+            return called[0](*arrays)
+
+    return run, steps
+
+
+def default_inductor_options() -> Any:
+    return {}
+
+
+def compile_torch(built: Any, options: Any) -> Any:
+    import torch
+    from torch._inductor import compile_fx
+
+    module, names = built
+    steps: Any = []
+
+    def inner(graph: Any, inputs: Any, **settings: Any) -> Any:
+        # Inductor's passes on the graph, without waiting for a C++ compiler.
+        with compile_fx.V.set_fake_mode(compile_fx.fake_tensor_prop(graph, inputs)):
+            compile_fx._recursive_post_grad_passes(graph, is_inference=True)
+        steps.extend((str(node.target), names, []) for node in graph.graph.nodes if node.op == "call_function")
+        graph.recompile()
+        return torch._functorch.aot_autograd.make_boxed_func(graph)
+
+    def backend(graph: Any, inputs: Any) -> Any:
+        patches = {"force_disable_caches": True, **options()}
+        return compile_fx.compile_fx(graph, inputs, inner_compile=inner, config_patches=patches)
+
+    def run(inputs: Any) -> Any:
+        tensors = [torch.from_numpy(inputs[name]) for name in names]
+        if not options and not steps:
+            nodes = torch.fx.experimental.proxy_tensor.make_fx(module)(*tensors).graph.nodes
+            steps.extend((str(node.target), names, []) for node in nodes if node.op == "call_function")
+        return [result.numpy() for result in function(*tensors)]
+
+    torch.compiler.reset()
+    function = torch.compile(module, backend=backend, fullgraph=True, dynamic=False) if options else module
+    return run, steps
+
+
+def compile_torch_to_machine_code(built: Any, options: Any) -> Any:
+    import torch
+
+    module, names = built
+    torch.compiler.reset()
+    function = torch.compile(module, fullgraph=True, dynamic=False, options=options()) if options else module
+    return lambda inputs: [x.numpy() for x in function(*(torch.from_numpy(inputs[name]) for name in names))], []

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from rulewright.errors import RulewrightError
-from rulewright_verify.audit import drivers, onnx_source, pytensor_source
+from rulewright_verify.audit import drivers, jax_source, onnx_source, pytensor_source, torch_source
 from rulewright_verify.audit.program import Program
 
 
@@ -64,6 +64,19 @@ ENGINES = {
             drivers.default_pytensor_rewrites,
             1500,
             drivers.compile_pytensor_with_its_default_linker,
+        ),
+        Engine(
+            "xla", ("jax",), jax_source.IMPORTS, jax_source.jax_source, drivers.compile_jax, drivers.jit_with_xla, 900
+        ),
+        Engine(
+            "inductor",
+            ("torch",),
+            torch_source.IMPORTS,
+            torch_source.torch_source,
+            drivers.compile_torch,
+            drivers.default_inductor_options,
+            500,
+            drivers.compile_torch_to_machine_code,
         ),
     )
 }

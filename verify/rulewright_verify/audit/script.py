@@ -38,8 +38,7 @@ def script(engine: Engine, version: str, program: Program, difference: Differenc
 
 
 def _without_annotations(source: str) -> str:
-    signature, _, body = source.partition("\n")
-    return re.sub(r": Any| -> \w+", "", signature) + "\n" + body
+    return re.sub(r": Any\b| -> \w+(?=:\n)", "", source)
 
 
 def _test(difference: Difference) -> list[str]:

@@ -11,8 +11,9 @@ from rulewright.engines.folding import Array
 from rulewright.engines.terms import DeclinedError, axes_of, ranked, require, sizes_of, static
 from rulewright.engines.writer import Writer
 from rulewright.ir.dtypes import INTEGER, DType
+from rulewright.ir.formula import is_size
 from rulewright.ir.shapes import read_size
-from rulewright.ir.term import Term, variables
+from rulewright.ir.term import Term
 from rulewright.ops import OPS
 from rulewright.ops.each import grouped
 from rulewright.ops.windows import UNCOUNTED, window_of
@@ -71,7 +72,7 @@ class JaxWriter(Writer):
         self._precise = {} if precision is None else {"precision": precision}
 
     def constant(self, array: Array, dtype: DType) -> Call:
-        return call("numpy.asarray", array, dtype=dtype.name)
+        return call("numpy.asarray", array, dtype="int64" if dtype is INTEGER else dtype.name)
 
     def length(self, value: Any, axis: int) -> Any:
         raise DeclinedError("a size is unknown")
@@ -159,7 +160,7 @@ def _at_start(term: Term, xs: list[Any]) -> Call:
     """A start is a number or a word. JAX would count a negative one from the end, which StableHLO does not."""
     count = 1 if term.op == "dynamic_slice" else 2
     given = list(zip(arrays(term), xs, strict=True))[count:]
-    starts = [call("numpy.astype", x, "int32") if variables(start) else static(read_size(start)) for start, x in given]
+    starts = [call("numpy.astype", static(read_size(start)) if is_size(start) else x, "int64") for start, x in given]
     sizes = [tuple(ranked(term))] if count == 1 else []
     return call(f"lax.{term.op}", *xs[:count], starts, *sizes, allow_negative_indices=False)
 
