@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
-EXTRAS := dev,cluster,sparse,onnxscript,onnxsim,onnxslim,pytensor,fx,egglog,experiments
+EXTRAS := dev,cluster,sparse,onnxscript,onnxsim,onnxslim,pytensor,fx,jax,egglog,pdll,experiments
 
 .PHONY: demo test lint experiments experiments-quick experiments-heavy paper clean
 

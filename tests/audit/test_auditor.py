@@ -9,7 +9,9 @@ from importlib.metadata import version
 import pytest
 
 from rulewright.cli.main import main
+from rulewright.rules.parse import parse_rule
 from rulewright.rules.ruleset import parse_rules
+from rulewright.rules.store import load
 from rulewright_verify.audit.auditor import audit
 from rulewright_verify.audit.engines import ENGINES
 from tests.audit import faulty
@@ -79,7 +81,21 @@ def test_onnxscript_drops_a_small_constant_and_the_shipped_rules_find_it(tmp_pat
     assert shown.returncode == 1 and "nan" in on and "nan" not in off
 
 
-@pytest.mark.parametrize("engine", [name for name in ENGINES if name != "onnxscript"])
+@pytest.mark.skipif(version("jax") != "0.10.2", reason="a fault of that release")
+def test_xla_merges_two_dynamic_slices_wrongly(tmp_path):
+    [rule] = [pair for pair in load("tensorright").directed() if pair[0].name == "dyslice/twice"]
+    [wrong] = [finding for finding in audit(ENGINES["xla"], [rule], programs=2).findings if finding.kind == "wrong"]
+    assert wrong.program.startswith("dynamic_slice(dynamic_slice(")
+    assert run_script(wrong.script, tmp_path).stdout.endswith("DIFFERENT\n")
+
+
+def test_inductor_is_audited():
+    rules = [(parse_rule("sin(x) ** 2 + cos(x) ** 2 => ones_like(x)"), None)]
+    report = audit(ENGINES["inductor"], rules, programs=3)
+    assert report.programs >= 3 and [finding.kind for finding in report.findings] == ["missed"]
+
+
+@pytest.mark.parametrize("engine", [name for name in ENGINES if name not in ("onnxscript", "xla", "inductor")])
 def test_each_engine_is_audited_and_its_first_script_reproduces(engine, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.rules").write_text(

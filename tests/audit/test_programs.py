@@ -197,7 +197,9 @@ def test_each_operator_is_written_rightly_or_declared_missing(op, module, build,
             assert result.shape == expected.shape and np.allclose(result, expected, 1e-4, 1e-5)
 
 
-@pytest.mark.parametrize("op", [op.name for op in NAMED if op.family not in ("leaf", "query", "call", "inner", "generic")])
+@pytest.mark.parametrize(
+    "op", [op.name for op in NAMED if op.family not in ("leaf", "query", "call", "inner", "generic")]
+)
 def test_each_operator_is_written_rightly_for_xla(op):
     kinds = OPS[op].accepts
     dtype = dtype_named("int32") if op in ("tdiv", "shl", "shr") or "float" not in kinds else FLOAT32

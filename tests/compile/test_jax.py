@@ -136,7 +136,7 @@ def test_a_product_that_widens_is_left():
 
 def test_weak_types_stay_weak_and_strong_ones_strong():
     def function(x, y):
-        return x * jnp.ones((), "float64"), -(-x), x * 1 + y
+        return x * jnp.ones((), "float64"), jnp.negative(-x), x * 1 + y
 
     checked(function, jnp.asarray(2.0), jnp.ones(2, "float32"))
 

@@ -58,7 +58,7 @@ def generality(equation: Equation) -> tuple[int, ...]:
 
 
 def distributes(equation: Equation) -> bool:
-    """Whether it takes an operator out of both operands of another, with no guard, as `a * c + b * c => (a + b) * c`."""
+    """Whether it takes an operator out of both operands of another, unguarded, as `a * c + b * c => (a + b) * c`."""
     left, right = equation.left, equation.right
     if equation.guard or isinstance(left, int) or isinstance(right, int) or (size(left), size(right)) != (3, 2):
         return False

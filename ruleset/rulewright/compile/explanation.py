@@ -126,7 +126,9 @@ def _explain_jax_call(staged: Staged, args: tuple[Any, ...], kwargs: dict[str, A
         before, after = _medians(*call.jitted())
         timing = Timing(**call.seconds, generate=generate, before=before, after=after)
     cost_before, cost_after = call.costs()
-    return Explanation(steps=tuple(call.steps), cost_before=cost_before, cost_after=cost_after, code=code, timing=timing)
+    return Explanation(
+        steps=tuple(call.steps), cost_before=cost_before, cost_after=cost_after, code=code, timing=timing
+    )
 
 
 def _medians(*calls: Callable[[], Any]) -> list[float]:

@@ -23,7 +23,9 @@ def backend(module: Any, inputs: Sequence[Any], *, options: Mapping[str, Any] | 
     """
     rest = dict(options or {})
     if rest.pop("exact", False):
-        raise RulewrightError("no back end of torch.compile keeps every bit", "leave out `exact`, or call it uncompiled")
+        raise RulewrightError(
+            "no back end of torch.compile keeps every bit", "leave out `exact`, or call it uncompiled"
+        )
     then = rest.pop("then", "inductor")
     rewriter = Options(**{key: rest.pop(key) for key in _OURS if key in rest}).rewriter()
     assert rewriter is not None

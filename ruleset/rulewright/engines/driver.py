@@ -38,7 +38,9 @@ _HISTORY = 24
 _HISTORY_WITHOUT_GAIN = 4
 
 
-def rewrite_graph(reader: Reader, make_writer: Callable[[], Writer], driver: Driver, cheaper_only: bool) -> list[Applied]:
+def rewrite_graph(
+    reader: Reader, make_writer: Callable[[], Writer], driver: Driver, cheaper_only: bool
+) -> list[Applied]:
     """Rewrite the reader's graph in place, and give the steps. With `cheaper_only`, the cost model alone decides."""
     reader.exact = driver.policy.exact
     with collector_paused():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from rulewright.ir.term import Term, intern, literal
 from rulewright.ops import OPS
@@ -16,6 +17,7 @@ _ARRAY_COUNT = {name: op.picks[1] for name, op in OPS.items() if op.family == "s
 _VARYING = frozenset(
     name for name, op in OPS.items() if op.family == "call" or any(param.at_run_time for param in op.signature)
 )
+Node = TypeVar("Node")
 
 
 def arrays(term: Term) -> tuple[Term, ...]:
@@ -43,9 +45,9 @@ def uniform(term: Term) -> Term | None:
     return term if term.op == "literal" else None
 
 
-def count_uses(roots: Iterable[Term], operands: Callable[[Term], tuple[Term, ...]]) -> dict[Term, int]:
+def count_uses(roots: Iterable[Node], operands: Callable[[Node], tuple[Node, ...]]) -> dict[Node, int]:
     """How often each node is used, with operands before their consumers. Being a root is a use."""
-    uses: dict[Term, int] = {}
+    uses: dict[Node, int] = {}
     for root in roots:
         stack = [(root, iter(operands(root)))] if root not in uses else []
         while stack:

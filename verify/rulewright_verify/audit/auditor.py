@@ -68,7 +68,7 @@ def audit(
 
 
 def _in_order(rules: Iterable[tuple[Rule, Direction | None]]) -> list[tuple[Rule, Direction | None]]:
-    """The smallest first. Those are nearly all elementwise, so every other turn goes to the next operator in a round."""
+    """The smallest first. Those are nearly all elementwise, so every other turn goes round the other operators."""
     by_size = sorted(rules, key=lambda pair: tree_size(pair[0].left))
     groups: dict[str, list[int]] = defaultdict(list)
     for at, (rule, _) in enumerate(by_size):

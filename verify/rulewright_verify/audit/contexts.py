@@ -9,14 +9,14 @@ from dataclasses import replace
 import numpy as np
 
 from rulewright.errors import RulewrightError
-from rulewright.ir.dtypes import BOOL, INTEGER
+from rulewright.ir.dtypes import BOOL
 from rulewright.ir.term import Term, literal, variables
 from rulewright.ops import OPS
-from rulewright.ops.build import apply, cast, make, rebuild, substitute
+from rulewright.ops.build import apply, make, rebuild, substitute
 from rulewright.rewrite.graph import arrays
 from rulewright_verify.audit.instances import draw
 from rulewright_verify.audit.near import replaced
-from rulewright_verify.audit.program import Program, array_nodes, shape_of
+from rulewright_verify.audit.program import INT64, Program, array_nodes, shape_of
 
 # Operators that a matcher could take for one another.
 _FAMILIES = [
@@ -49,9 +49,8 @@ def at_run_time(program: Program) -> Program | None:
     for node in array_nodes(*program.outputs):
         args = [done.get(arg, arg) for arg in node.args]
         for at, arg in enumerate(arrays(node)):
-            if arg.op == "literal" and arg.dtype is INTEGER:
-                result, leaf = result.with_leaf("i", np.array(arg.value, "int32"), constant=False)
-                args[at] = cast(leaf, arg.dtype)
+            if arg.op == "literal" and arg.dtype is INT64 is not node.dtype and OPS[node.op].family == "structure":
+                result, args[at] = result.with_leaf("i", np.array(arg.value, "int64"), constant=False)
         done[node] = rebuild(node, args)
     outputs = tuple(done[output] for output in program.outputs)
     return replace(result, outputs=outputs) if outputs != program.outputs else None

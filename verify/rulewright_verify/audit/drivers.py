@@ -154,7 +154,7 @@ def compile_torch(built: Any, options: Any) -> Any:
         return [result.numpy() for result in function(*tensors)]
 
     torch.compiler.reset()
-    function = torch.compile(module, backend=backend, fullgraph=True, dynamic=False) if options else module
+    function: Any = torch.compile(module, backend=backend, fullgraph=True, dynamic=False) if options else module
     return run, steps
 
 

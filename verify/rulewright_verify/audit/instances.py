@@ -36,7 +36,7 @@ from rulewright_verify.audit.program import (
 from rulewright_verify.reference import UNDEFINED, UNSURE, approximate, evaluate, guard_holds
 
 # How many sets of shapes are drawn for a rule.
-_SHAPE_TRIES = 300
+_SHAPE_TRIES, _PLAIN_TRIES = 300, 60
 # How many times the values are mended, at one set of shapes, to pass the guard.
 _VALUE_TRIES = 60
 # After this many sets of shapes at which no values pass, the guard is taken to be out of reach.
@@ -114,6 +114,9 @@ def stand_in(original: DType, domain: DType, dtype: DType) -> DType:
 def _draw_shapes(rule: Rule, chance: random.Random, attempt: int) -> tuple[dict[str, int], dict[str, tuple[int, ...]]]:
     names = rule.sizes
     drawn = [chance.randint(0 if leaf.op == "index" or attempt > 50 else 1, 4 + attempt // 40) for leaf in names]
+    if attempt > _PLAIN_TRIES and attempt % 2:
+        # Many indices seldom fit into their axes by chance.
+        drawn = [chance.choice((0, 1, 1, 2) if leaf.op == "index" else (3, 4)) for leaf in names]
     sizes = {leaf.name: drawn[at] if attempt else 2 + at % 4 for at, leaf in enumerate(names)}
     declared = [v.shape for v in rule.variables if v.rank]
     model = chance.choice(declared) if declared else (2, 3)

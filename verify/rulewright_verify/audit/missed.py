@@ -5,6 +5,7 @@ from __future__ import annotations
 from rulewright.rewrite.analysis import Analysis
 from rulewright.rewrite.cost import CostModel
 from rulewright.rewrite.facts import Facts, Known
+from rulewright.rules.instances import typical
 from rulewright.rules.lock import Direction
 from rulewright.rules.policy import Policy
 from rulewright.rules.rule import Rule
@@ -21,7 +22,7 @@ _PROFITABLE = 0.8
 def missed(rule: Rule, evidence: Direction | None, instance: Program, trials: Trials) -> Finding | None:
     """A finding if we would apply the rule to this instance, and the engine does nothing as good."""
     right, left = instance.rewritten, trials.run(buried(instance))
-    if right is None or left is None or not left.after or not _is_profitable(rule):
+    if right is None or left is None or not left.after or not _is_profitable(typical(rule)):
         return None
     if not Policy(unproved=True).allows(rule, evidence, machine_type(rule.domain)):
         return None

@@ -70,12 +70,14 @@ class Graph:
         """The results, with some values `replaced`, and with other `equations` for some."""
         known: dict[Any, Any] = {**self.constants, **dict(zip(self.inputs, inputs, strict=True))}
 
-        def needs(value: Any) -> tuple[Any, ...]:
+        roots: list[Value | Call] = [*self.roots]
+
+        def needs(value: Value | Call) -> tuple[Value | Call, ...]:
             if isinstance(value, Call):
                 return value.operands
             return (replaced[value],) if value in replaced else self.nodes[value].operands
 
-        for value in count_uses(self.roots, needs):
+        for value in count_uses(roots, needs):
             if isinstance(value, Call):
                 known[value] = _called(value, known.__getitem__)
             elif value in replaced:

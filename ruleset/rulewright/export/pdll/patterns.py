@@ -7,6 +7,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from itertools import count
 from operator import attrgetter
+from typing import Any
 
 from rulewright.export.pdll.stablehlo import ENGINE, Operation, Type, lowered, stretched
 from rulewright.export.result import InexpressibleError
@@ -36,7 +37,7 @@ NATIVES = {
     "Splat": "Rewrite Splat(tensor: Type, number: Attr) -> Value",
     "Reduce": "Rewrite Reduce(tensor: Type, x: Value, body: Attr, axes: Attr) -> Value",
 }
-# An identity of the reals in these alone holds of complex numbers too. StableHLO refuses bools in all but the first two.
+# An identity of the reals in these alone holds of complex numbers too. StableHLO refuses bools in `sub` and `neg`.
 _ANALYTIC = {"add", "mul", "sub", "neg", "var"}
 _NUMBERS = {dtype.name for dtype in ENGINE.types if dtype is not BOOL}
 
@@ -217,10 +218,10 @@ def _element(dtype: DType) -> str:
 
 
 def _number(literal: Term) -> str:
-    value = literal.value
+    value: Any = literal.value
     if not isinstance(value, float) and value % 1 == 0 and abs(value) < 2**63:
         return _attribute(int(value))
-    if literal.dtype.is_integral or abs(value) > 1e300 and not isinstance(value, float):
+    if literal.dtype.is_integral or (abs(value) > 1e300 and not isinstance(value, float)):
         raise InexpressibleError("a literal is too large for an attribute")
     text = repr(float(value))
     is_plain = re.fullmatch(r"-?\d+\.\d+", text)

@@ -232,7 +232,7 @@ def _open_shapes(left: Term) -> dict[Term, Term]:
 def _is_certain(condition: Term) -> bool:
     inner = condition.args[0] if condition.op == "all" else condition
     if inner.op == "fits":
-        return shapes.broadcast(*(x.shape for x in inner.args)) == inner.args[1].shape
+        return shapes.broadcast(inner.args[0].shape, inner.args[1].shape) == inner.args[1].shape
     known = Analysis(Facts()).of(condition)
     return known.low >= 1 and known.certain and known.defined
 
