@@ -146,6 +146,9 @@ def compile_torch(built: Any, options: Any) -> Any:
         patches = {"force_disable_caches": True, **options()}
         return compile_fx.compile_fx(graph, inputs, inner_compile=inner, config_patches=patches)
 
+    torch.compiler.reset()
+    function: Any = torch.compile(module, backend=backend, fullgraph=True, dynamic=False) if options else module
+
     def run(inputs: Any) -> Any:
         tensors = [torch.from_numpy(inputs[name]) for name in names]
         if not options and not steps:
@@ -153,8 +156,6 @@ def compile_torch(built: Any, options: Any) -> Any:
             steps.extend((str(node.target), names, []) for node in nodes if node.op == "call_function")
         return [result.numpy() for result in function(*tensors)]
 
-    torch.compiler.reset()
-    function: Any = torch.compile(module, backend=backend, fullgraph=True, dynamic=False) if options else module
     return run, steps
 
 
