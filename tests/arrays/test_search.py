@@ -25,8 +25,9 @@ def mined(spec, size):
         return mine(parse_spec(spec), size)
 
 
-def test_every_shipped_rule_has_its_proof():
-    assert all(entry and entry.status == "proved" for _, entry in load("linalg").entries())
+@pytest.mark.parametrize("name", ["linalg", "matrices", "centring", "convnet", "halide", "mined"])
+def test_every_shipped_rule_has_its_proof(name):
+    assert all(entry and entry.status == "proved" for _, entry in load(name).entries())
 
 
 def has(result, text):

@@ -10,6 +10,7 @@ from rulewright.ir.term import Term, size_names, walk
 from rulewright.ops import ACCUMULATING
 from rulewright.ops.build import apply
 from rulewright.rules.lock import Entry
+from rulewright.rules.parse import parse_rule
 from rulewright.rules.rule import Rule, conjunction, conjuncts
 from rulewright.rules.store import LockedRuleset
 from rulewright_miner.engine.ledger import Ledger, Proved, Settled, Undecided
@@ -54,6 +55,9 @@ def _without_empty_axes(rule: Rule) -> Rule | None:
 
 def _settle(rule: Rule) -> Settled:
     """The rule with its evidence, or None if it is false."""
+    if not rule.functions():
+        # The proof must be of the rule that the file will give, and text has fewer spellings of a count than terms do.
+        rule = parse_rule(str(rule))
     entry = _entry(rule)
     # It passed the trials, so it fails only at some edge, such as an empty array, which a guard may rule out.
     if entry.status == "refuted" and (mended := _without_empty_axes(rule) or suggest(rule, _USUAL_BUDGET)):
