@@ -71,7 +71,7 @@ def verdicts() -> Table:
 @shown
 def unproved() -> Table:
     frame = read("verification.rules")
-    frame = frame[frame.file.str.endswith("-hold") & (frame.status != "proved")]
+    frame = frame[~frame.file.str.endswith("-fail") & (frame.status != "proved")]
     return table(frame, {"True rule": ("rule", code), "Verdict": ("status", str), "Why": ("reason", str)})
 
 
@@ -292,3 +292,50 @@ def models() -> Table:
     )
     sizes = _counts("nodes", "nodes_after_fusion")
     return table(frame, {"Model": ("model", str), "": ("version", str), **sizes, "time": ("median_s", seconds)})
+
+
+@shown
+def guarded_goals() -> Table:
+    names: Columns = {"Goals": ("file", str), "Miner": ("contender", str)}
+    return table(read("guard_mining.derived"), {**names, **_counts("rules", "goals", "derived")})
+
+
+@shown
+def tensor_mining() -> Table:
+    sizes = _counts("size", "terms", "rules", "guarded", "undecided")
+    return table(read("tensor_mining.runs"), {"Spec": ("spec", code), **sizes, "time": ("seconds", seconds)})
+
+
+@shown
+def mining_speed() -> Table:
+    timing = {"first release": ("release_s", seconds), "now": ("now_s", seconds), "speed-up": ("speedup", times)}
+    return table(read("mining_speed.tasks"), {"Task": ("task", str), **timing})
+
+
+@shown
+def inverses() -> Table:
+    frame = wide(read("inverses.times"), "workload", "contender", "median_s")
+    frame["ratio"] = frame.rulewright / frame.expert
+    timing = {head: (head.lower(), seconds) for head in ("NumPy", "expert", "rulewright")}
+    return table(frame, {"Program": ("workload", code), **timing, "over the expert's": ("ratio", times)})
+
+
+@shown
+def conditioning() -> Table:
+    frame = read("conditioning.errors").groupby(["dtype", "condition"]).ratio.agg(mean=geometric_mean, worst="max")
+    names: Columns = {"Type": ("dtype", str), "Condition number": ("condition", "{:.0e}".format)}
+    return table(frame, {**names, "mean": ("mean", times), "worst": ("worst", times)})
+
+
+@shown
+def frameworks() -> Table:
+    medians = wide(read("frameworks.times"), ["workload", "framework"], "contender", "median_s")
+    gains = wide((medians.alone / medians.rulewright).rename("gain").reset_index(), "workload", "framework", "gain")
+    return table(gains, {"Workload": ("workload", workload), "jax.jit": ("jax", times), "Inductor": ("torch", times)})
+
+
+@shown
+def pdll() -> Table:
+    frame = read("pdll.counts").set_index("ruleset")
+    frame.loc["all"] = frame.sum()
+    return table(frame, {"Ruleset": ("ruleset", code), **_counts(*frame.columns)})
