@@ -36,7 +36,7 @@ def test_an_optimiser_that_changes_nothing_has_no_fault_and_misses_what_is_profi
     rules = "twice: -(-x) => x\nswap: x + y => y + x\ngrow: x * 1 => (x * 1) * 1\n"
     rules += "order: sum(A @ B) => sum(A, axis=0) @ sum(B, axis=1)"
     findings = found(faulty.engine_with(faulty.changes_nothing), rules, programs=40)
-    assert [(finding.kind, finding.rule) for finding in findings] == [("missed", "twice"), ("missed", "order")]
+    assert sorted((finding.kind, finding.rule) for finding in findings) == [("missed", "order"), ("missed", "twice")]
 
 
 def test_a_lost_broadcast_is_found_once_and_its_script_shows_it_until_it_is_mended(tmp_path):

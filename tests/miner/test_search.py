@@ -17,7 +17,7 @@ from rulewright.rules.store import LockedRuleset, load
 from rulewright_miner import mine
 from rulewright_miner.derivation import derives
 from rulewright_miner.jobs import executors
-from rulewright_miner.scalar import proving
+from rulewright_miner.scalar import proving, settling
 from rulewright_miner.scalar.values import hash_rows
 from rulewright_miner.spec import parse_spec
 from rulewright_verify import InternalError
@@ -146,7 +146,9 @@ def provers_that_agree_to_anything(monkeypatch):
     monkeypatch.setattr(proving, "prove_exhaustively", lambda rule: Proof("proved", "every value"))
 
 
-def test_a_false_proof_stops_the_job(provers_that_agree_to_anything):
+def test_a_false_proof_stops_the_job(provers_that_agree_to_anything, monkeypatch):
+    # A worker would have the real provers.
+    monkeypatch.setattr(settling, "can_exhaust", lambda rule: True)
     spec = """domain = "uint32"\nvariables = ["a[]"]\noperators = ["needle"]
               definitions = ["needle(a) = where(a == 123456789, 0, a)"]"""
     with pytest.raises(InternalError, match=r"needle.* was proved, yet evaluation refutes it"):
