@@ -110,8 +110,8 @@ def compile_jax(built: Any, jit: Any) -> Any:
     def run(inputs: Any) -> Any:
         arrays = [jax.numpy.asarray(inputs[name]) for name in names]
         if not steps:
-            lowered = jax.jit(function).lower(*arrays)
-            called.append(jit(function).lower(*arrays).compile() if jit else function)
+            lowered = (jit or jax.jit)(function).lower(*arrays)
+            called.append(lowered.compile() if jit else function)
             text = called[0].as_text() if jit else lowered.as_text("hlo")
             plumbing = {"parameter", "constant", "fusion", "call", "tuple", "bitcast", "copy", "broadcast"}
             found = re.findall(r" = .*? ([a-z-]+)\(", text)

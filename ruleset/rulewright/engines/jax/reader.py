@@ -19,7 +19,7 @@ from rulewright.engines.jax.graphs import Graph
 from rulewright.engines.jax.library import library_operator
 from rulewright.engines.jax.writer import Value
 from rulewright.engines.reader import Reader
-from rulewright.engines.terms import DeclinedError, Subscript, padded, require, subscripted
+from rulewright.engines.terms import Subscript, padded, require, subscripted
 from rulewright.ir.dtypes import FOREIGN, DType
 from rulewright.ir.term import Shape, Term, literal
 from rulewright.ops import NAMED, OPS
@@ -198,8 +198,7 @@ def _sliced(x: Term, *, start_indices: Any, limit_indices: Any, strides: Any, **
 
 
 def _padded(x: Term, value: Term, *, padding_config: Any, **_: Any) -> Term:
-    if not padding_config or any(gap for _, _, gap in padding_config):
-        raise DeclinedError("it pads between the elements")
+    require(padding_config and not any(gap for _, _, gap in padding_config), "it pads between the elements")
     return padded(x, value, [(axis, int(low), int(high)) for axis, (low, high, _) in enumerate(padding_config)])
 
 

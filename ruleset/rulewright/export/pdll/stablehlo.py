@@ -11,7 +11,7 @@ from rulewright.engines.engine import MACHINE_TYPES, Engine
 from rulewright.engines.terms import axes_of
 from rulewright.export.result import InexpressibleError
 from rulewright.ir import shapes
-from rulewright.ir.dtypes import DType
+from rulewright.ir.dtypes import INTEGER, DType
 from rulewright.ir.sizes import as_term, axes, is_run, size
 from rulewright.ir.term import Dim, Shape, Term, literal, variables, walk
 from rulewright.ops import COMPARISONS
@@ -73,9 +73,9 @@ def lowered(term: Term) -> Operation:
     type = Type(term.dtype, term.shape)
     if term.op == "var":
         return Operation("variable", type, term=term)
-    if (value := _uniform(term)) is not None:
+    if (value := uniform(term)) is not None:
         return Operation("splat", type, term=value)
-    if term.op == "cast" and not term.args[0].dtype.bits and term.args[0].dtype.kind == "integer":
+    if term.op == "cast" and term.args[0].dtype is INTEGER:
         raise InexpressibleError("it takes a size for a value")
     if term.op in ELEMENTWISE:
         return _elementwise(term, type)
@@ -85,12 +85,6 @@ def lowered(term: Term) -> Operation:
     if any(x.rank is None for x in (term, *arrays(term))):
         raise shapes.UnknownRankError
     return _structure(term, type, operands)
-
-
-def _uniform(term: Term) -> Term | None:
-    if term.op in ("zeros_like", "ones_like"):
-        return literal(int(term.op == "ones_like"), term.dtype)
-    return uniform(term)
 
 
 def _elementwise(term: Term, type: Type) -> Operation:
