@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rulewright as rw
+from rulewright.compile.kernels.ranges import SpoiltError, product_in_range
 from tests.compile.checking import optimized
 from tests.rewrite.programs import proved
 
@@ -203,6 +204,15 @@ def test_the_last_element_of_a_long_result_is_checked():
     M = np.ones((20_000, 40), f32)
     M[-1] = 1e-30
     assert_as_numpy(lambda M, v: (1e20 * M) @ v, M, np.full(40, 1e-20, f32))
+
+
+def test_a_row_of_zeros_does_not_hide_one_that_underflows():
+    M, B = scaled(POSITIVE, 1), scaled(POSITIVE, 1e-20)
+    M[0] = B[:, 1] = 0
+    assert product_in_range(M @ B, M, B).shape == M.shape
+    M[1] = 1e-30
+    with pytest.raises(SpoiltError):
+        product_in_range(M @ B, M, B)
 
 
 def test_constants_that_are_brought_together_stay_in_range():

@@ -11,7 +11,7 @@ from numpy.linalg import LinAlgError, cholesky, det, inv, slogdet, solve
 import rulewright as rw
 from experiments.harness.extended import error, is_available, precisely
 from experiments.workloads.applications import APPLICATIONS, arguments
-from rulewright.compile.kernels import lapack
+from rulewright.compile.kernels import factors, lapack
 from tests.compile.checking import assert_same, check, optimized
 
 N = 100
@@ -26,6 +26,8 @@ def library(request, monkeypatch):
     monkeypatch.setattr(lapack, "_pools_compete", lambda: False)
     if request.param != "scipy":
         monkeypatch.setattr(lapack, "_imported", lambda: None)
+        # So that small matrices take the way of large ones.
+        monkeypatch.setattr(factors, "_FEWEST_WITHOUT", N)
 
 
 def code(function, *args, **options):
@@ -274,3 +276,19 @@ def test_the_smaller_system_is_checked_for_a_dominant_column(function):
     for size in (1, 30, 1e6):
         assert_as_accurate(function, X.T * changed(np.ones(N), size, 0), b[:8])
     assert "check_swap" in code(function, X.T, b[:8])
+
+
+@pytest.mark.parametrize("rows", [40, 130])
+@pytest.mark.parametrize("kind", [lambda M: M, lambda M: M @ M.T, np.tril, np.triu])
+def test_factors_solve_for_few_columns_and_for_many(rows, kind, library):
+    matrix, right = kind(rng.normal(size=(rows, rows)) + 30 * np.eye(rows)), rng.normal(size=(rows, 20))
+    for uses in (1, 3, 5):
+        found = factors.factorise(matrix, uses)
+        for part in (right, right[:, :3], right[:, 0]):
+            np.testing.assert_allclose(matrix @ found.solve(part), part, atol=1e-12)
+            np.testing.assert_allclose(matrix.T @ found.solve(part, transposed=True), part, atol=1e-12)
+
+
+def test_a_small_matrix_that_is_used_once_is_left_to_numpy(library):
+    assert type(factors.factorise(S[:40, :40], 1)) is factors.Factors
+    assert type(factors.factorise(S, 1)) is not factors.Factors

@@ -28,6 +28,8 @@ _ASYMMETRY = 4 * _EPSILON
 _LOST_PIVOT = 4 * _EPSILON
 # An inverse costs as much as this many of NumPy's solves, each of which factors the matrix again.
 _SOLVES_AN_INVERSE = 3
+# NumPy's own solve is quicker than looking for structure below so many rows: over all uses with SciPy, and without it.
+_FEWEST_WITH_LAPACK, _FEWEST_WITHOUT = 100, 256
 
 
 class IndefiniteError(SpoiltError):
@@ -61,17 +63,24 @@ def cholesky_or_none(matrix: Any) -> Any:
 
 def factorise(matrix: Any, uses: int) -> Factors:
     """The quickest factorisation of this matrix for so many `uses`."""
+    rows = len(matrix)
+    if rows * uses >= _FEWEST_WITH_LAPACK:
+        if (rows >= _FEWEST_WITHOUT or scipy_linalg(rows**3)) and (factors := _by_structure(matrix)):
+            return factors
+        if linalg := scipy_linalg(rows**3 * uses, irreplaceable=uses > 1):
+            return _Pivoted(matrix, linalg.lapack)
+    return Factors(matrix, inverting=uses > _SOLVES_AN_INVERSE)
+
+
+def _by_structure(matrix: Any) -> Factors | None:
+    """The factors of a matrix that is found to be triangular or positive definite."""
     wide = np.asarray(matrix, float)
     if (lower := is_lower(wide)) or is_upper(wide):
         return Triangle(matrix, lower)
     with np.errstate(all="ignore"):
         is_hopeful = is_positive(wide.diagonal()) and is_symmetric(wide, _ASYMMETRY)
         factor = cholesky_or_none(wide) if is_hopeful else None
-    if factor is not None:
-        return _Cholesky(matrix, factor)
-    if linalg := scipy_linalg(len(matrix) ** 3 * uses, irreplaceable=uses > 1):
-        return _Pivoted(matrix, linalg.lapack)
-    return Factors(matrix, inverting=uses > _SOLVES_AN_INVERSE)
+    return None if factor is None else _Cholesky(matrix, factor)
 
 
 class Factors:

@@ -109,9 +109,23 @@ def product_in_range(result: Any, a: Any, b: Any) -> Any:
     least, most = _normal_range(result.dtype)
     sizes = np.abs(result).reshape(a.shape[0] if a.ndim == 2 else 1, -1)
     doubtful = ~((least <= sizes) & (sizes <= most))
-    rows = a[doubtful.any(axis=1)] if a.ndim == 2 and not is_sparse(a) else a
-    columns = b[:, doubtful.any(axis=0)] if b.ndim == 2 and not is_sparse(b) else b
+    has_rows, has_columns = (x.ndim == 2 and not is_sparse(x) for x in (a, b))
+    # The zeros that a line of zeros gives are exact, so the other factor need not be read for them.
+    is_zero = sizes == 0
+    zero_rows = _zero_rows(a, is_zero) if has_rows else []
+    zero_columns = _zero_rows(b.T, is_zero.T) if has_columns else []
+    doubtful[zero_rows] = doubtful[:, zero_columns] = False
+    if not doubtful.any():
+        return result
+    rows = a[doubtful.any(axis=1)] if has_rows else a
+    columns = b[:, doubtful.any(axis=0)] if has_columns else b
     return in_range(result, rows, columns)
+
+
+def _zero_rows(matrix: Any, is_zero: Any) -> Any:
+    """The positions of the rows of zeros in a factor that also gave rows of zeros in the product."""
+    suspects = np.flatnonzero(is_zero.all(axis=1))
+    return suspects[~matrix[suspects].any(axis=1)]
 
 
 def moved_product(a: Any, b: Any) -> Any:

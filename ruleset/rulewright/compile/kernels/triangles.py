@@ -16,6 +16,8 @@ from rulewright.compile.kernels.ranges import SpoiltError
 
 # Without SciPy, a triangle is halved down to this many rows, so that matrix products do most of the work.
 _LEAF = 48
+# With more columns than this, NumPy's solve is slower than a product with the inverse.
+_FEW_COLUMNS = 16
 
 
 def finite(result: Any, dtype: Any) -> Any:
@@ -55,8 +57,13 @@ def substitute(triangle: Any, b: Any, lower: bool) -> Any:
 
 def _substitute_in_place(triangle: Any, x: Any, lower: bool) -> None:
     if len(triangle) <= _LEAF:
-        # NumPy's solve is slow with many columns. One step of refinement makes an inverse as accurate.
         leaf = np.tril(triangle) if lower else np.triu(triangle)
+        if x.size <= _FEW_COLUMNS * len(x):
+            # Read backwards, a lower triangle is an upper one, in which NumPy exchanges no rows.
+            order = slice(None, None, -1 if lower else 1)
+            x[order] = np.linalg.solve(leaf[order, order], x[order])
+            return
+        # One step of refinement makes an inverse as accurate as a solve.
         inverse = _small_inverse(leaf, lower)
         first = inverse @ x
         x -= leaf @ first
