@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from html import escape
 from importlib import import_module
 from typing import Any, ClassVar
 
@@ -40,7 +39,7 @@ class Tabular:
         lines = [_line("th", columns), *(_line("td", (row.get(name) for name in columns)) for row in rows[:_SHOWN])]
         caption = f"{self._caption()}{': ' if rows else ''}{tally(row['status'] for row in rows)}"
         more = f"<p>{len(rows) - _SHOWN} more rows are in <code>to_pandas()</code>.</p>" * (len(rows) > _SHOWN)
-        return f"<p><b><code>{escape(caption)}</code></b></p><table>{''.join(lines)}</table>{more}"
+        return f"<p><b>{_code(caption)}</b></p><table>{''.join(lines)}</table>{more}"
 
 
 def tally(statuses: Iterable[str]) -> str:
@@ -48,7 +47,14 @@ def tally(statuses: Iterable[str]) -> str:
 
 
 def _line(tag: str, values: Iterable[object]) -> str:
-    # In `code`, a notebook does not read dollar signs as mathematics.
     style = "text-align: left; vertical-align: top; white-space: pre-wrap"
-    cells = (f'<{tag} style="{style}"><code>{escape(str(value or ""))}</code></{tag}>' for value in values)
+    cells = (f'<{tag} style="{style}">{_code(str(value or ""))}</{tag}>' for value in values)
     return f"<tr>{''.join(cells)}</tr>"
+
+
+def _code(text: str) -> str:
+    """In `code`, a notebook does not read dollar signs as mathematics."""
+    # Its table of entities is slow to load, and only a notebook needs it.
+    from html import escape
+
+    return f"<code>{escape(text)}</code>"

@@ -11,9 +11,8 @@ from collections.abc import Sequence
 from functools import partial, reduce
 
 from rulewright.compile.contraction import contract_all
-from rulewright.compile.dims import usual
+from rulewright.compile.dims import reduced_count, usual
 from rulewright.compile.forms import count_of
-from rulewright.compile.generate.dense import reduced_count
 from rulewright.ir.dtypes import FLOAT32, FLOAT64
 from rulewright.ir.term import Term, literal
 from rulewright.ops.build import apply, reshaped

@@ -15,13 +15,13 @@ import numpy as np
 from rulewright.compile.forms import Form, form_of_term
 from rulewright.compile.kernels.ranges import moved_product
 from rulewright.compile.replay import PRODUCTS, Replay
-from rulewright.compile.trees import flatten
+from rulewright.compile.trees import positional
 from rulewright.ir.dtypes import FLOAT64
 from rulewright.ir.term import Term, walk
 from rulewright.ops.build import apply, opaque, var
 from rulewright.rewrite import Result, Step
 
-_TWO_OPERANDS = flatten(((0, 0), {}))[1]
+_TWO_OPERANDS = positional(2)
 # Python's recursion has a limit, and a longer chain is split here.
 _DEEPEST = 100
 

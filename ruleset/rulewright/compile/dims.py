@@ -7,10 +7,10 @@ from functools import lru_cache
 from typing import Any
 
 from rulewright.ir.shapes import read_size
-from rulewright.ir.sizes import Condition, as_term
-from rulewright.ir.term import Dim, Term, walk
+from rulewright.ir.sizes import Condition, as_term, product
+from rulewright.ir.term import Dim, Shape, Term, walk
 from rulewright.ops import OPS
-from rulewright.ops.build import rebuilt, replace_nodes
+from rulewright.ops.build import rebuilt, replace_nodes, reshaped
 
 _IN_PYTHON = {
     **{op: f"({{}} {op} {{}})" for op in ("and", "or")},
@@ -34,6 +34,20 @@ def _usual(dim: Term) -> int:
     value = read_size(replace_nodes([dim], {name: as_term(name.attrs.data) for name in names})[0])
     assert isinstance(value, int)
     return value
+
+
+def count_along(shape: Shape, axes: Iterable[int] | None) -> Dim:
+    """The number of elements along these axes, or along all."""
+    return product(shape if axes is None else [shape[at] for at in axes])
+
+
+def reduced_count(node: Term) -> Dim:
+    """The number of elements that each result of a reduction is made from."""
+    return count_along(node.args[0].shape, node.attrs.axis)
+
+
+def flattened(x: Term) -> Term:
+    return reshaped(x, [product(x.shape)])
 
 
 def unclamped(dim: Dim) -> Dim:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+import ast
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from statistics import median
 from time import perf_counter
 from typing import Any
 
-from rulewright.compile.pieces.flow import Nodes
-from rulewright.compile.pieces.rehearsal import rehearse
-from rulewright.compile.pieces.running import Pieces
+import numpy as np
+
 from rulewright.compile.pipeline import Compiled
 from rulewright.compile.staged import Staged, describe, has_pieces
 from rulewright.compile.trace.state import Untraceable
@@ -135,7 +134,9 @@ def _explain_refusal(
         return Explanation(notes=(describe(function, failure),))
     pieces, notes = staged.pieces(args, kwargs), []
     if pieces is None:
-        pieces = Pieces(function, staged.options, staged.variants.rewriter, failure.sites)
+        from rulewright.compile.pieces.rehearsal import rehearse
+
+        pieces = staged.new_pieces(failure)
         rehearse(pieces, function, args, kwargs)
         notes = ["what needs the result of such a step is compiled when a call reaches it, and shown after that"]
     found = list(pieces.compiled())
@@ -147,7 +148,7 @@ def _explain_refusal(
     return replace(explanation, notes=(describe(function, failure, "in pieces"), *notes, *explanation.notes))
 
 
-def _lines(nodes: Nodes) -> str:
+def _lines(nodes: Sequence[ast.stmt | ast.expr]) -> str:
     first, last = nodes[0].lineno, nodes[-1].end_lineno
     return f"line {first}" if first == last else f"lines {first} to {last}"
 
@@ -180,4 +181,4 @@ def _medians(*calls: Callable[[], Any]) -> list[float]:
             start = perf_counter()
             call()
             own.append(perf_counter() - start)
-    return [median(own[1:]) for own in times]
+    return [float(np.median(own[1:])) for own in times]

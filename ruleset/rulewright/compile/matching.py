@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from rulewright.compile.capture.guards import Matcher
-from rulewright.compile.dims import is_fixed, size_text, usual
+from rulewright.compile.dims import is_fixed, reduced_count, size_text, usual
 from rulewright.compile.forms import is_sparse_class, sparse_kinds
-from rulewright.compile.generate.dense import reduced_count
 from rulewright.compile.kernels.checks import may_write
 from rulewright.compile.kernels.registry import REGISTRY
 from rulewright.compile.recording import Recording

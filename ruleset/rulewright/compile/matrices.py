@@ -15,7 +15,7 @@ from rulewright.compile.kernels.patterns import has_blocks, is_diagonal, is_lowe
 from rulewright.compile.kernels.swaps import check_swap
 from rulewright.compile.replay import Fixed, Replay
 from rulewright.compile.trace.state import Trace
-from rulewright.compile.trees import flatten
+from rulewright.compile.trees import positional
 from rulewright.ir.dtypes import FLOAT64
 from rulewright.ir.term import Term, walk
 from rulewright.ops.build import NONE, apply, opaque, rebuild
@@ -143,7 +143,7 @@ def with_written_calls(trace: Trace, roots: list[Term], everywhere: bool) -> lis
 def swap_checks(written: Sequence[Term], steps: Sequence[Step]) -> list[Term]:
     """The calls that stop a program if a smaller system that it solves would lose digits."""
     swaps = dict.fromkeys(filter(None, (swap_in(step.before, step.after) for step in steps)))
-    tree, result = flatten(((0, 0, 0, 0, 0), {}))[1], Form(np.float64, np.dtype(float), ())
+    tree, result = positional(5), Form(np.float64, np.dtype(float), ())
     checks = []
     for swap in swaps:
         forms = tuple(map(form_of_term, swap))

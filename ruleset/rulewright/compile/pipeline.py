@@ -15,7 +15,7 @@ from rulewright.compile.capture.guards import Matcher
 from rulewright.compile.capture.outside import with_draws
 from rulewright.compile.dims import is_fixed
 from rulewright.compile.forms import Form, count_of, is_sparse_class, numpy_type, sizes_of, sparse_kinds
-from rulewright.compile.generate.dense import unspread
+from rulewright.compile.generate.dense import assigned
 from rulewright.compile.generate.layout import laid_as_written, library_operands, same_layouts
 from rulewright.compile.generate.program import Output, Writer
 from rulewright.compile.generate.safeguards import Safeguards
@@ -197,7 +197,7 @@ class _Rewriting:
             marks = marks_of(start, result, unwritten, flags=self.caution is Caution.FLAGS)
             self.tests = self._finished(checks) if (checks := swap_checks(start, result.steps)) else []
         finished = self._finished([*result.roots, *marks], "raise" if marks else "ignore")
-        roots, marked = finished[: len(result.roots)], map(unspread, finished[len(result.roots) :])
+        roots, marked = finished[: len(result.roots)], map(assigned, finished[len(result.roots) :])
         self.safeguards = replace(
             self.safeguards,
             marks=dict(zip(marked, marks.values(), strict=True)),

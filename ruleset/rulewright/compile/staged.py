@@ -16,16 +16,26 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from rulewright.compile.capture.world import Inlinable
-from rulewright.compile.pieces.running import Pieces, can_be_cut, is_needless
 from rulewright.compile.pipeline import Compiled
 from rulewright.compile.recording import Transform, first_line
-from rulewright.compile.trace.state import ACTIVE, Manner, NotWorthIt, TooLong, Untraceable, current, refuse, users_line
+from rulewright.compile.trace.state import (
+    ACTIVE,
+    Manner,
+    NotWorthIt,
+    TooLong,
+    Untraceable,
+    current,
+    is_needless,
+    refuse,
+    users_line,
+)
 from rulewright.compile.trace.worth import HIDDEN_GAIN
 from rulewright.compile.variants import MOST_VARIANTS, Args, AsWritten, ChurnError, Kwargs, Options, Variants
 from rulewright.errors import Place, RulewrightError
 from rulewright.rewrite.rewriter import driver_of
 
 if TYPE_CHECKING:
+    from rulewright.compile.pieces.running import Pieces
     from rulewright.compile.through_jax import JaxCall
     from rulewright.engines.jax.rewriting import JaxRewriter
 
@@ -87,7 +97,7 @@ class Staged(Inlinable):
         return self.function.unoptimised() if isinstance(self.function, Staged) else self.function
 
     def manner(self) -> Manner:
-        return Manner() if self.transform else Manner(self._spare, can_be_cut=partial(can_be_cut, self.function))
+        return Manner() if self.transform else Manner(self._spare, can_be_cut=partial(_can_be_cut, self.function))
 
     def compiled(self, /, *args: Any, **kwargs: Any) -> Compiled:
         """The code for this call, compiled if need be and however long that takes."""
@@ -100,6 +110,12 @@ class Staged(Inlinable):
         """The pieces that calls like this one have been run in."""
         refusal = self._refusals.get(_outline(args, kwargs))
         return refusal and refusal.pieces
+
+    def new_pieces(self, problem: BaseException) -> Pieces:
+        """The function, to be cut around what kept it from being compiled whole."""
+        from rulewright.compile.pieces.running import Pieces
+
+        return Pieces(self.function, self.options, self.variants.rewriter, getattr(problem, "sites", ()))
 
     def _missed(self, args: Args, kwargs: Kwargs) -> Any:
         if self.transform is not None:
@@ -147,8 +163,7 @@ class Staged(Inlinable):
     def _refuse(self, problem: BaseException, args: Args, kwargs: Kwargs) -> _Refusal:
         pieces = None
         if has_pieces(self.function, problem) and not self.is_for_jax(args, kwargs):
-            new = Pieces(self.function, self.options, self.variants.rewriter, getattr(problem, "sites", ()))
-            pieces = self._pieces.setdefault(_magnitude(args, kwargs), new)
+            pieces = self._pieces.setdefault(_magnitude(args, kwargs), self.new_pieces(problem))
         # Each new attempt may go twice as far, so that all of them take no more than twice the last.
         refusal = _Refusal(pieces, 2 * problem.seconds if isinstance(problem, TooLong) else math.inf)
         if len(self._refusals) < MOST_VARIANTS**2:
@@ -225,7 +240,14 @@ class Staged(Inlinable):
 
 def has_pieces(function: Any, problem: BaseException) -> bool:
     """Whether a function that is not compiled whole for this reason is run in pieces."""
-    return not is_needless(problem) and can_be_cut(function)
+    return not is_needless(problem) and _can_be_cut(function)
+
+
+def _can_be_cut(function: Any) -> bool:
+    # Most functions are compiled whole, and need not wait for this to load.
+    from rulewright.compile.pieces.running import can_be_cut
+
+    return can_be_cut(function)
 
 
 def _kept_exact(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -61,6 +61,11 @@ def flatten(
     return leaves, _flatten(value, leaves, records, is_leaf)
 
 
+def positional(count: int) -> Tree:
+    """The nest `(args, kwargs)` of a call with so many plain arguments, and none by name."""
+    return flatten(((0,) * count, {}))[1]
+
+
 def _flatten(value: Any, leaves: list[Any], records: bool, is_leaf: Callable[[Any], bool] | None) -> Tree:
     found = None if is_leaf and is_leaf(value) else _parts(value, records)
     if found is None:

@@ -6,19 +6,18 @@ the call has to be made again. Printing and logging wait until the code has run.
 
 from __future__ import annotations
 
-import logging
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from types import FunctionType
+from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any, Protocol
 
 import numpy as np
 
 from rulewright.compile.capture.guards import Guards, Source
 from rulewright.compile.capture.inputs import Draw, Inputs
-from rulewright.compile.capture.standins import Foreign, constants
+from rulewright.compile.capture.standins import Foreign, Seeded, constants
 from rulewright.compile.dims import shape_text, size_text, usual
 from rulewright.compile.forms import Form, form_of
 from rulewright.compile.kernels.checks import expect
@@ -31,6 +30,7 @@ from rulewright.compile.trees import Tree, flatten
 
 _LEVELS = ("debug", "info", "warning", "error", "critical", "log")
 _NOT_DRAWS = ("shuffle", "spawn", "seed", "set_state", "get_state", "bytes")
+_TABLES = ("DataFrame", "Series", "_LocIndexer", "_iLocIndexer")
 _READ_ATTRIBUTES = ("values", "shape", "size", "ndim", "dtype", "T", "loc", "iloc", "index", "columns")
 _READ_METHODS = ("to_numpy", "astype", "drop")
 _OF_DISTRIBUTIONS = ("pdf", "logpdf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf", "pmf", "logpmf")
@@ -48,9 +48,22 @@ class World(Protocol):
 
 
 def stand_in(world: World, value: Any, source: Source) -> Any:
-    """What traced code sees for one of these objects, or None for any other."""
-    kind, guards, name = type(value), world.guards, getattr(type(value), "__name__", "")
-    if value is print or any(value is getattr(logging, level) for level in _LEVELS):
+    """What traced code sees for one of these objects, or None for any other.
+
+    No object can be a module's unless that was imported, so none is imported here, which would slow every start.
+    """
+    if value is print:
+        world.guards.same(source, value)
+        return partial(_report, value, source.label)
+    for module, find in _FINDERS.items():
+        if module in sys.modules and (seen := find(world, value, source, sys.modules[module])) is not None:
+            return seen
+    return None
+
+
+def _of_logging(world: World, value: Any, source: Source, logging: Any) -> Any:
+    kind, guards = type(value), world.guards
+    if any(value is getattr(logging, level) for level in _LEVELS):
         guards.same(source, value)
         return partial(_report, value, source.label)
     if value is logging.getLogger:
@@ -61,22 +74,43 @@ def stand_in(world: World, value: Any, source: Source) -> Any:
         return _Members(
             source.label, _LEVELS, lambda self, level: partial(_report, getattr(kind, level), source.label, self)
         )
-    if _is_generator(kind):
+    return None
+
+
+def _of_random(world: World, value: Any, source: Source, random: Any) -> Any:
+    kind, guards, generators = type(value), world.guards, (random.Generator, random.RandomState)
+    if value is random.default_rng or value is random.RandomState:
+        guards.same(source, value)
+        return partial(Seeded, value)
+    if kind in generators:
         guards.of_type(source, kind)
         methods = [each for each in dir(kind) if each not in _NOT_DRAWS and callable(getattr(kind, each))]
         return _Members(source.label, methods, lambda self, method: partial(_draw, world, value, source, method))
-    if name in ("method", "builtin_function_or_method") and _is_generator(type(value.__self__)):
+    if kind in (MethodType, BuiltinMethodType) and type(value.__self__) in generators:
         guards.require(f"{source.code}.__name__ == {guards.constant(value.__name__)}")
         generator = world.lift(value.__self__, guards.fetch(f"{source.code}.__self__", source.label))
         return lambda *args, **kwargs: getattr(generator, value.__name__)(*args, **kwargs)
-    if kind.__module__.startswith("scipy.stats") and value is getattr(sys.modules["scipy.stats"], name[:-4], None):
-        guards.same(source, value)
-        methods = [each for each in _OF_DISTRIBUTIONS if hasattr(value, each) and not name.startswith("multivariate")]
-        return _Members(source.label, methods, lambda self, method: Library(getattr(value, method)))
-    if kind.__module__.partition(".")[0] == "pandas" and name in ("DataFrame", "Series", "_LocIndexer", "_iLocIndexer"):
-        guards.of_type(source, kind)
-        return _Table(world, value, source)
     return None
+
+
+def _of_stats(world: World, value: Any, source: Source, stats: Any) -> Any:
+    name = type(value).__name__.removesuffix("_gen")
+    if not type(value).__module__.startswith("scipy.stats") or value is not getattr(stats, name, None):
+        return None
+    world.guards.same(source, value)
+    methods = [each for each in _OF_DISTRIBUTIONS if hasattr(value, each) and not name.startswith("multivariate")]
+    return _Members(source.label, methods, lambda self, method: Library(getattr(value, method)))
+
+
+def _of_pandas(world: World, value: Any, source: Source, pandas: Any) -> Any:
+    kind = type(value)
+    if kind.__module__.partition(".")[0] != pandas.__name__ or kind.__name__ not in _TABLES:
+        return None
+    world.guards.of_type(source, kind)
+    return _Table(world, value, source)
+
+
+_FINDERS = {"logging": _of_logging, "numpy.random": _of_random, "scipy.stats": _of_stats, "pandas": _of_pandas}
 
 
 class _Members(Foreign):
@@ -191,8 +225,3 @@ class _Table(Foreign, Converting):
         label = f"{source.label}.{args[0]}" if args and type(args[0]) is str else source.label
         fetched = world.guards.fetch(f"{call}({source.code}, *{given}, **{named})", label, anew=True)
         return world.lift(function(value, *args, **kwargs), fetched)
-
-
-def _is_generator(kind: type) -> bool:
-    # To name `np.random` is to import it, which would slow every start.
-    return "numpy.random" in sys.modules and kind in (np.random.Generator, np.random.RandomState)

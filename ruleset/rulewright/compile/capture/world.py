@@ -9,7 +9,6 @@ effects, and a function that turns out to be untraceable can then run as written
 from __future__ import annotations
 
 import math
-import sys
 from collections import OrderedDict, namedtuple
 from collections.abc import Callable
 from enum import Enum
@@ -162,8 +161,6 @@ class World:
             return value
         if value is len or value is isinstance:
             return standins.length if value is len else self._isinstance
-        if "numpy.random" in sys.modules and (value is np.random.default_rng or value is np.random.RandomState):
-            return partial(standins.Seeded, value)
         if any(value is indexer for indexer in _INDEXERS):
             return Library(value)
         if isinstance(value, type):

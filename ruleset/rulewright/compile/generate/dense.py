@@ -6,17 +6,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rulewright.compile.dims import is_fixed, shape_text, size_text, usual
+from rulewright.compile.dims import is_fixed, reduced_count, shape_text, size_text, usual
 from rulewright.compile.forms import count_of, numpy_type
 from rulewright.compile.generate import each
-from rulewright.compile.generate.plan import Namespace, Plan, number_text, scalar_text, type_text
+from rulewright.compile.generate.plan import Namespace, Plan, number_text, scalar_text, slots, type_text
 from rulewright.compile.generate.simplify import inserts_axes
 from rulewright.compile.kernels import dense
 from rulewright.compile.kernels.registry import built_in
 from rulewright.ir.dtypes import BOOL, FLOAT32, INTEGER
 from rulewright.ir.formula import is_size
 from rulewright.ir.shapes import read_size, slice_parts
-from rulewright.ir.sizes import add, product
+from rulewright.ir.sizes import add
 from rulewright.ir.term import Dim, Term, literal
 from rulewright.ops import COMPARISONS, OPS
 from rulewright.ops.build import NONE, apply, array_count
@@ -50,21 +50,20 @@ def elementwise(node: Term, names: Namespace) -> Plan:
         return Plan("{0} * {1}", (args[0], args[0]), compound=True, scalar=True)
     if op == "round" and not node.dtype.is_float:
         return Plan("{0}", node.args, "view")
-    operands, texts = _slots(node, args)
+    operands, texts = _arguments(node, args)
     if op in _WITH_ZERO:
         function, texts = _WITH_ZERO[op], [*texts, "0"]
     elif record.numpy:
         function = "rint" if op == "round" else record.numpy
     else:
-        return Plan(f"{names.helper(built_in(op, np.ndarray))}({', '.join(texts)})", operands)
+        return Plan(names.call(built_in(op, np.ndarray), *texts), operands)
     call = f"np.{function}({', '.join(texts)}"
     is_ufunc = op == "clip" or isinstance(getattr(np, function), np.ufunc)
     plan = Plan(f"{call})", operands, scalar=is_ufunc)
     if record.symbol:
         plan.text = f" {record.symbol} ".join(texts) if len(texts) == 2 else record.symbol + texts[0]
         plan.compound = True
-    for at in range(len(operands) if is_ufunc else 0):
-        slot = f"{{{at}}}"
+    for at, slot in enumerate(slots(len(operands)) if is_ufunc else ()):
         if op in _AUGMENTED and (texts[0] == slot or record.commutative):
             other = texts[1] if texts[0] == slot else texts[0]
             plan.in_place[at] = f"{slot} {record.symbol}= {other}"
@@ -73,13 +72,13 @@ def elementwise(node: Term, names: Namespace) -> Plan:
     return plan
 
 
-def _slots(node: Term, args: list[Term]) -> tuple[tuple[Term, ...], list[str]]:
+def _arguments(node: Term, args: list[Term]) -> tuple[tuple[Term, ...], list[str]]:
     """The operands of a plan, and the text of each argument. A literal is a Python number if another sets the type."""
     if all(arg.op == "literal" for arg in args[OPS[node.op].operands]):
-        return tuple(args), [f"{{{at}}}" for at in range(len(args))]
+        return tuple(args), slots(len(args))
     operands = tuple(arg for arg in args if arg.op != "literal")
-    slots = iter(range(len(operands)))
-    texts = [number_text(arg) if arg.op == "literal" else f"{{{next(slots)}}}" for arg in args]
+    places = iter(slots(len(operands)))
+    texts = [number_text(arg) if arg.op == "literal" else next(places) for arg in args]
     if node.op == "pow":
         # NumPy has quicker loops for the exponents 2 and -1 when they are written as integers.
         texts[1] = {"2.0": "2", "-1.0": "-1"}.get(texts[1], texts[1])
@@ -105,11 +104,6 @@ def _widens(node: Term) -> list[str]:
     """NumPy sums and multiplies narrow integers as 64-bit ones unless it is told not to."""
     narrow = node.dtype is BOOL or (node.dtype.is_word and node.dtype.bits < 64)
     return [f"dtype={type_text(node.dtype)}"] * narrow
-
-
-def reduced_count(node: Term) -> Dim:
-    shape = node.args[0].shape
-    return product(shape if node.attrs.axis is None else [shape[at] for at in node.attrs.axis])
 
 
 def reduction(node: Term, names: Namespace) -> Plan:
@@ -221,12 +215,11 @@ def matmul(node: Term, names: Namespace) -> Plan:
 
 
 def concat(node: Term, names: Namespace) -> Plan:
-    return Plan(f"np.concatenate([{', '.join(f'{{{at}}}' for at in range(len(node.args)))}], {node.axis})", node.args)
+    return Plan(f"np.concatenate([{', '.join(slots(len(node.args)))}], {node.axis})", node.args)
 
 
 def block_diag(node: Term, names: Namespace) -> Plan:
-    slots = ", ".join(f"{{{at}}}" for at in range(len(node.args)))
-    return Plan(f"{names.helper(OPS[node.op].function)}({slots})", node.args)
+    return Plan(names.call(OPS[node.op].function, *slots(len(node.args))), node.args)
 
 
 def _padded(node: Term) -> tuple[Term, str]:
@@ -244,7 +237,7 @@ def _place(starts: list[Dim], block: Term, whole: Term) -> str:
     return ", ".join(parts) or "..."
 
 
-def unspread(block: Term) -> Term:
+def assigned(block: Term) -> Term:
     """What assigning `block` needs, since assignment broadcasts."""
     while block.op == "broadcast_to" or (block.op == "reshape" and not block.args[0].shape):
         block = block.args[0]
@@ -254,7 +247,7 @@ def unspread(block: Term) -> Term:
 def pad(node: Term, names: Namespace) -> Plan:
     x, place = _padded(node)
     return Plan(
-        f"{{0}}[{place}] = {{1}}", (apply("broadcast_to", node.args[1], *node.shape), unspread(x)), overwrites=0
+        f"{{0}}[{place}] = {{1}}", (apply("broadcast_to", node.args[1], *node.shape), assigned(x)), overwrites=0
     )
 
 
@@ -263,14 +256,14 @@ def added_block(node: Term) -> Plan | None:
     for a, other in (node.args, node.args[::-1]) if node.op == "add" else (node.args,):
         if other.op == "pad" and other.args[1] is literal(0, node.dtype) and a.shape == other.shape:
             block, place = _padded(other)
-            return Plan(f"{{0}}[{place}] {OPS[node.op].symbol}= {{1}}", (a, unspread(block)), overwrites=0)
+            return Plan(f"{{0}}[{place}] {OPS[node.op].symbol}= {{1}}", (a, assigned(block)), overwrites=0)
     return None
 
 
 def set_slice(node: Term, names: Namespace) -> Plan:
     whole, block, *offsets = node.args
     starts = [*map(read_size, offsets), *[0] * (len(whole.shape) - len(offsets))]
-    place, value = _place(starts, block, whole), unspread(block)
+    place, value = _place(starts, block, whole), assigned(block)
     if set(block.shape) == {1} and not value.shape and all(isinstance(at, int) for at in starts):
         # One element is stored several times quicker by its index than through a slice.
         place = ", ".join(map(str, starts))
@@ -282,9 +275,9 @@ def by_record(node: Term, names: Namespace) -> Plan:
     record = OPS[node.op]
     if not record.numpy and not record.own_kernel:
         operands = node.args[: array_count(node)]
-        slots = ", ".join(f"{{{at}}}" for at in range(len(operands)))
-        return Plan(f"{names.helper(tabulate)}({names.constant(node, node.op)}, [{slots}])", operands)
-    words = [*(f"{{{at}}}" for at in range(record.arity)), *map(size_text, node.args[record.arity :])]
+        listed = f"[{', '.join(slots(len(operands)))}]"
+        return Plan(names.call(tabulate, names.constant(node, node.op), listed), operands)
+    words = [*slots(record.arity), *map(size_text, node.args[record.arity :])]
     function = f"np.{record.numpy}" if record.numpy else names.helper(record.function)
     plan = Plan(f"{function}({', '.join(words + axis_options(node))})", node.args[: record.arity])
     if node.op in FACTORING:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from rulewright.compile.dims import usual
-from rulewright.compile.generate.plan import Namespace, Plan
+from rulewright.compile.generate.plan import Namespace, Plan, slots
 from rulewright.compile.kernels import factors, triangles
 from rulewright.compile.replay import Fixed, Replay, item
 from rulewright.ir.dtypes import FLOAT32, FLOAT64
@@ -95,8 +95,7 @@ class FactorPlans:
         return Plan(text, node.args, silent=True)
 
     def _call(self, kernel: object, operands: tuple[Term, ...], *options: object) -> Plan:
-        words = [*(f"{{{at}}}" for at in range(len(operands))), *map(str, options)]
-        return Plan(f"{self._names.helper(kernel)}({', '.join(words)})", operands, silent=True, finite=True)
+        return Plan(self._names.call(kernel, *slots(len(operands)), *options), operands, silent=True, finite=True)
 
 
 def wants_plans(nodes: Iterable[Term], facts: Facts) -> bool:

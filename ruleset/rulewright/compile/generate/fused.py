@@ -7,9 +7,9 @@ from string import ascii_letters
 
 import numpy as np
 
-from rulewright.compile.dims import is_fixed, shape_text, size_text, usual
+from rulewright.compile.dims import is_fixed, reduced_count, shape_text, size_text, usual
 from rulewright.compile.forms import count_of
-from rulewright.compile.generate.dense import matmul, reduced_count
+from rulewright.compile.generate.dense import matmul
 from rulewright.compile.generate.identities import restated
 from rulewright.compile.generate.plan import Namespace, Plan
 from rulewright.compile.generate.simplify import delay_broadcast, scaled_identity

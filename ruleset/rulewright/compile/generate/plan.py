@@ -18,27 +18,15 @@ from rulewright.ops import NAMED
 # The names that generated code gives a meaning of its own, beside t1, t2... and k1, k2...
 RESERVED = frozenset(
     {
-        *("np", "operator", "optimized", "bool", "int", "float", "complex", "slice", "item", "expect", "unshared"),
-        *("from_kernel", "inner", "sumsq", "row_sums", "column_sums", "axpy", "add_to_diagonal", "Product", "tabulate"),
-        *("long_sum", "in_range", "product_in_range", "in_domain", "uncancelled", "moderate", "quietly"),
-        *(op.name for op in NAMED if op.own_kernel),
+        *("np", "operator", "optimized", "commit", "bool", "int", "float", "complex", "slice", "dict", "min", "max"),
+        *("abs", "item", "expect", "unshared", "from_kernel", "stay", "stay_finite", "require_finite", "tabulate"),
+        *("inner", "sumsq", "long_sum", "row_sums", "column_sums", "axpy", "add_to_diagonal", "stacked_product"),
+        *("in_range", "product_in_range", "moved_product", "in_domain", "uncancelled", "moderate", "quietly"),
         *("factorise", "definite_factor", "Triangle", "solve_triangular", "invert_triangular", "triangular_product"),
-        *("triangular_gram", "require_finite", "check_swap"),
-        *(
-            "clamped",
-            "correlate",
-            "stay",
-            "stay_finite",
-            "commit",
-            "dict",
-            "min",
-            "max",
-            "abs",
-            "stacked_product",
-            "moved_product",
-        ),
-        *("gather", "summed_at", "require_positions", "correlated", "conv", "conv_transpose", "max_pool", "avg_pool"),
-        *("sampled", "sampled_sum", "sparse_sum", "sparse_matmul", "as_sparse", "of_kind", "compressed"),
+        *("triangular_gram", "check_swap", "gather", "summed_at", "require_positions", "clamped"),
+        *("correlate", "correlated", "conv", "conv_transpose", "max_pool", "avg_pool"),
+        *("sampled", "sampled_sum", "sparse_sum", "sparse_matmul", "as_sparse", "of_kind", "compressed", "Product"),
+        *(op.name for op in NAMED if op.own_kernel),
     }
 )
 
@@ -84,6 +72,10 @@ class Namespace:
         self.values[name] = function
         return name
 
+    def call(self, function: Any, *words: object) -> str:
+        """A call of one of our own functions."""
+        return f"{self.helper(function)}({', '.join(map(str, words))})"
+
     def constant(self, value: Any, hint: str = "") -> str:
         if id(value) not in self._names:
             # Variables have no leading underscore, so these names cannot clash with theirs.
@@ -91,6 +83,11 @@ class Namespace:
             name = f"_{label}_{len(self._names) + 1}" if label else f"k{len(self._names) + 1}"
             self._names[id(value)], self.values[name] = name, value
         return self._names[id(value)]
+
+
+def slots(count: int, first: int = 0) -> list[str]:
+    """The places of so many operands in the text of a plan."""
+    return [f"{{{at}}}" for at in range(first, first + count)]
 
 
 def type_text(dtype: DType) -> str:

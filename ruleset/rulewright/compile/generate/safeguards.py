@@ -12,7 +12,7 @@ from typing import Any
 
 from rulewright.compile.dims import is_fixed
 from rulewright.compile.forms import count_of, sizes_of
-from rulewright.compile.generate.plan import Namespace, Plan
+from rulewright.compile.generate.plan import Namespace, Plan, slots
 from rulewright.compile.kernels import ranges
 from rulewright.compile.marks import Mark
 from rulewright.ir.dtypes import REAL
@@ -57,7 +57,7 @@ class Safeguards:
         if any(x.dtype is REAL for x in plan.operands):
             # These may be anything that a library gives, and not arrays at all.
             return plan
-        every = range(len(plan.operands))
+        every = len(plan.operands)
         silent = sparse or plan.silent or _hides_flags(node)
         if self.thorough:
             plan = replace(plan, text=f"{names.helper(ranges.quietly)}(lambda: {plan.text})")
@@ -67,7 +67,7 @@ class Safeguards:
         if (self.thorough or silent) and Mark.BRINK in mark and not plan.finite:
             plan = _through(ranges.in_domain, plan, every, names)
         if Mark.PARTED in mark:
-            plan = _through(ranges.uncancelled, plan, range(1), names)
+            plan = _through(ranges.uncancelled, plan, 1, names)
         return plan
 
 
@@ -80,6 +80,6 @@ def _hides_flags(node: Term) -> bool:
     return work >= (_THREADED if node.shape else _THREADED_DOT) or not ranges.products_raise_flags()
 
 
-def _through(check: Any, plan: Plan, operands: range, names: Namespace) -> Plan:
-    slots = "".join(f", {{{at}}}" for at in operands)
-    return replace(plan, text=f"{names.helper(check)}({plan.text}{slots})", in_place={}, compound=False)
+def _through(check: Any, plan: Plan, operands: int, names: Namespace) -> Plan:
+    """The plan inside a check, which is also given so many of its operands."""
+    return replace(plan, text=names.call(check, plan.text, *slots(operands)), in_place={}, compound=False)

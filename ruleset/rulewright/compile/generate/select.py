@@ -11,7 +11,7 @@ from rulewright.compile.dims import shape_text
 from rulewright.compile.forms import count_of
 from rulewright.compile.generate import calls, dense, fused, tensors
 from rulewright.compile.generate.factors import FactorPlans, wants_plans
-from rulewright.compile.generate.plan import Namespace, Plan, type_text
+from rulewright.compile.generate.plan import Namespace, Plan, slots, type_text
 from rulewright.compile.generate.safeguards import Safeguards
 from rulewright.compile.generate.simplify import uses_of
 from rulewright.compile.generate.sparsity import Sparsity
@@ -90,10 +90,10 @@ class Selector:
 
     def _by_user(self, name: str, kernel: Kernel, node: Term, operands: Sequence[Term], arguments: str) -> Plan:
         """`arguments` follows the operands in the call, or is the whole list if it names them itself."""
-        slots = "" if "{0}" in arguments else ", ".join(f"{{{at}}}" for at in range(len(operands)))
+        given = "" if "{0}" in arguments else ", ".join(slots(len(operands)))
         kind = self.names.constant(self.kinds[node]) if node in self.kinds else None
         wanted = f"{self.names.constant(name)}, {type_text(node.dtype)}, {shape_text(node.shape)}, {kind}"
-        call = f"{self.names.constant(kernel, name)}({slots}{arguments})"
+        call = f"{self.names.constant(kernel, name)}({given}{arguments})"
         return Plan(f"{self.names.helper(from_kernel)}({call}, {wanted})", tuple(operands), "either")
 
     def _fused(self, node: Term) -> Plan | None:
@@ -164,16 +164,15 @@ class Selector:
         sampling = self.sparsity.sampling(node, self.inputs)
         operands, texts = [sampling.source], ["{0}", self.define(sampling.body, sampling.parameters)]
         for factors in sampling.operands:
-            slots = ", ".join(f"{{{len(operands) + at}}}" for at in range(len(factors)))
             if factors == (sampling.source,):
                 texts.append("{0}")
                 continue
-            texts.append(slots if len(factors) == 1 else f"{self.names.helper(sparse.Product)}({slots})")
+            places = slots(len(factors), len(operands))
+            texts.append(places[0] if len(factors) == 1 else self.names.call(sparse.Product, *places))
             operands += factors
         if any(map(self.safeguards.is_moved, sampling.covered)):
             # What is computed a chunk at a time cannot be checked afterwards, so its operands are checked first.
-            every = ", ".join(f"{{{at}}}" for at in range(len(operands)))
-            texts[0] = f"{self.names.helper(moderate)}({every})"
+            texts[0] = self.names.call(moderate, *slots(len(operands)))
         arguments = f"{', '.join(texts)}, dtype={type_text(node.dtype)}"
         if kernel := self._registered("sampled", operands):
             return self._by_user("sampled", kernel, node, operands, arguments)

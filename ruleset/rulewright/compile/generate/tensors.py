@@ -3,32 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from rulewright.compile.contraction import CONTRACTIONS, as_products
-from rulewright.compile.dims import shape_text, size_text
+from rulewright.compile.dims import flattened, shape_text, size_text
 from rulewright.compile.forms import count_of, sizes_of
 from rulewright.compile.generate import dense
-from rulewright.compile.generate.plan import Namespace, Plan, type_text
+from rulewright.compile.generate.plan import Namespace, Plan, slots, type_text
 from rulewright.compile.kernels import positions, windows
 from rulewright.compile.replay import Replay
 from rulewright.ir.dtypes import FLOAT64
 from rulewright.ir.shapes import read_size
-from rulewright.ir.sizes import product
 from rulewright.ir.term import Term, literal, walk
 from rulewright.ops import OPS
-from rulewright.ops.build import apply, reshaped
+from rulewright.ops.build import apply
 from rulewright.ops.gathers import positions_of
 from rulewright.ops.windows import CONVOLUTIONS, POOLS, UNCOUNTED, window_of
 from rulewright.rewrite.accuracy import is_long
-
-
-def _slots(first: int, stop: int) -> list[str]:
-    return [f"{{{at}}}" for at in range(first, stop)]
-
-
-def _call(kernel: Any, names: Namespace, *words: object) -> str:
-    return f"{names.helper(kernel)}({', '.join(map(str, words))})"
 
 
 def _axes(node: Term) -> tuple[int, ...]:
@@ -37,9 +27,9 @@ def _axes(node: Term) -> tuple[int, ...]:
 
 
 def _gather(node: Term, names: Namespace) -> Plan:
-    axis, indices = _axes(node)[0], _slots(1, len(node.args))
+    axis, indices = _axes(node)[0], slots(len(node.args) - 1, 1)
     if len(indices) == 1 and len(node.args[0].shape) > 1:
-        text = _call(positions.gather, names, "{0}", axis, *indices)
+        text = names.call(positions.gather, "{0}", axis, *indices)
     else:
         text = f"{{0}}[{', '.join([':'] * axis + indices)}]"
     # Indexing by numbers gives a view.
@@ -55,15 +45,15 @@ def _is_better_counted(node: Term) -> bool:
 
 
 def _scatter(node: Term, names: Namespace) -> Plan:
-    (x, updates, *indices), axis, slots = node.args, _axes(node)[0], _slots(2, len(node.args))
+    (x, updates, *indices), axis, places = node.args, _axes(node)[0], slots(len(node.args) - 2, 2)
     if node.op == "scatter":
-        operands = (x, dense.unspread(updates), *indices)
-        return Plan(f"{{0}}[{', '.join([':'] * axis + slots)}] = {{1}}", operands, overwrites=0)
-    if node.dtype.is_float and dense.unspread(x) is literal(0, node.dtype) and _is_better_counted(node):
-        text = _call(positions.summed_at, names, shape_text(node.shape), "{0}", axis, *_slots(1, len(indices) + 1))
+        operands = (x, dense.assigned(updates), *indices)
+        return Plan(f"{{0}}[{', '.join([':'] * axis + places)}] = {{1}}", operands, overwrites=0)
+    if node.dtype.is_float and dense.assigned(x) is literal(0, node.dtype) and _is_better_counted(node):
+        text = names.call(positions.summed_at, shape_text(node.shape), "{0}", axis, *slots(len(indices), 1))
         return Plan(text, node.args[1:], silent=True)
-    key = ", ".join(["slice(None)"] * axis + slots)
-    return Plan(f"np.add.at({{0}}, ({key},), {{1}})", (x, dense.unspread(updates), *indices), overwrites=0)
+    key = ", ".join(["slice(None)"] * axis + places)
+    return Plan(f"np.add.at({{0}}, ({key},), {{1}})", (x, dense.assigned(updates), *indices), overwrites=0)
 
 
 def without_repeated_checks(effects: Sequence[Term], results: Sequence[Term]) -> list[Term]:
@@ -94,7 +84,7 @@ def _position(node: Term, names: Namespace) -> Plan:
 
 
 def _vector(x: Term) -> Term:
-    return reshaped(x.args[0] if x.op == "reshape" else x, (product(x.shape),))
+    return flattened(x.args[0] if x.op == "reshape" else x)
 
 
 def _convolution(node: Term, names: Namespace) -> Plan:
@@ -104,14 +94,14 @@ def _convolution(node: Term, names: Namespace) -> Plan:
         if node.op == "conv_transpose":
             weights, padding = apply("flip", weights), sizes_of(w)[-1] - 1 - padding
         if padding >= 0:
-            text = _call(windows.correlated, names, "{0}", "{1}", padding)
+            text = names.call(windows.correlated, "{0}", "{1}", padding)
             return Plan(f"{text}[None, None]", (signal, weights), silent=True)
-    return Plan(_call(getattr(windows, node.op), names, "{0}", "{1}", *window[1:]), (x, w), silent=True)
+    return Plan(names.call(getattr(windows, node.op), "{0}", "{1}", *window[1:]), (x, w), silent=True)
 
 
 def _pool(node: Term, names: Namespace) -> Plan:
     counted = [node.attrs.data != UNCOUNTED] * (node.op == "avg_pool")
-    return Plan(_call(getattr(windows, node.op), names, "{0}", *window_of(node)[:3], *counted), node.args[:1])
+    return Plan(names.call(getattr(windows, node.op), "{0}", *window_of(node)[:3], *counted), node.args[:1])
 
 
 PLANS: dict[str, Callable[[Term, Namespace], Plan]] = {

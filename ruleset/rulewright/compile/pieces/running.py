@@ -16,12 +16,12 @@ from rulewright.compile.pipeline import Compiled
 from rulewright.compile.trace.state import (
     ACTIVE,
     Manner,
-    NotWorthIt,
     Sites,
     TooLong,
     Untraceable,
     current,
     is_installed,
+    is_needless,
 )
 from rulewright.compile.variants import AsWritten, ChurnError, Options, Variants
 from rulewright.rewrite import Rewriter
@@ -231,11 +231,6 @@ def _culprit(nodes: Nodes, stopped: Sites, code: CodeType) -> int | None:
     """Which of the nodes was running when the trace of `code` was given up."""
     places = [position_of(code, offset) for each, offset in stopped if each is code]
     return next((at for at, node in enumerate(nodes) if places and holds(node, places[-1])), None)
-
-
-def is_needless(problem: BaseException) -> bool:
-    """Whether a piece was traced to its end and does not pay, so that no part of it will."""
-    return isinstance(problem, NotWorthIt) and not isinstance(problem, TooLong)
 
 
 def _always_run(node: ast.AST) -> Iterator[ast.AST]:

@@ -12,7 +12,7 @@ from rulewright.compile.replay import Replay
 from rulewright.compile.trace.call import Call
 from rulewright.compile.trace.state import Trace, current, refuse, sites
 from rulewright.compile.trace.tracer import Tracer, known, traced, wrap
-from rulewright.compile.trees import flatten
+from rulewright.compile.trees import positional
 from rulewright.ir.dtypes import BOOL
 from rulewright.ir.term import Term, literal, walk
 from rulewright.ops.build import opaque, replace_nodes, stretched
@@ -63,4 +63,4 @@ def _insist(trace: Trace, outcome: bool, check: Any, *args: Any) -> None:
 def compared(term: Term) -> Term:
     """A node that asks of `term` what a comparison would. It is there for the rewriter, and is never run."""
     result = Form(np.bool_, np.dtype(bool), ())
-    return opaque(Replay(compared, flatten(((0,), {}))[1], (form_of_term(term),), result), [term], BOOL, (), "compared")
+    return opaque(Replay(compared, positional(1), (form_of_term(term),), result), [term], BOOL, (), "compared")

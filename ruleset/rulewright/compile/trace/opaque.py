@@ -17,7 +17,7 @@ from rulewright.compile.trace.sizes import guessed
 from rulewright.compile.trace.state import current, refuse
 from rulewright.compile.trace.tracer import Tracer, traced
 from rulewright.compile.trace.writes import store
-from rulewright.compile.trees import DICTS, Tree, flatten
+from rulewright.compile.trees import DICTS, Tree, flatten, positional
 from rulewright.ir import shapes
 from rulewright.ir.dtypes import REAL
 from rulewright.ir.term import Shape, Term
@@ -170,7 +170,7 @@ def _nodes(call: Call, parts: list[Any], tree: Tree) -> list[Tracer | None]:
 
 def item_of(whole: Term, position: int, count: int, form: Form) -> Term:
     leaves = (ANYTHING, Fixed.of(position), Fixed.of(count))
-    replay = Replay(item, flatten(((0, 0, 0), {}))[1], leaves, form, checked=True)
+    replay = Replay(item, positional(3), leaves, form, checked=True)
     return build.opaque(replay, [whole], form.element, form.shape, "item")
 
 

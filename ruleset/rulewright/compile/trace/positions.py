@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rulewright.compile.dims import flattened
 from rulewright.compile.forms import Form, count_of
 from rulewright.compile.kernels.positions import require_positions
 from rulewright.compile.trace.call import Call
@@ -14,9 +15,8 @@ from rulewright.compile.trace.elementwise import typed
 from rulewright.compile.trace.state import current
 from rulewright.compile.trace.tracer import Tracer, as_number, as_tracer, known, traced, wrap
 from rulewright.compile.trace.writes import store
-from rulewright.ir.sizes import product
 from rulewright.ir.term import Term
-from rulewright.ops.build import apply, permuted, reshaped, stretched
+from rulewright.ops.build import apply, permuted, stretched
 from rulewright.ops.gathers import positions_of
 
 _ALL = slice(None)
@@ -77,7 +77,7 @@ def _result(a: Tracer, term: Term) -> Tracer:
 
 
 def _lanes(a: Tracer, axis: Any) -> tuple[Term, int]:
-    return (reshaped(a.term, [product(a.form.shape)]), 0) if axis is None else (a.term, operator.index(axis))
+    return (flattened(a.term), 0) if axis is None else (a.term, operator.index(axis))
 
 
 def take(a: Tracer, indices: Any, axis: Any = None) -> Tracer:

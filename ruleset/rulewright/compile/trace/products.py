@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from rulewright.compile.contraction import contracted
+from rulewright.compile.dims import flattened
 from rulewright.compile.trace.elementwise import typed
 from rulewright.compile.trace.state import current
 from rulewright.compile.trace.tracer import Tracer
 from rulewright.ir.dtypes import DType
-from rulewright.ir.sizes import product
 from rulewright.ir.term import Term
-from rulewright.ops.build import apply, reshaped
+from rulewright.ops.build import apply
 from rulewright.ops.contractions import einsum_labels
 from rulewright.ops.labelled import Label
 
@@ -77,16 +77,11 @@ def inner(result: DType, a: Any, b: Any, /) -> Term:
     return tensordot(result, a, b, (-1, -1))
 
 
-def _flat(value: Any, dtype: DType) -> Term:
-    x = typed(value, dtype)
-    return reshaped(x, [product(x.shape)])
-
-
 def vdot(result: DType, a: Any, b: Any, /) -> Term:
     x, y = typed(a, result), typed(b, result)
     if x.shape == y.shape and len(x.shape) > 1:
         return apply("sum", apply("mul", x, y))
-    return apply("matmul", _flat(a, result), _flat(b, result))
+    return apply("matmul", flattened(x), flattened(y))
 
 
 def vecdot(result: DType, a: Any, b: Any, /) -> Term:
@@ -97,7 +92,7 @@ def vecdot(result: DType, a: Any, b: Any, /) -> Term:
 
 
 def outer(result: DType, a: Any, b: Any) -> Term:
-    return apply("outer", _flat(a, result), _flat(b, result))
+    return apply("outer", flattened(typed(a, result)), flattened(typed(b, result)))
 
 
 def trace(result: DType, a: Tracer, *, dtype: Any = None) -> Term:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rulewright.compile.dims import usual
+from rulewright.compile.dims import count_along, usual
 from rulewright.compile.trace.elementwise import converted, truth, typed
 from rulewright.compile.trace.state import current
 from rulewright.compile.trace.tracer import Tracer
@@ -37,8 +37,7 @@ def reduced(op: str, x: Term, axis: Any, keepdims: Any = False) -> Term:
 
 
 def _count(x: Term, axis: Any) -> Dim:
-    axes = axes_of(axis)
-    return product(x.shape if axes is None else [x.shape[at] for at in axes])
+    return count_along(x.shape, axes_of(axis))
 
 
 def _averaged(result: DType, a: Tracer, axis: Any) -> Term:

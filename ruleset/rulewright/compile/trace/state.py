@@ -70,6 +70,11 @@ class TooLong(NotWorthIt):
         self.seconds = seconds
 
 
+def is_needless(problem: BaseException) -> bool:
+    """Whether a function was traced to its end and does not pay, so that no part of it will."""
+    return isinstance(problem, NotWorthIt) and not isinstance(problem, TooLong)
+
+
 class Manner(NamedTuple):
     """How far a trace goes.
 

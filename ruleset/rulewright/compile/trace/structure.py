@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from rulewright.compile.dims import flattened
 from rulewright.compile.forms import Form, form_of, term_type
 from rulewright.compile.trace.call import Call
 from rulewright.compile.trace.elementwise import converted, typed
 from rulewright.compile.trace.sizes import as_dim, as_shape, with_ones
 from rulewright.compile.trace.tracer import ArrayTracer, Tracer, as_tracer, traced
 from rulewright.ir.dtypes import REAL, DType
-from rulewright.ir.sizes import mul, product
+from rulewright.ir.sizes import mul
 from rulewright.ir.term import Term
 from rulewright.ops import Op
 from rulewright.ops.build import NONE, apply, joined, reshaped, stretched
@@ -69,7 +70,7 @@ def copy_in_own_order(a: Any) -> Tracer:
 
 
 def flatten(a: ArrayTracer) -> Tracer:
-    return new_array(reshaped(a.term, [product(a.form.shape)]), a.form.dtype)
+    return new_array(flattened(a.term), a.form.dtype)
 
 
 def astype(a: Tracer, dtype: Any, *, copy: bool = True) -> Tracer:
@@ -198,7 +199,7 @@ def repeat(result: DType, a: Tracer, repeats: Any, axis: Any = None) -> Term:
     """Only by one fixed count."""
     if isinstance(repeats, Tracer):
         raise NotImplementedError
-    x = reshaped(a.term, [product(a.form.shape)]) if axis is None else a.term
+    x = flattened(a.term) if axis is None else a.term
     return apply("repeat", x, operator.index(repeats), axis=operator.index(axis or 0))
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from rulewright.compile.dims import is_fixed
 from rulewright.compile.forms import Form, count_of, form_of_term, sizes_of
-from rulewright.compile.generate.dense import unspread
+from rulewright.compile.generate.dense import assigned
 from rulewright.compile.generate.program import Output, evaluate
 from rulewright.compile.trace.call import Call
 from rulewright.compile.trace.memory import through
@@ -56,7 +56,7 @@ def store(target: Tracer, contents: Term, by: Call | None = None) -> None:
             refuse(what)
         place = _itself(region, replace(target.form, shape=region.shape))
         if by is None:
-            value = unspread(contents)
+            value = assigned(contents)
             form = form_of_term(value) if value is not contents else target.form
             trace.effects.pop(region, None)
             effect = Effect(operator.setitem, (place, ..., _passing(value, form)), {}, buffer.first)
