@@ -67,7 +67,7 @@ def unrolled(rule: Rule) -> list[str]:
 
 def _is_unsatisfiable(text: str) -> bool:
     solver = Solver(Budget(_SCREENING, by_clock=False))
-    return solver.check(smtlib.Script(text, {}, frozenset()), "", _SCREENING, "tactics").status == "unsat"
+    return solver.check(smtlib.Script(text, {}), "", _SCREENING, "tactics").status == "unsat"
 
 
 def _cases_of_instances(rule: Rule) -> Iterator[tuple[str, Rule]]:

@@ -42,7 +42,7 @@ def is_within(goals: Goals, problem: Problem, bound: int) -> bool:
         return True
     conditions = [*requirements(problem.left), as_term(size_condition(problem.guard))]
     formulas = [*map(Lowering(goals.search.fresh).size, conditions), not_(_within(problem.size_names, bound))]
-    return goals.search.contradict(formulas, f"no size is above {bound}").status == "unsat"
+    return goals.search.is_impossible(formulas, f"no size is above {bound}")
 
 
 def values_up_to(goals: Goals, problem: Problem, bound: int) -> Failure | None:

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL
 from rulewright.ir.term import Term, walk
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.laws import BASIC_FUNCTIONS, Laws, cleared_denominators
 from rulewright_verify.prove.lemmas import PAIRING, PLANS, Lemmas
-from rulewright_verify.prove.logic import FALSE, Fresh, TooHardError, and_, conjuncts, operators
+from rulewright_verify.prove.logic import FALSE, Fresh, TooHardError, and_, conjuncts, ground_terms, operators
 from rulewright_verify.prove.matching import is_rearranged
 from rulewright_verify.prove.normal import JointNormalizer, Normalizer
 from rulewright_verify.prove.products import Linearised, is_nonlinear
 from rulewright_verify.prove.proof import BY_NORMAL_FORM
 from rulewright_verify.prove.signs import signed_divisor, with_sign
-from rulewright_verify.prove.smtlib import COSTLY_FLOAT, ground_terms, write_script
+from rulewright_verify.prove.smtlib import COSTLY_FLOAT, write_script
 from rulewright_verify.prove.solver import Answer, Engine, Solver
 from rulewright_verify.prove.words import Unbounded
 
@@ -65,6 +65,16 @@ class ContradictionSearch:
         self._joint = JointNormalizer(self.fresh, solver.charge)
         self.steps: list[str] = []
 
+    @contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """Around an argument that may raise TooHardError: the steps and obligations of one that does are dropped."""
+        steps, obligations = len(self.steps), len(self.solver.obligations)
+        try:
+            yield
+        except TooHardError:
+            del self.steps[steps:], self.solver.obligations[obligations:]
+            raise
+
     def is_trivial(self, formulas: Sequence[Term], title: str) -> bool:
         """Whether the normal form alone is a contradiction."""
         for normal in (self.normal, self._joint):
@@ -74,6 +84,10 @@ class ContradictionSearch:
                     self.steps.append(f"{title}: by the normal form")
                     return True
         return False
+
+    def is_impossible(self, formulas: Sequence[Term], title: str) -> bool:
+        """Whether the formulas are proved to have no model."""
+        return self.contradict(formulas, title).status == "unsat"
 
     def contradict(self, formulas: Sequence[Term], title: str, signed: tuple[Term, ...] = ()) -> Answer:
         """`unsat` is a proof. Any other answer carries the latest model, if there was one.
@@ -160,15 +174,13 @@ class ContradictionSearch:
 
     def _with_products(self, facts: list[Term], title: str) -> Answer:
         """The solver settles products of integers at once or hardly ever, so after a glance they are made linear."""
-        answer = self.solver.check(write_script(facts), title, _GLANCE, "core")
-        if answer.status == "unknown":
-            script = write_script(Linearised(self.fresh, self.solver.charge).translate(facts))
-            if (
-                self.solver.check(script, f"{title}, with unknowns for products", 4 * self.effort, "core").status
-                == "unsat"
-            ):
-                return Answer("unsat")
-        return answer
+        glance = self.solver.check(write_script(facts), title, _GLANCE, "core")
+        if glance.status != "unknown":
+            return glance
+        script = write_script(Linearised(self.fresh, self.solver.charge).translate(facts))
+        linear = self.solver.check(script, f"{title}, with unknowns for products", 4 * self.effort, "core")
+        # A model of the linear script need not be one of the facts.
+        return linear if linear.status == "unsat" else glance
 
     def _encodings(self, facts: list[Term], title: str) -> Iterator[tuple[list[Term], bool, Engine]]:
         terms = ground_terms(facts)

@@ -254,9 +254,8 @@ def rounds_twice_harmlessly(wide: DType, narrow: DType) -> bool:
 def _held(x: Term, narrow: DType) -> Term | None:
     """A float as a term of a narrower type, if that type plainly holds its value."""
     if x.op == "literal":
-        return (
-            literal(x.value, narrow) if not math.isfinite(x.value) or round_float(x.value, narrow) == x.value else None
-        )
+        is_exact = not math.isfinite(x.value) or round_float(x.value, narrow) == x.value
+        return literal(x.value, narrow) if is_exact else None
     if x.op == "cast" and x.args[0].dtype is narrow:
         return x.args[0]
     if x.op in ("neg", "abs", "minimum", "maximum", "where"):

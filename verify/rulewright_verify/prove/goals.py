@@ -49,6 +49,10 @@ class Goals:
     lowering: type[Lowering] = Lowering
     _proved: set[tuple[str, Problem]] = field(default_factory=set)
 
+    def afresh(self, partial: bool = False) -> Goals:
+        """The goals of another argument, in which nothing is proved yet. `partial` can only add undefined elements."""
+        return Goals(self.search, self.partial or partial, self.any_zero)
+
     def _lowering(self, problem: Problem, unroll: int = 1) -> Lowering:
         return self.lowering(self.search.fresh, problem.uniform(), self.partial, unroll)
 
@@ -83,7 +87,7 @@ class Goals:
             return False
         names = set(size_names(part))
         near = [known for known in hypotheses if logic.is_on_indices(known) and names.issuperset(size_names(known))]
-        return self.search.contradict([*near, not_(part)], "the shapes agree").status == "unsat"
+        return self.search.is_impossible([*near, not_(part)], "the shapes agree")
 
     def agreement(self, problem: Problem, lowering: Lowering, index: Index) -> tuple[Term, Term, Term]:
         """That the left element is defined, that the right one is, and that they are equal."""
@@ -105,7 +109,7 @@ class Goals:
             for way in disjuncts(choice):
                 if way.op == "eq" and all(size.op != "literal" for size in way.args):
                     formulas = [*self._well_formed(problem, lowering), not_(lowering.size(way))]
-                    if self.search.contradict(formulas, "two sizes that broadcast are equal").status == "unsat":
+                    if self.search.is_impossible(formulas, "two sizes that broadcast are equal"):
                         short, long = sorted(way.args, key=lambda size: (tree_size(size), logic.sort_key(size)))
                         found[long] = short
         return found

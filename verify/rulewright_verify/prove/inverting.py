@@ -49,15 +49,12 @@ class _Inversion:
     def __init__(self, normal: Normalizer, span: Range) -> None:
         self.normal, self.span = normal, span
 
-    def _varying(self, p: Polynomial) -> Polynomial:
-        return Polynomial(INTEGER, {m: s for m, s in p.terms.items() if any(self.span.touches(a) for a, _ in m)})
-
     def difficulty(self, pattern: Term) -> tuple[int, int]:
-        varying = self._varying(self.normal.polynomial(pattern))
+        varying = self.span.varying(self.normal.polynomial(pattern))
         return len(varying.terms), len(free(pattern).intersection(self.span.binders))
 
     def is_upper_limit(self, limit: Term) -> bool:
-        return self._varying(self.normal.polynomial(limit)).leading > 0
+        return self.span.varying(self.normal.polynomial(limit)).leading > 0
 
     def renaming(self, pattern: Term, value: Term) -> dict[Term, Term]:
         """The value may be the pattern itself, with a position in place of its one binder."""
@@ -69,7 +66,7 @@ class _Inversion:
 
     def step(self, pattern: Term, value: Term) -> dict[Term, Term]:
         p = self.normal.polynomial(self._unclamped(pattern))
-        varying = self._varying(p)
+        varying = self.span.varying(p)
         wanted = self.normal.polynomial(value) - (p - varying)
         digits = sorted(varying.ordered(), key=lambda item: (sum(k for _, k in item[0]), abs(item[1])), reverse=True)
         if not digits:

@@ -333,7 +333,7 @@ def _inputs(attempt: _Attempt, problem: Problem, names: set[str]) -> list[Failur
             return []
         found.append(failure)
     for case in attempt.cases(problem, left_only=True):
-        if case.runs and attempt.search.contradict(case.hypotheses(), "no shapes pass").status == "unsat":
+        if case.runs and attempt.search.is_impossible(case.hypotheses(), "no shapes pass"):
             continue
         fixed = case.instance(case.patterns(attempt.search)) if case.runs else case.problem
         if some := _inputs_at_fixed_rank(attempt, fixed, names):

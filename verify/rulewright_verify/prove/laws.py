@@ -25,6 +25,7 @@ from rulewright_verify.prove.logic import (
     and_,
     call,
     eq,
+    ground_terms,
     implies,
     le,
     lt,
@@ -38,7 +39,6 @@ from rulewright_verify.prove.logic import (
 )
 from rulewright_verify.prove.normal import Normalizer
 from rulewright_verify.prove.polynomial import Monomial, Polynomial, Scale, monomial_term, total
-from rulewright_verify.prove.smtlib import ground_terms
 from rulewright_verify.prove.special import SPECIAL_VALUES, function_laws, power_laws
 
 Facts = Iterator[Term]

@@ -22,6 +22,7 @@ from rulewright_verify.prove.logic import (
     ZERO,
     and_,
     eq,
+    ground_terms,
     implies,
     lt,
     ne,
@@ -36,7 +37,6 @@ from rulewright_verify.prove.matching import Reads, counterparts
 from rulewright_verify.prove.merging import count, is_sum, merges
 from rulewright_verify.prove.normal import Normalizer
 from rulewright_verify.prove.polynomial import Polynomial
-from rulewright_verify.prove.smtlib import ground_terms
 
 # These limits keep a query small enough to solve. Leaving a lemma out can lose a proof, and never makes a false one.
 _MAX_FACTS = 1_500

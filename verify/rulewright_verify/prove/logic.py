@@ -27,7 +27,7 @@ from zlib import crc32
 
 from rulewright.ir.dtypes import BOOL, INTEGER, DType
 from rulewright.ir.numbers import Number
-from rulewright.ir.term import NO_ATTRS, Attrs, Term, find, intern, literal
+from rulewright.ir.term import NO_ATTRS, Attrs, Term, find, intern, literal, walk
 
 TRUE, FALSE = literal(True, BOOL), literal(False, BOOL)
 ZERO, ONE = literal(0, INTEGER), literal(1, INTEGER)
@@ -108,6 +108,11 @@ def free(term: Term) -> frozenset[Term]:
 
 def is_ground(term: Term) -> bool:
     return all(leaf.op == "position" for leaf in free(term))
+
+
+def ground_terms(formulas: Sequence[Term]) -> list[Term]:
+    """The subterms outside every fold, and the outermost folds."""
+    return walk(*formulas, stop=lambda term: term.op == "fold")
 
 
 @lru_cache(_CACHE)
@@ -315,3 +320,12 @@ def replace(term: Term, changes: Mapping[Term, Term]) -> Term:
         return done[part]
 
     return visit(term)
+
+
+def rewritten(formulas: Sequence[Term], change: Callable[[Term], Term]) -> list[Term]:
+    """The formulas with `change` applied to each subterm, operands first. A fold is a constant, and stays as it is."""
+    done: dict[Term, Term] = {}
+    for term in ground_terms(formulas):
+        args = term.args if term.op == "fold" else tuple(done[arg] for arg in term.args)
+        done[term] = change(term if args == term.args else remake(term, args))
+    return [done[formula] for formula in formulas]

@@ -41,10 +41,6 @@ _STEPS = {kind: step for step, kind in _KINDS.items()}
 _MAX_ELEMENTS = 40_000
 
 
-def _put(index: Sequence[Term], axis: int, *items: Term) -> Index:
-    return (*index[:axis], *items, *index[axis + 1 :])
-
-
 class Lowering:
     """`constants` are variables known to be uniform, and `partial` ones may have undefined elements.
 
@@ -143,7 +139,8 @@ class Lowering:
         """A sum, product, minimum or maximum over a box."""
         known = [max(int(extent.value), 0) for extent in extents if extent.op == "literal"]
         if 0 in known:
-            return Element(self._of_nothing(kind, body(tuple(ZERO for _ in extents)).value))
+            like = body(tuple(ZERO for _ in extents)).value
+            return Element(logic.number(kind in ("prod", "minimum"), like))
         if len(known) == len(extents) and prod(known) <= self.unroll:
             parts = [body(tuple(literal(i, INTEGER) for i in spot)) for spot in product(*map(range, known))]
             if parts[0].value.dtype.is_float and kind == "sum":
@@ -162,9 +159,6 @@ class Lowering:
             box = and_(*(within(i, logic.extreme("maximum", extent, ONE)) for i, extent in ranges.items()))
         return Element(logic.fold(kind, list(ranges), box, value), everywhere)
 
-    def _of_nothing(self, kind: str, like: Term) -> Term:
-        return logic.number(kind in ("prod", "minimum"), like)
-
     def _axes(self, term: Term) -> tuple[int, ...]:
         return tuple(range(len(term.args[0].shape))) if term.attrs.axis is None else term.attrs.axis
 
@@ -175,17 +169,21 @@ class Lowering:
 
         return body
 
+    def _lane_through(self, term: Term, index: Index) -> Callable[[Index], Element]:
+        """The lane of a scan's operand that the element at `index` is computed from."""
+        return self._lanes(term.args[0], [term.axis], (*index[: term.axis], *index[term.axis + 1 :]))
+
     def _operand_defined(self, term: Term, index: Index) -> Term:
         """Whether the elements that an elementwise operator, a softmax or a sort reads are defined."""
         x = term.args[0]
         if term.attrs.axis is None:
             return self.element(x, index).defined
-        lane = self._lanes(x, [term.axis], _put(index, term.axis))
+        lane = self._lane_through(term, index)
         return self.fold("minimum", [self.size(x.shape[term.axis])], lambda i: Element(lane(i).defined)).value
 
     def _sort(self, term: Term, index: Index) -> Element:
         x, i = term.args[0], self.fresh.position()
-        lane = self._lanes(x, [term.axis], _put(index, term.axis))
+        lane = self._lane_through(term, index)
         function = logic.fold("lane", [i], within(i, self.size(x.shape[term.axis])), lane((i,)).value)
         source = logic.node("order", (function, index[term.axis]), INTEGER)
         value = lane((source,)).value if term.op == "sort" else convert(source, term.dtype).value

@@ -179,8 +179,7 @@ def _as_multiple(zero: Dim) -> dict[Term, Term]:
             for rest in (sizes.sub(sizes.mod(n, d), zero), sizes.add(sizes.mod(n, d), zero)):
                 if isinstance(rest, int) and rest >= 0:
                     q = sizes.size(f"#{n.name} divided")
+                    multiple = {n: as_term(sizes.add(sizes.mul(d, q), rest))}
                     # A quotient by a size stays, since it is what says that the size is not 0.
-                    return {n: as_term(sizes.add(sizes.mul(d, q), rest))} | (
-                        {quotient: q} if isinstance(d, int) else {}
-                    )
+                    return multiple | {quotient: q} if isinstance(d, int) else multiple
     return {}

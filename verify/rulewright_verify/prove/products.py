@@ -13,9 +13,20 @@ from itertools import combinations, islice
 from rulewright.ir.dtypes import BOOL, INTEGER
 from rulewright.ir.term import Term, walk
 from rulewright_verify.prove import logic
-from rulewright_verify.prove.logic import ZERO, Fresh, and_, conjuncts, eq, implies, le, lt, where
+from rulewright_verify.prove.logic import (
+    ZERO,
+    Fresh,
+    and_,
+    conjuncts,
+    eq,
+    ground_terms,
+    implies,
+    le,
+    lt,
+    rewritten,
+    where,
+)
 from rulewright_verify.prove.polynomial import Monomial, Polynomial, monomial_term, product, total
-from rulewright_verify.prove.smtlib import ground_terms
 
 # The most polynomials that one factor multiplies. Leaving a lemma out can lose a proof, and never makes a false one.
 _MULTIPLES = 80
@@ -29,15 +40,6 @@ def is_quotient(term: Term) -> bool:
 def is_nonlinear(term: Term) -> bool:
     is_product = term.op == "mul" and term.dtype is INTEGER and sum(arg.op != "literal" for arg in term.args) > 1
     return is_product or is_quotient(term)
-
-
-def rewritten(formulas: Sequence[Term], change: Callable[[Term], Term]) -> list[Term]:
-    """The formulas with `change` applied to each subterm, operands first. A fold is a constant, and stays as it is."""
-    done: dict[Term, Term] = {}
-    for term in ground_terms(formulas):
-        args = term.args if term.op == "fold" else tuple(done[arg] for arg in term.args)
-        done[term] = change(term if args == term.args else logic.remake(term, args))
-    return [done[formula] for formula in formulas]
 
 
 def _degree(monomial: Monomial) -> int:

@@ -145,7 +145,7 @@ class RankCase:
         known = [batch.sizes for batch in self.given]
         new = [batch for batch in self.wanted if not any(batch.sizes <= group for group in known)]
         goal = and_(self._compatible(new), self._same(self.problem.left, self.problem.right)) if self.runs else TRUE
-        return goal is TRUE or search.contradict([*self.hypotheses(), not_(goal)], _LEADING).status == "unsat"
+        return goal is TRUE or search.is_impossible([*self.hypotheses(), not_(goal)], _LEADING)
 
     def patterns(self, search: ContradictionSearch) -> list[tuple[Term, ...]]:
         """The sets of runs that can share a size other than 1 along some axis, while the other runs do not."""
@@ -158,7 +158,7 @@ class RankCase:
         for group in every:
             size = _dim(group[0])
             shared = [ne(size, ONE), *((eq if run in group else ne)(_dim(run), size) for run in self.runs)]
-            if search.contradict([*self.hypotheses(), *shared], "the guard rules a broadcast out").status != "unsat":
+            if not search.is_impossible([*self.hypotheses(), *shared], "the guard rules a broadcast out"):
                 found.append(group)
         return found
 
@@ -241,9 +241,7 @@ def rank_cases(
             return
         case, peeled = pending.pop()
         ranks = _rank_conditions(case.guard)
-        if ranks is FALSE or (
-            ranks is not TRUE and search.contradict([ranks], "the guard rules a rank out").status == "unsat"
-        ):
+        if ranks is FALSE or (ranks is not TRUE and search.is_impossible([ranks], "the guard rules a rank out")):
             continue
         try:
             found = _followed(replace(case, right=case.left) if left_only else case)

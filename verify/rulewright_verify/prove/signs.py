@@ -9,9 +9,8 @@ from collections.abc import Collection, Sequence
 
 from rulewright.ir.term import Term
 from rulewright_verify.prove import logic
-from rulewright_verify.prove.logic import FALSE, TRUE, ZERO, eq, lt, neg
-from rulewright_verify.prove.products import is_quotient, rewritten
-from rulewright_verify.prove.smtlib import ground_terms
+from rulewright_verify.prove.logic import FALSE, TRUE, ZERO, eq, ground_terms, lt, neg, rewritten
+from rulewright_verify.prove.products import is_quotient
 
 # Each divisor makes three cases of one.
 _MOST_DIVISORS = 4

@@ -12,8 +12,8 @@ from itertools import combinations
 
 from rulewright.export.smt_scalars import constant, conversion, operation, sort, template
 from rulewright.ir.dtypes import INTEGER, REAL, DType
-from rulewright.ir.term import Term, walk
-from rulewright_verify.prove.logic import TooHardError
+from rulewright.ir.term import Term
+from rulewright_verify.prove.logic import TooHardError, ground_terms
 
 # The pairs of calls that are made equal grow as the square of the calls. Leaving some out only adds models.
 _MAX_PAIRS = 20_000
@@ -61,7 +61,6 @@ class Script:
 
     text: str
     constants: dict[str, Term]
-    sorts: frozenset[str]
 
     @property
     def is_exact(self) -> bool:
@@ -77,7 +76,6 @@ class _Writer:
         self.names: dict[Term, str] = {}
         self.lines: list[str] = []
         self.constants: dict[str, Term] = {}
-        self.sorts: set[str] = set()
 
     def dtype(self, term: Term) -> DType:
         return REAL if self.coarse and term.dtype is INTEGER else term.dtype
@@ -109,7 +107,6 @@ class _Writer:
 
     def write(self, term: Term) -> None:
         dtype = self.dtype(term)
-        self.sorts.add(dtype.kind)
         if term.op == "literal":
             self.names[term] = _literal(term, dtype)
             return
@@ -141,11 +138,6 @@ class _Writer:
                     self.lines.append(f"(assert (=> {equal} (= {self.names[a]} {self.names[b]})))")
 
 
-def ground_terms(formulas: Sequence[Term]) -> list[Term]:
-    """The subterms outside every fold, and the outermost folds."""
-    return walk(*formulas, stop=lambda term: term.op == "fold")
-
-
 def write_script(formulas: Sequence[Term], coarse: bool = False) -> Script:
     """A script that asserts the formulas. A `coarse` one takes integers for reals and float products for unknowns."""
     writer = _Writer(coarse)
@@ -153,4 +145,4 @@ def write_script(formulas: Sequence[Term], coarse: bool = False) -> Script:
         writer.write(term)
     writer.congruence()
     lines = [*writer.lines, *(f"(assert {writer.names[formula]})" for formula in formulas)]
-    return Script("\n".join(lines) + "\n", writer.constants, frozenset(writer.sorts))
+    return Script("\n".join(lines) + "\n", writer.constants)

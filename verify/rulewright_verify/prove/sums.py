@@ -36,6 +36,10 @@ class Range(NamedTuple):
     def touches(self, term: Term) -> bool:
         return not free(term).isdisjoint(self.binders)
 
+    def varying(self, p: Polynomial) -> Polynomial:
+        """The monomials that mention a binder."""
+        return Polynomial(p.dtype, {m: s for m, s in p.terms.items() if any(self.touches(atom) for atom, _ in m)})
+
     def without(self, *gone: Term) -> Range:
         """The range with these binders, and the conditions on them, left out."""
         kept = tuple(condition for condition in self.conditions if free(condition).isdisjoint(gone))
@@ -107,7 +111,7 @@ class Folds:
         span, body = self.open(folded)
         sign = 1 if folded.name == "maximum" else -1
         p = self.normal.polynomial(body).scaled(sign)
-        varying = Polynomial(p.dtype, {m: s for m, s in p.terms.items() if any(span.touches(a) for a, _ in m)})
+        varying = span.varying(p)
         if varying.terms:
             body = varying.term()
             if body.op == "fold" and body.name == "maximum":

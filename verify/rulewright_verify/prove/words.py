@@ -8,8 +8,21 @@ from rulewright.ir.dtypes import INTEGER, DType
 from rulewright.ir.term import Term, literal
 from rulewright_verify.prove import logic
 from rulewright_verify.prove.elements import absolute, truncating
-from rulewright_verify.prove.logic import Fresh, TooHardError, add, and_, eq, floordiv, le, mul, neg, not_, sub, where
-from rulewright_verify.prove.smtlib import ground_terms
+from rulewright_verify.prove.logic import (
+    Fresh,
+    TooHardError,
+    add,
+    and_,
+    eq,
+    floordiv,
+    ground_terms,
+    le,
+    mul,
+    neg,
+    not_,
+    sub,
+    where,
+)
 
 _QUOTIENTS = {"floordiv": floordiv, "mod": floordiv, "tdiv": truncating, "tmod": truncating}
 _ARITHMETIC = frozenset({"add", "mul", "neg", "abs", "shl", "shr", "cast", "fold", *_QUOTIENTS})

@@ -12,11 +12,11 @@ from itertools import count
 
 from rulewright.ir import shapes, sizes
 from rulewright.ir.term import Term, variables, walk
-from rulewright.ir.vectors import INDICES, base_parts, has_length, is_generic
+from rulewright.ir.vectors import INDICES, base_parts, has_length
 from rulewright.ops import OPS
 from rulewright.ops.build import NONE, apply, make, operand_under, rebuild, requirements, var
 from rulewright.rules.rule import conjunction, conjuncts, tested
-from rulewright_verify.prove.axes.nodes import Node
+from rulewright_verify.prove.axes.nodes import Node, is_closed
 from rulewright_verify.prove.goals import Goals
 from rulewright_verify.prove.logic import TRUE, TooHardError
 from rulewright_verify.prove.problem import Problem
@@ -87,7 +87,7 @@ class _Flattening:
         return array
 
     def _followed(self, term: Term) -> Term:
-        if not is_generic(term) and all(node.rank is not None for node in walk(term)):
+        if is_closed(term):
             return term
         if term.op == "var":
             return self._vector(term, term.name, self._name(term.shape))
@@ -158,7 +158,7 @@ def holds_when_flat(problem: Problem, goals: Goals) -> bool:
         left, right = flattening.flat(problem.left), flattening.flat(problem.right)
         if flattening.length.get(problem.left) is not flattening.length.get(problem.right):
             return False
-        goals = Goals(goals.search, goals.partial or flattening.has_stand_ins, goals.any_zero)
+        goals = goals.afresh(flattening.has_stand_ins)
         for test in map(tested, conjuncts(problem.guard)):
             with suppress(TooHardError):
                 kept.append(apply("all", flattening.flat(test)))

@@ -91,7 +91,8 @@ class Guard:
         plan = self.planner.array(test)
         parts = walk(test, stop=lambda node: node.op in ("dim", "entry", "ndim", "length"))
         has_any_rank = any(node.rank is None or is_vector(node) for node in parts)
-        self.tests += [plan] * (has_any_rank and is_certain and test.rank is None)
+        if is_certain and test.rank is None:
+            self.tests.append(plan)
 
         def build(scene: Scene) -> Condition:
             if has_any_rank and scene.tested != "all":

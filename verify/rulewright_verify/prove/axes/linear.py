@@ -52,9 +52,9 @@ def _products(node: Term, arrays: Sequence[_Products]) -> _Products:
         # The places that are filled are not a box, but what a box leaves out.
         return None
     is_linear = (record.linear or record.axiswise) and all(map(is_made_of_sizes, node.args[len(operands) :]))
-    return (
-        [each for products in operands for each in products] if is_linear or node.op in ("add", "sub", "neg") else None
-    )
+    if is_linear or node.op in ("add", "sub", "neg"):
+        return [each for products in operands for each in products]
+    return None
 
 
 def _is_number(node: Term) -> bool:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from rulewright.ir import vectors
 from rulewright.ir.formula import is_size
 from rulewright.ir.sizes import as_term, is_run
-from rulewright.ir.term import Attrs, Function, Term, walk
-from rulewright.ir.vectors import is_vector
+from rulewright.ir.term import Attrs, Term, walk
+from rulewright.ir.vectors import is_generic, is_vector
 from rulewright.ops.build import NONE, make, substitute
 from rulewright.ops.expand import expand
 from rulewright_verify.prove.axes.positions import items_of
@@ -21,6 +21,11 @@ def is_made_of_sizes(operand: Term) -> bool:
     if operand.op == "vector":
         return all(map(is_made_of_sizes, operand.args))
     return operand is NONE or is_vector(operand) or is_size(operand)
+
+
+def is_closed(term: Term) -> bool:
+    """Whether a term has no run and no variable for axes, and so is the same at every rank."""
+    return not is_generic(term) and all(node.rank is not None for node in walk(term))
 
 
 class Node(NamedTuple):
@@ -55,17 +60,12 @@ class Node(NamedTuple):
         return self.numbers[0]
 
     @property
-    def function(self) -> Function:
-        assert isinstance(self.attrs.data, Function), "not a call"
-        return self.attrs.data
-
-    @property
     def passed(self) -> dict[Term, Term]:
-        return dict(zip(self.function.params, self.args, strict=True))
+        return dict(zip(self.term.function.params, self.args, strict=True))
 
     def body(self) -> Term | None:
         """The body of a call, if the `def` asks no more of its arguments than that they are well-formed."""
-        function = self.function
+        function = self.term.function
         shapes = [param.shape for param in function.params if param.op == "var"]
         is_open = all(len(shape) == 1 and is_run(shape[0]) for shape in shapes) and len(set(shapes)) == len(shapes)
         if not is_open or function.condition or any(param.op == "size" for param in function.params):

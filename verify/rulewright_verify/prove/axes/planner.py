@@ -13,15 +13,15 @@ from rulewright.ir import shapes, sizes, vectors
 from rulewright.ir.dtypes import REAL
 from rulewright.ir.sizes import Condition, as_term, eq, is_run
 from rulewright.ir.term import Dim, Term, literal, walk
-from rulewright.ir.vectors import AXIS_SET, PERMUTATION, has_length, is_generic, is_vector
+from rulewright.ir.vectors import AXIS_SET, PERMUTATION, has_length, is_vector
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, substitute, var
 from rulewright.ops.entries import computed
 from rulewright.ops.expand import expand
 from rulewright_verify.prove.axes.frames import Frame, Frames, Link, Selection
 from rulewright_verify.prove.axes.moves import STAY, Move, shift
-from rulewright_verify.prove.axes.nodes import Node
-from rulewright_verify.prove.axes.positions import Axes, Positions
+from rulewright_verify.prove.axes.nodes import Node, is_closed
+from rulewright_verify.prove.axes.positions import Axes, Positions, is_position
 from rulewright_verify.prove.axes.scenes import Entries, Placed, Plan, Scene, placed
 from rulewright_verify.prove.axes.unknowns import Claim
 from rulewright_verify.prove.logic import TooHardError
@@ -75,7 +75,8 @@ class Planner:
         frames.unknowns.given += [test if truth else sizes.negate(test) for test, truth in assumed.items()]
 
     def need(self, claim: Claim) -> None:
-        self._claims += [claim] * (claim is not True)
+        if claim is not True:
+            self._claims.append(claim)
 
     def take_claims(self) -> list[Claim]:
         """What makes the ranks and axes well-formed, in the terms that were planned since the last call."""
@@ -163,9 +164,9 @@ class Planner:
             raise TooHardError
         if term.op == "var":
             return self._variable(term)
-        if not is_generic(term) and all(node.rank is not None for node in walk(term)):
+        if is_closed(term):
             return self._closed(term)
-        if term.op in ("axis", "ndim", "length") or (term.op == "entry" and term.args[0].dtype is PERMUTATION):
+        if is_position(term):
             return self._position(term)
         if term.op == "entry":
             return self._entry(self._defined(term.args[0]), term.args[1])

@@ -23,6 +23,10 @@ _ON_SETS: dict[str, Callable[[Condition, Condition], Condition]] = {
     "sub": lambda a, b: both(a, negate(b)),
 }
 
+# These read an array's sizes or elements, or a number that the rule leaves open.
+_ON_SIZES = {"size", "index", "dim", "indices", "shape_of", "folded", "schema"}
+_ON_POSITIONS = frozenset({*shapes.SIZE_OPS, *vectors.GENERIC, "all"} - _ON_SIZES)
+
 
 class Axes(NamedTuple):
     """Some of `rank` axes. They are `listed` unless a set is among them."""
@@ -40,7 +44,8 @@ class Permutation(NamedTuple):
     length: Dim
 
 
-def _is_number_leaf(node: Term) -> bool:
+def is_position(node: Term) -> bool:
+    """Whether a node is an axis, a rank, a vector's length or an entry of a permutation."""
     return node.op in ("axis", "ndim", "length") or (node.op == "entry" and node.args[0].dtype is PERMUTATION)
 
 
@@ -61,24 +66,15 @@ class Positions:
 
     def is_known(self, term: Term) -> bool:
         """Whether a number, a vector or a condition depends on positions, and on nothing else."""
-        parts = walk(term, stop=_is_number_leaf)
-        allowed = {*shapes.SIZE_OPS, *vectors.GENERIC, "all"} - {
-            "size",
-            "index",
-            "dim",
-            "indices",
-            "shape_of",
-            "folded",
-        }
+        parts = walk(term, stop=is_position)
         is_plain = all(
-            node.op in allowed and node.op != "schema" and (node.dtype in (INTEGER, BOOL) or is_vector(node))
-            for node in parts
+            node.op in _ON_POSITIONS and (node.dtype in (INTEGER, BOOL) or is_vector(node)) for node in parts
         )
-        return is_plain and any(_is_number_leaf(node) or node.op in vectors.WORDS for node in parts)
+        return is_plain and any(is_position(node) or node.op in vectors.WORDS for node in parts)
 
     def _read(self, term: Term, need: shapes.Need) -> Dim:
-        parts = walk(term, stop=_is_number_leaf)
-        leaves = {node: as_term(self._leaf(node)) for node in parts if _is_number_leaf(node)}
+        parts = walk(term, stop=is_position)
+        leaves = {node: as_term(self._leaf(node)) for node in parts if is_position(node)}
         is_arithmetic = all(
             (node.op in shapes.SIZE_OPS and node.op not in shapes.SIZE_LEAVES) or node in leaves for node in parts
         )
@@ -98,9 +94,8 @@ class Positions:
         if node.op == "entry":
             order = self.permutation(node.args[0])
             return order.move.forward(self.axis(node.args[1], order.length))
-        return (
-            self.permutation(node.args[0]).length if node.args[0].dtype is PERMUTATION else self.rank_of(node.args[0])
-        )
+        measured = node.args[0]
+        return self.permutation(measured).length if measured.dtype is PERMUTATION else self.rank_of(measured)
 
     def axis(self, term: Term, rank: Dim) -> Dim:
         """The position of one of `rank` axes. A negative one counts from the end."""

@@ -66,7 +66,7 @@ class _Axes:
 
     def _follows(self, premises: Sequence[Term], conclusion: Term) -> bool:
         formulas = [*self.known, *premises, not_(conclusion)]
-        return self.search.contradict(formulas, "on any one axis, an index or a condition follows").status == "unsat"
+        return self.search.is_impossible(formulas, "on any one axis, an index or a condition follows")
 
     def _atoms(self, model: Model) -> Iterator[tuple[Term, Term, bool]]:
         """Each claim about all the axes that the model decides, the same claim about one, and whether it is true."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from rulewright.ir.term import Term, walk
@@ -17,7 +17,6 @@ from rulewright_verify.prove.axes.parts import generalised
 from rulewright_verify.prove.axes.profiles import values_agree
 from rulewright_verify.prove.axes.scenes import Axis, Label, Scene, Tested
 from rulewright_verify.prove.axes.schemas import Instance, Schema, schemas
-from rulewright_verify.prove.contradiction import ContradictionSearch
 from rulewright_verify.prove.goals import Goals
 from rulewright_verify.prove.logic import TooHardError
 from rulewright_verify.prove.lowering import has_folds
@@ -29,22 +28,12 @@ def at_every_rank(problem: Problem, goals: Goals) -> str | None:
     reasons = []
     for argument in (_by_operands, _by_labels, _by_order, _by_parts):
         try:
-            with _evidence_only_on_success(goals.search):
-                argument(problem, Goals(goals.search, goals.partial, goals.any_zero))
+            with goals.search.tentatively():
+                argument(problem, goals.afresh())
                 return None
         except TooHardError as error:
             reasons.append(str(error))
     return next(filter(None, reasons), "the arguments about axes do not reach this rule")
-
-
-@contextmanager
-def _evidence_only_on_success(search: ContradictionSearch) -> Iterator[None]:
-    steps, obligations = len(search.steps), len(search.solver.obligations)
-    try:
-        yield
-    except TooHardError:
-        del search.steps[steps:], search.solver.obligations[obligations:]
-        raise
 
 
 def _by_order(problem: Problem, goals: Goals) -> None:
@@ -55,7 +44,7 @@ def _by_order(problem: Problem, goals: Goals) -> None:
 def _by_parts(problem: Problem, goals: Goals) -> None:
     simpler, is_partial = generalised(problem)
     goals.search.steps.append("elementwise operators are applied last, and what both sides move alike is a variable")
-    if at_every_rank(simpler, Goals(goals.search, goals.partial or is_partial, goals.any_zero)):
+    if at_every_rank(simpler, goals.afresh(is_partial)):
         raise TooHardError
 
 
@@ -87,7 +76,7 @@ def _by_labels(problem: Problem, goals: Goals) -> None:
     """A guard such as `ndim(x) > 0` says nothing of an axis that is not named, so a second try names one."""
     tests_ranks = False
     try:
-        with _evidence_only_on_success(goals.search):
+        with goals.search.tentatively():
             for schema in schemas(problem, goals.search.solver):
                 tests_ranks = schema.tests_ranks
                 _prove(schema, goals)
@@ -95,7 +84,7 @@ def _by_labels(problem: Problem, goals: Goals) -> None:
         if not tests_ranks:
             raise
         for schema in schemas(problem, goals.search.solver, names_one=True):
-            _prove(schema, Goals(goals.search, goals.partial, goals.any_zero))
+            _prove(schema, goals.afresh())
 
 
 def admits_nothing(problem: Problem, goals: Goals, filled: Collection[str]) -> bool:
@@ -164,9 +153,10 @@ class _CaseProof:
         merged: dict[Hashable, Axis] = {}
         apart = []
         for kind in single:
-            found = merged_axes(self.schema, self.case, kind)
-            merged |= found or {}
-            apart += [kind] * (found is None)
+            if (found := merged_axes(self.schema, self.case, kind)) is None:
+                apart.append(kind)
+            else:
+                merged |= found
         if not apart:
             with suppress(TooHardError):
                 if self._merged([*merged.values()]):

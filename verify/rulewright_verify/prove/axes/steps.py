@@ -36,13 +36,12 @@ def step(planner: Planner, term: Term) -> Plan[Placed]:
         return _STEPS[node.op](planner, node)
     if record.ignores_order and AXES in record.signature:
         return _reduction(planner, node)
-    for claimed, planned in (
-        (record.axiswise, _axiswise),
-        (record.stacked, cores.stacked),
-        (record.lanewise, _lanewise),
-    ):
-        if claimed:
-            return planned(planner, node)
+    if record.axiswise:
+        return _axiswise(planner, node)
+    if record.stacked:
+        return cores.stacked(planner, node)
+    if record.lanewise:
+        return _lanewise(planner, node)
     raise TooHardError(f"`{node.op}` is not known to treat all axes alike")
 
 

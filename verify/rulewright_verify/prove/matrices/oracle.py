@@ -33,7 +33,7 @@ class Oracle:
     def follows(self, claim: Term, facts: Iterable[Term] = (), title: str = "a condition on sizes holds") -> bool:
         formulas = [*self._formulas, *facts, not_(self.formula(claim))]
         if (key := and_(*formulas)) not in self._answers:
-            self._answers[key] = self.search.contradict(formulas, title).status == "unsat"
+            self._answers[key] = self.search.is_impossible(formulas, title)
         return self._answers[key]
 
     def holds(self, condition: Condition) -> bool:

@@ -27,17 +27,14 @@ def by_algebra(problem: Problem, goals: Goals) -> bool:
     """Whether the right side is defined and equal wherever the left is defined. The shapes must be known to agree."""
     if problem.left.dtype is not REAL or problem.right.dtype is not REAL or not is_about_matrices(*problem.terms):
         return False
-    search = goals.search
-    steps, obligations = len(search.steps), len(search.solver.obligations)
     try:
-        is_proved = _is_proved(problem, goals)
+        with goals.search.tentatively():
+            if not _is_proved(problem, goals):
+                raise TooHardError
     except TooHardError:
-        is_proved = False
-    if is_proved:
-        search.steps.append(BY_ALGEBRA)
-    else:
-        del search.steps[steps:], search.solver.obligations[obligations:]
-    return is_proved
+        return False
+    goals.search.steps.append(BY_ALGEBRA)
+    return True
 
 
 def _is_proved(problem: Problem, goals: Goals) -> bool:
