@@ -11,14 +11,10 @@ from rulewright_verify.prove.matrices.completion import Basis
 from rulewright_verify.prove.matrices.powers import Powers
 from rulewright_verify.prove.matrices.ratios import ONE
 from rulewright_verify.prove.matrices.scalars import Scalars
-from rulewright_verify.prove.matrices.words import Letters, Matrix, MismatchError, Partition, Poly, length
+from rulewright_verify.prove.matrices.words import Letters, Matrix, MismatchError, Partition, Poly, length, partition
 
 # The weight of letters that other words are best rewritten into.
 LIGHT = 1
-
-
-def partition(*dims: Dim) -> Partition:
-    return tuple(dim for dim in dims if dim != 0)
 
 
 class Algebra:
@@ -56,7 +52,7 @@ class Algebra:
         """A column of ones."""
         if dim not in self._ones:
             column = self._ones[dim] = self.letters.fresh(dim, 1, LIGHT)
-            self.assume(column.T @ column, Poly(1, 1, {"": self.scalars.size(dim)}))
+            self.assume(column.T @ column, Poly.number(self.scalars.size(dim)))
         return self._ones[dim]
 
     def column_of_ones(self, rows: Partition) -> Matrix:
@@ -93,7 +89,7 @@ class Algebra:
             raise MismatchError
         if not any(x):
             return Matrix.built(rows, columns, lambda i, j: None)
-        if rows == columns != x.rows and x.single is not None and x.single.terms.keys() == {""}:
+        if rows == columns != x.rows and x.single is not None and x.single.is_multiple_of_identity:
             return Matrix.identity(rows).scaled(x.single.terms[""])
         x = x if x.rows == rows else self._identity(rows, x.rows) @ x
         return x if x.columns == columns else x @ self._identity(x.columns, columns)

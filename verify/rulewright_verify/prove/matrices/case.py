@@ -56,7 +56,10 @@ class Case:
         difference = self.algebra.sub(*sides)
         for term, is_zero in self.is_zero.items():
             value = self.reading.scalar(term)
-            self.scalars.equate(value, ZERO) if is_zero else self.scalars.assume_nonzero(value)
+            if is_zero:
+                self.scalars.equate(value, ZERO)
+            else:
+                self.scalars.assume_nonzero(value)
         for count, budget in enumerate(_ROUNDS):
             self.regularity.budget, before = budget, self.algebra.version
             self.algebra.basis.complete(budget)
@@ -74,9 +77,9 @@ class Case:
         scalars = [x for x in operands if x in self.reading.values and is_single(x) and x not in self.is_zero]
         doubts = {x: set(self.scalars.doubts(self.reading.scalar(x))) for x in scalars}
         blocking = {doubt for scale in self.algebra.basis.blocking() for doubt in self.scalars.doubts(scale)}
-        chosen = [x for x in scalars if doubts[x] & blocking] or [
-            x for x in scalars if doubts[x] and self.reading.pending
-        ]
+        chosen = [x for x in scalars if doubts[x] & blocking]
+        if not chosen and self.reading.pending:
+            chosen = [x for x in scalars if doubts[x]]
         return next(iter(chosen), None)
 
     def _assume(self, test: Term) -> None:
@@ -148,7 +151,7 @@ class Case:
         if any(node.op in _SIGNED for node in self.nodes):
             determinants = {x: reading.matrix(x.args[0]) for x in self.nodes if x in reading.values and _is_det(x)}
             for term, x in (determinants | reading.forms).items():
-                if x.rows and x.shape == x.shape[::-1] and self.regularity.is_semidefinite(x):
+                if x.rows and x.is_square and self.regularity.is_semidefinite(x):
                     self.scalars.assume(compared(reading.scalar(term), "ge"))
 
     def _identify_factors(self, sides: tuple[Matrix, Matrix]) -> None:

@@ -59,7 +59,7 @@ class Determinants:
             return ONE
         if x.shape == (1, 1):
             return self.patterns.traces.of(self.algebra.whole(x))
-        if x.single is not None and x.single.terms.keys() == {""}:
+        if x.single is not None and x.single.is_multiple_of_identity:
             return self._power(x.single.terms[""], x.single)
         if x not in self.symbols:
             self.symbols[x] = self.symbols[x.T] if x.T in self.symbols else self.scalars.fresh()
@@ -92,7 +92,7 @@ class Determinants:
     def _relate_products(self) -> None:
         known = {self.algebra.normal(x) for x in self.symbols}
         for a, b in self.products:
-            if a.shape == b.shape == a.shape[::-1] and self.scalars.has_room:
+            if a.is_square and a.shape == b.shape and self.scalars.has_room:
                 whole = self.algebra.mul(a, b)
                 if self.algebra.normal(whole) in known or {*map(self.algebra.normal, (a, b))} <= known:
                     self.scalars.equate(self.of(whole), self.of(a) * self.of(b))
@@ -150,7 +150,7 @@ class Determinants:
                 yield self._of(a + c) * self._of(d - c)
 
     def _inverse(self, x: Poly) -> Poly | None:
-        if x.terms.keys() == {""}:
+        if x.is_multiple_of_identity:
             scale = self.scalars.reciprocal(x.terms[""])
             return None if scale is None else Poly.identity(x.rows).scaled(scale)
         for one, other in self.inverses.items():

@@ -240,7 +240,7 @@ class Patterns:
             self.algebra.assume(first @ column, value)
         elif inner := self.operands(first.T.letter, "ravel"):
             number = self.traces.of(inner[0].T @ self.unravel(column, inner[0].shape))
-            self.algebra.assume(first @ column, Poly(1, 1, {"": number}))
+            self.algebra.assume(first @ column, Poly.number(number))
 
     def apply_laws(self) -> None:
         """Apply each operator again, to the normal forms of its operands and with what is known of them by now."""
@@ -271,4 +271,4 @@ class Patterns:
                 ones = self.algebra.ones(dim)
                 for turned in map(self.letters.poly, self.traces.rotations(word)):
                     if turned.rows == dim:
-                        self.algebra.assume(ones.T @ self.diagonal_part(turned) @ ones, Poly(1, 1, {"": symbol}))
+                        self.algebra.assume(ones.T @ self.diagonal_part(turned) @ ones, Poly.number(symbol))

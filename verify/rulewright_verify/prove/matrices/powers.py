@@ -51,9 +51,6 @@ class Powers:
                 self.scalars.assume(Fact(apply("eq", slot(len(operands)), expression), (*operands, symbol), True))
         return self._symbols[key]
 
-    def is_defined(self, expression: Term, operands: tuple[Scalar, ...]) -> Fact:
-        return Fact(apply("eq", expression, expression), operands)
-
     def reciprocal(self, x: Scalar) -> Scalar:
         value = self.scalars.reciprocal(x)
         return self.function(_RECIPROCAL, x) if value is None else value
@@ -130,9 +127,8 @@ class Powers:
         for (expression, operands), symbol in list(self._symbols.items()):
             if not scalars.has_room:
                 return
-            scalars.equate(
-                symbol, self._symbols.setdefault((expression, tuple(map(scalars.current, operands))), symbol)
-            )
+            key = expression, tuple(map(scalars.current, operands))
+            scalars.equate(symbol, self._symbols.setdefault(key, symbol))
             if expression is POWER:
                 scalars.equate(symbol, self.power(*operands))
             elif expression is _LOG_OF_SIZE or (expression is LOG and scalars.has_sign(operands[0], "gt")):

@@ -16,18 +16,18 @@ from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import REAL
 from rulewright.ir.term import Dim, Term
 from rulewright.ops import OPS
-from rulewright.ops.build import rebuild, var
+from rulewright.ops.build import apply, rebuild, var
 from rulewright.ops.traits import may_be_undefined
 from rulewright.rules.rule import operator_text
-from rulewright_verify.prove.matrices.algebra import Algebra, partition
+from rulewright_verify.prove.matrices.algebra import Algebra
 from rulewright_verify.prove.matrices.determinants import Determinants
 from rulewright_verify.prove.matrices.patterns import Patterns
 from rulewright_verify.prove.matrices.powers import EXP, LOG, POWER, SIZE
-from rulewright_verify.prove.matrices.ratios import ONE, Scalar
+from rulewright_verify.prove.matrices.ratios import ONE, ZERO, Scalar
 from rulewright_verify.prove.matrices.regularity import Regularity
 from rulewright_verify.prove.matrices.scalars import Fact, slot
 from rulewright_verify.prove.matrices.traces import Traces
-from rulewright_verify.prove.matrices.words import USUAL, Matrix, MismatchError, Poly, total
+from rulewright_verify.prove.matrices.words import USUAL, Matrix, MismatchError, Poly, partition
 from rulewright_verify.prove.problem import is_about_sizes
 
 # How many overlaps are resolved to see whether the operand of `cholesky` is symmetric.
@@ -50,7 +50,7 @@ def is_single(term: Term) -> bool:
 
 
 def number(x: Scalar) -> Matrix:
-    return Matrix.of(Poly(1, 1, {"": x}))
+    return Matrix.of(Poly.number(x))
 
 
 class Reading:
@@ -83,14 +83,14 @@ class Reading:
         if term not in self.values:
             shape, value = self.shape(term), None
             if 0 in shape:
-                value = Matrix.of(Poly(*shape))
+                value = Matrix.zeros(*shape)
                 self.established.add(term)
             elif all(map(is_readable, _arrays(term))):
                 with suppress(MismatchError):
                     value = self._meaning(term)
             if value is None or value.shape != shape:
                 value = self._single(term) if is_single(term) and _is_function(term) else self._letter(term)
-            if not term.shape and value.single and value.single.terms.keys() != {""}:
+            if not term.shape and value.single and not value.single.is_multiple_of_identity:
                 self.forms[term] = value
                 value = number(self.traces.of(value.single))
             self.values[term] = value
@@ -99,6 +99,7 @@ class Reading:
         return self.values[term]
 
     def _meaning(self, term: Term) -> Matrix | None:
+        """The value by the method `_read_<operator>`, which gives None where its laws do not reach."""
         method = getattr(self, f"_read_{term.op}", None)
         return method(term, *_arrays(term)) if method else None
 
@@ -161,7 +162,7 @@ class Reading:
             expression, operands, _ = self.fact(term)
             value = self.powers.function(expression, *operands)
         if may_be_undefined(term):
-            defined, scalars = self.powers.is_defined(expression, operands), self.scalars
+            defined, scalars = Fact(apply("eq", expression, expression), operands), self.scalars
             self._condition(
                 term, lambda: scalars.follows(defined, "a scalar is defined"), lambda: scalars.assume(defined)
             )
@@ -186,15 +187,18 @@ class Reading:
             self.scalars.equate(self.determinants.of(y), self.powers.function(SIZE, self.determinants.of(x)))
         elif term.op == "exp":
             regularity.assume_definite(y)
-            self.scalars.equate(
-                self.determinants.of(y), self.powers.function(EXP, self.traces.of(self.algebra.whole(x)))
-            )
+            determinant, trace = self.determinants.of(y), self.traces.of(self.algebra.whole(x))
+            self.scalars.equate(determinant, self.powers.function(EXP, trace))
         elif record.image:
             (regularity.assume_semidefinite if record.image.closed else regularity.assume_definite)(y)
 
-    def diagonal_of(self, vector: Term) -> Matrix:
+    def _column(self, vector: Term) -> Matrix:
+        """A vector, or a matrix of one row or one column."""
         value = self.matrix(vector)
-        return self.patterns.diag_of_blocks(value if value.columns == (1,) else value.T)
+        return value if value.columns == (1,) else value.T
+
+    def diagonal_of(self, vector: Term) -> Matrix:
+        return self.patterns.diag_of_blocks(self._column(vector))
 
     def _invert(self, x: Matrix, y: Matrix) -> None:
         self.regularity.assume_regular(x)
@@ -208,8 +212,7 @@ class Reading:
     def _take_log(self, x: Matrix, term: Term) -> None:
         """The sum of logarithms is the logarithm of the product."""
         self.regularity.assume_definite(x)
-        logs = self.matrix(term)
-        column = logs if logs.columns == (1,) else logs.T
+        column = self._column(term)
         summed = self.algebra.whole(self.algebra.column_of_ones(column.rows).T @ column)
         self.scalars.equate(self.traces.of(summed), self.powers.function(LOG, self.determinants.of(x)))
 
@@ -231,7 +234,7 @@ class Reading:
         return number(fmpq(*term.value.as_integer_ratio()))
 
     def _read_zeros_like(self, term: Term, x: Term) -> Matrix:
-        return Matrix.of(Poly(*self.shape(term)))
+        return Matrix.zeros(*self.shape(term))
 
     def _read_ones_like(self, term: Term, x: Term) -> Matrix:
         rows, columns = map(self.algebra.ones, self.shape(term))
@@ -259,7 +262,7 @@ class Reading:
     def difference(self, x: Term, y: Term, node: Term) -> Matrix:
         """`x - y`, at the shape of `node`."""
         a, b = (self._stretched(each, node) if any(self.matrix(each)) else None for each in (x, y))
-        zero = Matrix.of(Poly(*self.shape(node)))
+        zero = Matrix.zeros(*self.shape(node))
         return self.algebra.sub(a or zero, b or zero)
 
     def _read_sub(self, term: Term, x: Term, y: Term) -> Matrix:
@@ -300,7 +303,8 @@ class Reading:
     def _read_matmul(self, term: Term, x: Term, y: Term) -> Matrix:
         a, b = self.matrix(x).T if x.rank == 1 else self.matrix(x), self.matrix(y)
         self.determinants.products.append((a, b))
-        return self.algebra.mul(a, b).T if x.rank == 1 and y.rank == 2 else self.algebra.mul(a, b)
+        product = self.algebra.mul(a, b)
+        return product.T if x.rank == 1 and y.rank == 2 else product
 
     def _read_transpose(self, term: Term, x: Term) -> Matrix:
         return self.matrix(x).T if x.rank == 2 and term.attrs.axis is None else self.matrix(x)
@@ -328,6 +332,7 @@ class Reading:
         return Matrix.diagonal([self._oriented(part, term) for part in parts])
 
     def _part(self, term: Term, first: Dim, count: Dim) -> Matrix:
+        """A stretch of the operand along the term's axis, as rows."""
         value = self.matrix(term.args[0]).T if term.axis else self.matrix(term.args[0])
         first, count = map(self.scalars.oracle.plain, (first, count))
         rows = partition(first, count, sizes.sub(value.shape[0], sizes.add(first, count)))
@@ -337,22 +342,20 @@ class Reading:
         first, step, count = shapes.slice_parts(term.args, x.shape[term.axis])
         if step != 1:
             return None
-        return self._part(term, first, count).T if term.axis else self._part(term, first, count)
+        part = self._part(term, first, count)
+        return part.T if term.axis else part
 
     def _read_take(self, term: Term, x: Term) -> Matrix:
         at = shapes.read_size(term.args[1])
         return self._part(term, sizes.select(sizes.lt(at, 0), sizes.add(at, x.shape[term.axis]), at), 1).T
 
     def _trace(self, x: Matrix) -> Matrix:
-        x = self.algebra.squared(x)
-        blocks = [x.cells[at][at] for at in range(len(x.rows))]
-        value = total(1, 1, (Poly(1, 1, {"": self.traces.of(block)}) for block in blocks))
-        return Matrix.of(value)
+        return number(sum(map(self.traces.of, self.algebra.squared(x).diagonal_blocks), ZERO))
 
     def _diagonal(self, x: Matrix) -> Matrix:
         """The diagonal of a square matrix, as a column."""
         x = self.algebra.squared(x)
-        parts = [Matrix.of(self.patterns.diagonal_part(x.cells[at][at])) for at in range(len(x.rows))]
+        parts = [Matrix.of(self.patterns.diagonal_part(block)) for block in x.diagonal_blocks]
         return Matrix.diagonal(parts) @ self.algebra.column_of_ones(x.rows)
 
     def _read_trace(self, term: Term, x: Term) -> Matrix:
@@ -381,7 +384,7 @@ class Reading:
         return number(self.determinants.of(self.diagonal_of(x))) if x.rank == 1 else None
 
     def lower(self, x: Matrix) -> Matrix:
-        if x.shape != x.shape[::-1]:
+        if not x.is_square:
             return Matrix.of(self.patterns.tril(self.algebra.whole(x)))
         cells = (x := self.algebra.squared(x)).cells
 
@@ -408,7 +411,7 @@ class Reading:
         return mirrored and mirrored.T
 
     def square(self, x: Term) -> Matrix:
-        if (value := self.matrix(x)).shape != value.shape[::-1]:
+        if not (value := self.matrix(x)).is_square:
             raise MismatchError
         return value
 

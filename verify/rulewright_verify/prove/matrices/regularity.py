@@ -78,8 +78,7 @@ class Regularity:
     def note_diagonals(self) -> None:
         """The diagonal of a factor is positive. This is stated only if a rule looks at diagonals."""
         for factor in self.factors:
-            for at in range(len(factor.rows)):
-                diagonal = self.patterns.diagonal_part(factor.cells[at][at])
+            for diagonal in map(self.patterns.diagonal_part, factor.diagonal_blocks):
                 if diagonal.letter:
                     self.assume_definite(Matrix.of(diagonal))
 
@@ -131,12 +130,12 @@ class Regularity:
             self._tried.add(letter)
             parts = [*map(Matrix.of, self.patterns.operands(letter, "kron"))]
             parts += [self._inverted[letter]] if letter in self._inverted else []
-            if parts and all(x.shape == x.shape[::-1] and self.is_semidefinite(x) for x in parts):
+            if parts and all(x.is_square and self.is_semidefinite(x) for x in parts):
                 self.assume_semidefinite(Matrix.of(self.letters.poly(letter)))
         return letter in self._middles
 
     def is_regular(self, x: Matrix) -> bool:
-        if x.shape != x.shape[::-1]:
+        if not x.is_square:
             return False
         if x in self.inverses or not x.rows:
             return True
@@ -196,7 +195,7 @@ class Regularity:
         candidate = self.algebra.cut(candidate, x.rows, x.rows)
         for way in (candidate, self.algebra.normal(candidate)):
             above = [way.cells[i][j] for j in range(len(x.rows)) for i in range(j)]
-            blocks = [way.cells[at][at] for at in range(len(x.rows))]
+            blocks = way.diagonal_blocks
             if not any(above) and all(map(self.patterns.is_lower, blocks)):
                 diagonals = [self.patterns.diagonal_part(block) for block in blocks]
                 return all(self.is_nonnegative_diagonal(diagonal) for diagonal in diagonals)

@@ -40,7 +40,7 @@ class Traces:
     def _name(self, word: str) -> Scalar:
         if (least := min(word, transposed(word))) not in self.named:
             self.named[least] = self.scalars.fresh()
-            self.algebra.assume(self.letters.poly(least), Poly(1, 1, {"": self.named[least]}))
+            self.algebra.assume(self.letters.poly(least), Poly.number(self.named[least]))
         return self.named[least]
 
     def name_within(self, word: str) -> None:

@@ -44,6 +44,11 @@ class Poly:
     def identity(dim: Dim) -> Poly:
         return Poly(dim, dim, {"": ONE})
 
+    @staticmethod
+    def number(scale: Scalar) -> Poly:
+        """A scalar as a 1 by 1 matrix."""
+        return Poly(1, 1, {"": scale})
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Poly) and (self.shape, self.terms) == (other.shape, other.terms)
 
@@ -86,6 +91,11 @@ class Poly:
         """The letter that this is, or else nothing."""
         word = next(iter(self.terms), "")
         return word if len(word) == 1 and self.terms == {word: ONE} else ""
+
+    @property
+    def is_multiple_of_identity(self) -> bool:
+        """Whether the empty word is its only one."""
+        return self.terms.keys() == {""}
 
     def scaled(self, factor: Scalar) -> Poly:
         return self.map(lambda scale: scale * factor)
@@ -135,9 +145,14 @@ class Letters:
 Partition = tuple[Dim, ...]
 
 
-def length(partition: Sequence[Dim]) -> Dim:
+def partition(*dims: Dim) -> Partition:
+    """Blocks of these sizes. One that is plainly 0 has none."""
+    return tuple(dim for dim in dims if dim != 0)
+
+
+def length(parts: Sequence[Dim]) -> Dim:
     start: Dim = 0
-    return reduce(sizes.add, partition, start)
+    return reduce(sizes.add, parts, start)
 
 
 @dataclass(frozen=True)
@@ -150,8 +165,7 @@ class Matrix:
 
     @staticmethod
     def of(poly: Poly) -> Matrix:
-        rows, columns = (() if dim == 0 else (dim,) for dim in poly.shape)
-        return Matrix.built(rows, columns, lambda i, j: poly)
+        return Matrix.built(partition(poly.rows), partition(poly.columns), lambda i, j: poly)
 
     @staticmethod
     def built(rows: Partition, columns: Partition, cell: Callable[[int, int], Poly | None]) -> Matrix:
@@ -160,8 +174,12 @@ class Matrix:
         return Matrix(rows, columns, tuple(cells))
 
     @staticmethod
-    def identity(partition: Partition) -> Matrix:
-        return Matrix.built(partition, partition, lambda i, j: Poly.identity(partition[i]) if i == j else None)
+    def identity(parts: Partition) -> Matrix:
+        return Matrix.built(parts, parts, lambda i, j: Poly.identity(parts[i]) if i == j else None)
+
+    @staticmethod
+    def zeros(rows: Dim, columns: Dim) -> Matrix:
+        return Matrix.of(Poly(rows, columns))
 
     @staticmethod
     def diagonal(blocks: Sequence[Matrix]) -> Matrix:
@@ -198,12 +216,22 @@ class Matrix:
         return length(self.rows), length(self.columns)
 
     @property
+    def is_square(self) -> bool:
+        """Whether it is plainly so. Its blocks need not be."""
+        return length(self.rows) == length(self.columns)
+
+    @property
     def T(self) -> Matrix:
         return Matrix.built(self.columns, self.rows, lambda i, j: self.cells[j][i].T)
 
     @property
     def single(self) -> Poly | None:
         return self.cells[0][0] if len(self.rows) == len(self.columns) == 1 else None
+
+    @property
+    def diagonal_blocks(self) -> list[Poly]:
+        """Of a matrix whose rows and columns are cut alike."""
+        return [self.cells[at][at] for at in range(len(self.rows))]
 
     def map(self, change: Callable[[Poly], Poly]) -> Matrix:
         return Matrix.built(self.rows, self.columns, lambda i, j: change(self.cells[i][j]))
