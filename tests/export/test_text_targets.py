@@ -23,7 +23,7 @@ from rulewright.rules.policy import Policy
 from rulewright.rules.ruleset import parse_rules
 from rulewright.rules.store import LockedRuleset, load, shipped_names
 from rulewright_verify.reference import UNDEFINED, evaluate
-from rulewright_verify.unrolled import WithUnknowns
+from rulewright_verify.smt_unknowns import WithUnknowns
 from tests.ops.test_records import NAMED as AT_FIXED_SIZES
 from tests.ops.test_records import cases
 from tests.support import ROOT

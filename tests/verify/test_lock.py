@@ -7,8 +7,9 @@ from rulewright.rules.lock import Direction, FloatReport, Lock
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.policy import in_type
 from rulewright.rules.store import load, save_lock
-from rulewright_verify.evidence import WORDS, is_ring_identity, lock_entry
+from rulewright_verify.evidence import WORDS, lock_entry
 from rulewright_verify.refute.refuter import QUICK, Refuter
+from rulewright_verify.rings import is_ring_identity
 from tests.support import corpus
 
 RULES = "ruleset t 1.0.0\none: x * 1 <=> x\nmask: where(p, x, 0) => p * x for p: bool\n"

@@ -69,7 +69,11 @@ def guarded_prove(rule: Rule, budget: Budget, **options: Any) -> Proof:
     try:
         return prove(rule, budget, **options)
     except Exception as error:
-        return Proof("open", reason=f"the prover failed ({type(error).__name__}: {error})")
+        return Proof("open", reason=_crashed(error))
+
+
+def _crashed(error: Exception) -> str:
+    return f"the prover failed ({type(error).__name__}: {error})"
 
 
 def follow_up(search: Search, hints: Proof | Admission) -> None:
@@ -156,7 +160,7 @@ class _Claim:
             self.search.filled = fillable(self.rule, budget)
             self.admission = admit(self.rule, budget, self.search.filled)
         except Exception as error:
-            self.admission = Admission("unknown", f"the prover failed ({type(error).__name__}: {error})")
+            self.admission = Admission("unknown", _crashed(error))
         follow_up(self.search, self.admission)
         if not self.search.witnessed and self.search.filled != flexible(self.rule.variables):
             # The trials so far asked for more elements than the guard on sizes allows.

@@ -16,9 +16,9 @@ from rulewright.ops.expand import expand
 from rulewright.rules.instances import typical
 from rulewright.rules.policy import in_type
 from rulewright.rules.rule import Rule
+from rulewright_verify.claims import assuming
 from rulewright_verify.clock import Clock
 from rulewright_verify.decide import guarded_prove
-from rulewright_verify.prove.ladder import assuming
 from rulewright_verify.reference import evaluate
 from rulewright_verify.refute.refuter import QUICK
 from rulewright_verify.refute.schemas import refuter_for

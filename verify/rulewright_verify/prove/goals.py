@@ -18,7 +18,9 @@ from rulewright_verify.prove.logic import FALSE, TRUE, ZERO, TooHardError, and_,
 from rulewright_verify.prove.lowering import Index, Lowering, has_folds
 from rulewright_verify.prove.problem import Problem
 from rulewright_verify.prove.products import is_quotient
+from rulewright_verify.prove.proof import Layout
 from rulewright_verify.prove.solver import Answer
+from rulewright_verify.sample import Sample
 
 # Up to this literal size, an axis may have identities of its own, so a proof tries writing out the folds along it.
 _SMALL_AXIS = 8
@@ -34,6 +36,18 @@ class Failure:
     problem: Problem
     goal: str
     answer: Answer
+
+
+def clues(failures: Sequence[Failure]) -> tuple[tuple[Sample, ...], tuple[Layout, ...]]:
+    """The inputs and the layouts that the solver's models point to, the latest first."""
+    models = [(each.problem, each.answer.model) for each in reversed(failures) if each.answer.status == "sat"]
+    samples = (problem.sample(model) for problem, model in models)
+    return tuple(filter(None, samples)), tuple(problem.layout(model) for problem, model in models)
+
+
+def has_exact_model(failures: Sequence[Failure]) -> bool:
+    """Whether a model is a true one, so that no more effort can change the answer."""
+    return any(failure.answer.exact for failure in failures)
 
 
 @dataclass

@@ -2,54 +2,55 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, islice, product
+from itertools import chain, product
+from typing import NamedTuple
 
 from rulewright.ir import sizes
-from rulewright.ir.term import Term, literal, walk
 from rulewright.ir.vectors import is_generic
-from rulewright.ops.build import apply
-from rulewright.ops.expand import expand
-from rulewright.ops.traits import is_elementwise, may_be_undefined
+from rulewright.ops.traits import is_elementwise
 from rulewright.rules.instances import instances, unanchored
 from rulewright.rules.powers import keep_apart
-from rulewright.rules.rule import Rule, conjunction
-from rulewright_verify.claims import claimed
-from rulewright_verify.prove.axes.prover import admits_nothing, at_every_rank
+from rulewright.rules.rule import Rule
+from rulewright_verify.claims import assuming, claimed
+from rulewright_verify.prove.axes.prover import at_every_rank
 from rulewright_verify.prove.batches import runs_of
 from rulewright_verify.prove.bounded import holds_up_to, is_within, values_up_to
 from rulewright_verify.prove.contradiction import ContradictionSearch
-from rulewright_verify.prove.goals import Failure, Goals
+from rulewright_verify.prove.goals import Failure, Goals, clues, has_exact_model
 from rulewright_verify.prove.lanes import ASSUMPTION, LaneLowering, may_help
 from rulewright_verify.prove.logic import TooHardError
 from rulewright_verify.prove.matrices import by_algebra
 from rulewright_verify.prove.problem import Problem
-from rulewright_verify.prove.proof import Admission, Bound, Budget, Layout, Proof
+from rulewright_verify.prove.proof import Bound, Budget, Proof
 from rulewright_verify.prove.ranks import RankCase, one_element, rank_cases, simplified, with_runs
 from rulewright_verify.prove.solver import Answer, OutOfTimeError, Solver
-from rulewright_verify.sample import Sample, flexible
 
 # Seconds for one query, in successive passes over the whole proof.
-_EFFORTS = (0.1, 1.0, 5.0, 60.0, 3600.0)
+EFFORTS = (0.1, 1.0, 5.0, 60.0, 3600.0)
 # How many axes are split off a run, one at a time, before the claim is bounded to that many.
 _RANK_DEPTH = 4
 # A bounded proof writes out every size up to each of these in turn, with at most this many axes in a run.
 _BOUNDED_SIZES = (1, 2, 3)
-_BOUNDED_RANK = 2
+BOUNDED_RANK = 2
 # A guard that keeps every size within one of these leaves few enough cases to write them all out.
 _FEW_SIZES = (4, 16)
 # Building an instance of a rule about any axes takes about as long as this many monomials of the normal form.
 _WORK_PER_INSTANCE = 50
-# How many of its instances are searched for an input.
-_INSTANCES = 200
-_GIVING_UP = (TooHardError, RecursionError)
+GIVING_UP = (TooHardError, RecursionError)
 _DEFAULT = Budget()
 
 
-class _Attempt:
+class _Options(NamedTuple):
+    """How the goals read a rule: see `Goals`."""
+
+    partial: bool
+    any_zero: bool
+
+
+class Attempt:
     """One pass over a proof, at one effort."""
 
     def __init__(self, solver: Solver, effort: float, partial: bool = False, any_zero: bool = False) -> None:
@@ -150,39 +151,6 @@ def _scope(rule: Rule, bound: Bound) -> str:
     return f"{extent}, every value" if rule.sizes else "every value"
 
 
-def assuming(rule: Rule, flags: Collection[str]) -> Rule:
-    """`nnan` and `ninf` as a guard on the float operands and results on the left.
-
-    Nothing is assumed of one that may be undefined, as that would make the guard false where the flags still hold.
-    """
-    unknown = set(flags) - {"nnan", "ninf", "nsz"}
-    if unknown:
-        raise ValueError(f"unknown fast-math flags: {sorted(unknown)}")
-    parts = [rule.guard] if rule.guard else []
-    partial: set[Term] = set()
-    for node in walk(expand(rule.left, only=["call"])):
-        if may_be_undefined(node) or not partial.isdisjoint(node.args):
-            partial.add(node)
-        elif node.dtype.is_float:
-            infinity = literal(math.inf, node.dtype)
-            tests = {"nnan": apply("eq", node, node), "ninf": apply("ne", apply("abs", node), infinity)}
-            parts += [apply("all", test) for flag, test in tests.items() if flag in flags]
-    return replace(rule, guard=conjunction(parts))
-
-
-def _clues(failure: Failure | None) -> tuple[tuple[Sample, ...], tuple[Layout, ...]]:
-    if failure is None or failure.answer.status != "sat":
-        return (), ()
-    sample = failure.problem.sample(failure.answer.model)
-    return (sample,) if sample else (), (failure.problem.layout(failure.answer.model),)
-
-
-def _open(failures: list[Failure], reason: str) -> Proof:
-    clues = [_clues(failure) for failure in reversed(failures)]
-    suspects = tuple(sample for samples, _ in clues for sample in samples)
-    return Proof("open", reason=reason, suspects=suspects, layouts=tuple(each for _, some in clues for each in some))
-
-
 def _reason(failure: Failure) -> str:
     if failure.answer.status == "unknown":
         return f"the solver could not settle that {failure.goal}"
@@ -206,13 +174,13 @@ def prove(
     """
     rule = assuming(rule, flags) if flags else rule
     solver, problem = Solver(budget), Problem.of(keep_apart(claimed(rule)))
-    options = undefined, "nsz" in flags and rule.left.dtype.is_float
+    options = _Options(partial=undefined, any_zero="nsz" in flags and rule.left.dtype.is_float)
     failures: list[Failure] = []
     reason, best = "the rule is too large for the provers", None
     try:
-        for effort in _EFFORTS:
-            attempt = _Attempt(solver, effort, *options)
-            with suppress(*_GIVING_UP):
+        for effort in EFFORTS:
+            attempt = Attempt(solver, effort, *options)
+            with suppress(*GIVING_UP):
                 if not (failure := attempt.prove(problem)):
                     if attempt.covers_all_ranks:
                         return attempt.proof(rule)
@@ -220,42 +188,43 @@ def prove(
                 failures.append(failure)
                 reason = _reason(failure) if failure.goal else attempt.beyond
             is_worth_more = solver.gave_up
-            if lanes and (proof := _by_lanes(_Attempt(solver, effort, *options), rule, problem)):
+            if lanes and (proof := _by_lanes(Attempt(solver, effort, *options), rule, problem)):
                 return proof
-            if effort == _EFFORTS[0] and bounded:
+            if effort == EFFORTS[0] and bounded:
                 failures += _needle(solver, failures, options)
-            if any(failure.answer.exact for failure in failures):
+            if has_exact_model(failures):
                 break
-            if bounded and (effort == _EFFORTS[1] or (effort == _EFFORTS[0] and not is_worth_more)):
+            if bounded and (effort == EFFORTS[1] or (effort == EFFORTS[0] and not is_worth_more)):
                 best = _at_low_ranks(solver, rule, options, failures) or _bounded(solver, rule, options, failures)
-            if not is_worth_more or any(failure.answer.exact for failure in failures):
+            if not is_worth_more or has_exact_model(failures):
                 break
     except OutOfTimeError:
         reason = f"the time ran out; until then, {reason}" if failures else "the time ran out"
-    result = _open(failures, reason)
-    return replace(best, reason=reason, suspects=result.suspects, layouts=result.layouts) if best else result
+    suspects, layouts = clues(failures)
+    return replace(best or Proof("open"), reason=reason, suspects=suspects, layouts=layouts)
 
 
-def _by_lanes(attempt: _Attempt, rule: Rule, problem: Problem) -> Proof | None:
+def _by_lanes(attempt: Attempt, rule: Rule, problem: Problem) -> Proof | None:
     attempt.goals.lowering = LaneLowering
-    with suppress(*_GIVING_UP):
+    with suppress(*GIVING_UP):
         if may_help(problem) and not attempt.prove(problem) and attempt.covers_all_ranks:
             proof = attempt.proof(rule)
             return replace(proof, scope=f"{proof.scope}, assuming that {ASSUMPTION}")
     return None
 
 
-def _needle(solver: Solver, failures: list[Failure], options: tuple[bool, bool]) -> list[Failure]:
+def _needle(solver: Solver, failures: list[Failure], options: _Options) -> list[Failure]:
     """Values that break the rule at the sizes where its proof failed."""
     if failures and failures[-1].answer.status == "sat" and not failures[-1].answer.exact:
-        with suppress(*_GIVING_UP):
-            goals = _Attempt(solver, _EFFORTS[0], *options).goals
+        with suppress(*GIVING_UP):
+            goals = Attempt(solver, EFFORTS[0], *options).goals
             found = goals.unrolled(failures[-1].problem.at(failures[-1].answer.model))
             return [found] if found and found.answer.status == "sat" else []
     return []
 
 
-def _at_small_ranks(rule: Rule, rank: int) -> Iterator[Problem]:
+def at_small_ranks(rule: Rule, rank: int) -> Iterator[Problem]:
+    """The rule at each choice of up to `rank` axes in a run."""
     if rule.is_schema:
         yield from (Problem.of(keep_apart(instance), choice) for instance, choice in instances(rule, rank))
         return
@@ -265,14 +234,14 @@ def _at_small_ranks(rule: Rule, rank: int) -> Iterator[Problem]:
         yield with_runs(problem, axes)
 
 
-def _at_low_ranks(solver: Solver, rule: Rule, options: tuple[bool, bool], failures: list[Failure]) -> Proof | None:
+def _at_low_ranks(solver: Solver, rule: Rule, options: _Options, failures: list[Failure]) -> Proof | None:
     """For a rule about any axes, the highest rank up to which a third of the remaining time proves it at every size."""
     stop, best = solver.seconds_left * 2 / 3, None
-    with suppress(*_GIVING_UP, OutOfTimeError), solver.until(stop):
-        attempt = _Attempt(solver, _EFFORTS[0] * 3, *options)
+    with suppress(*GIVING_UP, OutOfTimeError), solver.until(stop):
+        attempt = Attempt(solver, EFFORTS[0] * 3, *options)
         attempt.note("each rank and each choice of axes is proved by itself")
-        for rank in range(_BOUNDED_RANK, _RANK_DEPTH + 1) if rule.is_schema else ():
-            for case in _at_small_ranks(rule, rank):
+        for rank in range(BOUNDED_RANK, _RANK_DEPTH + 1) if rule.is_schema else ():
+            for case in at_small_ranks(rule, rank):
                 solver.charge(_WORK_PER_INSTANCE)
                 if failure := attempt.fixed(case):
                     failures += [failure, *_needle(solver, [failure], options)]
@@ -281,90 +250,16 @@ def _at_low_ranks(solver: Solver, rule: Rule, options: tuple[bool, bool], failur
     return best
 
 
-def _bounded(solver: Solver, rule: Rule, options: tuple[bool, bool], failures: list[Failure]) -> Proof | None:
+def _bounded(solver: Solver, rule: Rule, options: _Options, failures: list[Failure]) -> Proof | None:
     """The largest bound that a third of the remaining time reaches. A bound of 1 says too little to be claimed."""
     stop, best = solver.seconds_left * 2 / 3, None
-    with suppress(*_GIVING_UP, OutOfTimeError), solver.until(stop):
+    with suppress(*GIVING_UP, OutOfTimeError), solver.until(stop):
         for bound in _BOUNDED_SIZES:
-            attempt, rank = _Attempt(solver, _EFFORTS[0] * 3, *options), min(bound, _BOUNDED_RANK)
+            attempt, rank = Attempt(solver, EFFORTS[0] * 3, *options), min(bound, BOUNDED_RANK)
             attempt.note(f"every size up to {bound} is written out")
-            for case in _at_small_ranks(rule, rank):
+            for case in at_small_ranks(rule, rank):
                 if failure := holds_up_to(attempt.goals, case, bound):
                     failures += [failure] if failure.answer.status == "sat" else []
                     return None if failure.answer.status == "sat" else best
             best = attempt.proof(rule, Bound(rank, bound)) if bound > 1 else None
     return best
-
-
-def admit(rule: Rule, budget: Budget = _DEFAULT, filled: Collection[Term] | None = None) -> Admission:
-    """Look for an input that passes the guard and leaves some of the left side defined, or show that there is none.
-
-    An input does not count if the variables in `filled` are empty. By default they are all that may have elements.
-    """
-    solver, problem = Solver(budget), Problem.of(rule)
-    names = {variable.name for variable in (flexible(rule.variables) if filled is None else filled)}
-    failures: list[Failure] = []
-    with suppress(OutOfTimeError):
-        for effort in _EFFORTS:
-            attempt = _Attempt(solver, effort)
-            with suppress(*_GIVING_UP):
-                if rule.is_schema and admits_nothing(problem, attempt.goals, names):
-                    return Admission("none", _why_vacuous(rule))
-                if rule.is_schema:
-                    found = _inputs_of_instances(attempt, rule, names)
-                else:
-                    found = _inputs(attempt, replace(problem, right=problem.left), names)
-                if not found and attempt.covers_all_ranks:
-                    return Admission("none", _why_vacuous(rule))
-                failures += found
-            if not solver.gave_up or any(failure.answer.exact for failure in failures):
-                break
-    clues = _open(failures, "")
-    is_exact = (rule.is_schema or not runs_of(rule.variables)) and any(failure.answer.exact for failure in failures)
-    return Admission("some" if is_exact else "unknown", "", clues.suspects, clues.layouts)
-
-
-def _inputs(attempt: _Attempt, problem: Problem, names: set[str]) -> list[Failure]:
-    found: list[Failure] = []
-    has_elements = all(v.name in names or not flexible([v]) for v in problem.variables)
-    has_elements = has_elements and not any(0 in v.shape for v in problem.variables)
-    if runs_of(problem.variables) and is_elementwise(problem.left) and has_elements:
-        if not (failure := attempt.goals.no_input(one_element(problem)[0], ())):
-            return []
-        found.append(failure)
-    for case in attempt.cases(problem, left_only=True):
-        if case.runs and attempt.search.is_impossible(case.hypotheses(), "no shapes pass"):
-            continue
-        fixed = case.instance(case.patterns(attempt.search)) if case.runs else case.problem
-        if some := _inputs_at_fixed_rank(attempt, fixed, names):
-            return [*found, *some]
-    return []
-
-
-def _inputs_of_instances(attempt: _Attempt, rule: Rule, names: set[str]) -> list[Failure]:
-    attempt.covers_all_ranks = False
-    if not {*rule.variables, *rule.axis_variables} <= set(walk(rule.left)):
-        # Only the left side says which instances there are.
-        return []
-    for problem in islice(_at_small_ranks(replace(rule, right=rule.left), _BOUNDED_RANK), _INSTANCES):
-        if found := _inputs_at_fixed_rank(attempt, problem, names):
-            return found
-    return []
-
-
-def _inputs_at_fixed_rank(attempt: _Attempt, problem: Problem, names: set[str]) -> list[Failure]:
-    if not (failure := attempt.goals.no_input(problem, names)):
-        return []
-    if failure.answer.status == "sat" and not failure.answer.exact:
-        with suppress(TooHardError):
-            written = attempt.goals.no_input(problem.at(failure.answer.model), names, unroll=True)
-            return [failure, written] if written else [failure]
-    return [failure]
-
-
-def _why_vacuous(rule: Rule) -> str:
-    for name, term in (("left side", rule.left), ("guard", rule.guard)):
-        if term and term.flaw:
-            return f"the {name} is never well-formed: {term.flaw}"
-    passes = "passes the guard and leaves" if rule.guard else "leaves"
-    return f"no input {passes} the left side well-formed and defined, unless it is empty"
