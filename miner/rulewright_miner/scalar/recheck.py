@@ -11,8 +11,9 @@ from rulewright.ir.numbers import Number
 from rulewright.ir.term import Term
 from rulewright.rules.rule import Rule
 from rulewright_verify.reference import UNDEFINED, UNSURE, Array, TooLargeError, agree, array_of, evaluate
+from rulewright_verify.refute.mentions import literals
 from rulewright_verify.refute.refuter import QUICK, Refuter
-from rulewright_verify.refute.values import STYLES, Values, as_element, literals
+from rulewright_verify.refute.values import STYLES, Values, as_element
 from rulewright_verify.verdict import InternalError
 
 # Inputs of each of the refuter's styles. A proof by trying every input takes less time than a few more would.

@@ -14,7 +14,7 @@ from rulewright.ops import OPS
 from rulewright.ops.build import retype
 from rulewright.rules.rule import Rule
 from rulewright_verify.reference import UNDEFINED, Element, approximate, array_of, evaluate
-from rulewright_verify.refute.layouts import nodes_of
+from rulewright_verify.refute.mentions import nodes_of
 from rulewright_verify.refute.trial import Trial, flat
 from rulewright_verify.sample import flexible
 

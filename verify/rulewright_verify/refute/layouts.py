@@ -7,16 +7,15 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any
 
-from rulewright import limits
 from rulewright.errors import RulewrightError
 from rulewright.ir import shapes
 from rulewright.ir.dtypes import BOOL, INTEGER
-from rulewright.ir.formula import formula_in
 from rulewright.ir.sizes import as_term, is_run
 from rulewright.ir.term import Term, size_names, variables, walk
 from rulewright.ops import NAMED, OPS, windows
 from rulewright.ops.build import apply, requirements
 from rulewright.rules.rule import Rule, conjuncts, tested
+from rulewright_verify.refute.mentions import LARGEST_MENTIONED, mentioned_rank, mentioned_sizes, nodes_of
 
 Shape = tuple[int, ...]
 # A power is left out, since it could take long.
@@ -25,8 +24,6 @@ _STEPS = {"all": bool, **{op.name: op.on_numbers for op in NAMED if op.on_number
 _SEARCH_STEPS = 200
 # With more indices than this, as where each axis has its own, the names that conditions link are searched by groups.
 _FEW_INDICES = 3
-# A larger number in a rule is too dear to try as a size.
-_MENTIONED_SIZE = 5_000
 # How each round favours sizes. Empty arrays come late, since a counterexample with elements is easier to read.
 _MOODS = ("distinct", "small", "equal", "small", "ones", "distinct", "edge", "empty", "small", "edge", "large", "empty")
 # The work of a convolution is the product of a dozen sizes, so only about this many are drawn, and the rest are least.
@@ -105,37 +102,6 @@ def element_count(shapes: dict[str, Shape]) -> int:
     return sum(map(math.prod, shapes.values()))
 
 
-def mentioned_sizes(rule: Rule) -> list[int]:
-    """The whole numbers at which the rule may start to behave differently."""
-    nodes = nodes_of(rule)
-    as_values = any(node.op in ("nnz", "arange", "ones_like", "cast", "broadcast_to") for node in nodes)
-    numbers = {dim for node in nodes if node.op == "var" for dim in node.shape if isinstance(dim, int)}
-    for node in nodes:
-        if (
-            node.op == "literal"
-            and (node.dtype is INTEGER or as_values)
-            and -_MENTIONED_SIZE <= node.value <= _MENTIONED_SIZE
-        ):
-            numbers.add(abs(int(node.value)))
-    return sorted(number for number in numbers if 1 < number <= _MENTIONED_SIZE)
-
-
-def nodes_of(rule: Rule) -> list[Term]:
-    """The nodes of a rule, of its definitions and of its formulas."""
-    nodes = walk(*rule.terms, *(function.body for function in rule.functions()))
-    formulas = [formula_in(node).body for node in nodes if node.op == "fromfunction"]
-    return nodes + [node for node in walk(*formulas) if node.op != "var"]
-
-
-def _mentioned_rank(rule: Rule) -> int:
-    nodes = nodes_of(rule)
-    ranks = [len(node.shape) for node in nodes]
-    ranks += [abs(axis) + 1 for node in nodes for axis in node.attrs.axis or ()]
-    if any(node.op == "ndim" for node in nodes):
-        ranks += [size for size in mentioned_sizes(rule) if size <= limits.RANK]
-    return max(ranks)
-
-
 class Layouts:
     """Draws a number for each size name, and a shape for each variable. `largest` bounds the unprompted sizes."""
 
@@ -152,7 +118,7 @@ class Layouts:
         is_crowded = _has_many_indices(self.names)
         self.groups = _linked(self.names, self.conditions + self.wishes) if is_crowded else [self.names]
         self.mentioned = mentioned_sizes(rule)
-        self.rank = _mentioned_rank(rule) if self.runs else 0
+        self.rank = mentioned_rank(rule) if self.runs else 0
         fixed = [node for node in walk(*rule.terms) if node.rank and self.runs]
         self.neighbours = list(dict.fromkeys(node.shape for node in fixed))
         self.paddings = _paddings(rule)
@@ -232,7 +198,7 @@ class Layouts:
         known = [*taken, *self.mentioned[:8]]
         derived = [size + step for size in known for step in (0, 1, -1)]
         derived += [result for a in known for b in known for result in (a + b, a * b, a - b)]
-        derived = sorted({size for size in derived if 0 < size <= _MENTIONED_SIZE} - set(near))
+        derived = sorted({size for size in derived if 0 < size <= LARGEST_MENTIONED} - set(near))
         yield from rng.sample(derived, len(derived))
         yield 0
 

@@ -183,8 +183,7 @@ class Matrices:
         except (IllFormedError, TooLargeError, ValueError):
             return None
         self.work += sum(value.size for value in known.values()) // _CHEAPER
-        if not 0 < sides[0].size <= _MOST_ELEMENTS or not all(
-            isinstance(x, Fraction | int) for s in sides for x in s.flat
-        ):
+        elements = (x for side in sides for x in side.flat)
+        if not 0 < sides[0].size <= _MOST_ELEMENTS or not all(isinstance(x, Fraction | int) for x in elements):
             return None
         return [fmpq(*(a - b).as_integer_ratio()) for a, b in zip(sides[0].flat, sides[1].flat, strict=True)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Iterable, Iterator
 from itertools import product
 from random import Random
@@ -19,13 +18,14 @@ from rulewright_verify.claims import claimed
 from rulewright_verify.reference import UNDEFINED, Element, array_of
 from rulewright_verify.refute.clarity import CLEAR, clarity
 from rulewright_verify.refute.edges import conversion_edges, count_edges
-from rulewright_verify.refute.layouts import Layouts, Shape, element_count, nodes_of
+from rulewright_verify.refute.layouts import Layouts, Shape, element_count
 from rulewright_verify.refute.matrices import Matrices
+from rulewright_verify.refute.mentions import literals, nodes_of
 from rulewright_verify.refute.positions import fill_positions, lengths_indexed
 from rulewright_verify.refute.shrink import shrink
 from rulewright_verify.refute.steer import Steering
-from rulewright_verify.refute.trial import Trial, bind_shapes, flat, is_witness, run_trial
-from rulewright_verify.refute.values import STYLES, Values, as_element, literals
+from rulewright_verify.refute.trial import Trial, bind_shapes, flat, is_past, is_witness, run_trial
+from rulewright_verify.refute.values import STYLES, Values, as_element
 from rulewright_verify.sample import Sample, flexible
 
 # Amounts of work, in evaluated elements. One takes a few microseconds.
@@ -80,7 +80,7 @@ class Refuter:
 
     def trials(self, work: int, deadline: float | None = None) -> Iterator[Trial]:
         spent = 0
-        while spent < work and (deadline is None or time.monotonic() < deadline):
+        while spent < work and not is_past(deadline):
             shapes, sizes = self._layout()
             elements = element_count(shapes)
             spent += _DRAW_WORK
@@ -98,7 +98,7 @@ class Refuter:
         spent, largest = 0, min(work // 4, _MOST_ELEMENTS)
         for edge in count_edges(nodes_of(self.rule), self.positions):
             for style, (name, size) in product(_EDGE_STYLES, self.layouts.pins(edge, largest)):
-                if self.found or spent >= work or (deadline is not None and time.monotonic() > deadline):
+                if self.found or spent >= work or is_past(deadline):
                     return
                 shapes, sizes = self.layouts.draw_pinned(name, size)
                 elements = element_count(shapes)

@@ -16,10 +16,11 @@ from rulewright.ops.instantiate import Choice, instantiate
 from rulewright.rules.instances import drawn, instance_of, instances
 from rulewright.rules.rule import Rule, conjunction
 from rulewright_verify.refute.clarity import CLEAR
-from rulewright_verify.refute.layouts import Shape, mentioned_sizes
+from rulewright_verify.refute.layouts import Shape
+from rulewright_verify.refute.mentions import mentioned_sizes
 from rulewright_verify.refute.refuter import QUICK, Refuter
 from rulewright_verify.refute.shrink import shrink
-from rulewright_verify.refute.trial import Trial
+from rulewright_verify.refute.trial import Trial, is_past
 from rulewright_verify.sample import Sample, flexible
 
 # The rank of each visit, in turn. Two axes tell most operators apart, and three show that an order is not its inverse.
@@ -89,7 +90,7 @@ class SchemaRefuter:
 
     def trials(self, work: int, deadline: float | None = None) -> Iterator[Trial]:
         spent = 0
-        while spent < work and not _is_past(deadline):
+        while spent < work and not is_past(deadline):
             rank = self._ranks[next(self._visits) % len(self._ranks)]
             for _ in range(_DRAWS):
                 spent += _DRAW_WORK
@@ -183,7 +184,3 @@ def _extent(choice: Choice) -> tuple[int, int]:
 def _marked(trial: Trial, choice: Choice) -> Trial:
     trial.sample = replace(trial.sample, choice=choice)
     return trial
-
-
-def _is_past(deadline: float | None) -> bool:
-    return deadline is not None and time.monotonic() >= deadline

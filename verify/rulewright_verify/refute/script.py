@@ -22,8 +22,9 @@ from rulewright.rules.rule import Rule, functions_in
 from rulewright_verify.counterexample import nested
 from rulewright_verify.reference import UNDEFINED, Array
 from rulewright_verify.refute.clarity import shows_in_float64
-from rulewright_verify.refute.layouts import nodes_of
-from rulewright_verify.refute.spelling import HELPERS, Spelling, is_formula_only
+from rulewright_verify.refute.helpers import HELPERS
+from rulewright_verify.refute.mentions import nodes_of
+from rulewright_verify.refute.spelling import Spelling, is_formula_only
 from rulewright_verify.refute.trial import Trial, flat
 
 _TAKEN = frozenset({"np", "left", "right", "error", "ctx", "rulewright", *HELPERS, *dir(builtins)})
@@ -96,10 +97,9 @@ def _spelling(rule: Rule, trial: Trial, names: _Names) -> Spelling:
     real = "float64"
     if trial.result == "value" and not shows_in_float64(rule, trial):
         powers = [node.args[1] for node in nodes if node.op == "pow"]
-        rational = all(p.op == "literal" and p.value == int(p.value) for p in powers if p.dtype is REAL) and not any(
-            node.op == "sqrt" or (OPS[node.op].transcendental and node.op != "pow") for node in nodes
-        )
-        real = "Fraction" if rational else "arb"
+        are_whole = all(p.op == "literal" and p.value == int(p.value) for p in powers if p.dtype is REAL)
+        has_function = any(node.op == "sqrt" or (OPS[node.op].transcendental and node.op != "pow") for node in nodes)
+        real = "Fraction" if are_whole and not has_function else "arb"
     values = [(node.dtype, x) for node, array in trial.known.items() for x in array.flat]
     return Spelling(
         names,

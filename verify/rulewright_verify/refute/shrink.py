@@ -6,7 +6,6 @@ This works on samples and not on the random choices behind them, because a solve
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Iterator
 from fractions import Fraction
 from itertools import combinations
@@ -20,7 +19,7 @@ from rulewright.ir.term import Term
 from rulewright.rules.rule import Rule
 from rulewright_verify.reference import array_of
 from rulewright_verify.refute.clarity import clarity
-from rulewright_verify.refute.trial import Trial, bind_shapes, flat, run_trial, split_shape
+from rulewright_verify.refute.trial import Trial, bind_shapes, flat, is_past, run_trial, split_shape
 from rulewright_verify.refute.values import as_element
 from rulewright_verify.sample import Sample
 
@@ -83,7 +82,7 @@ class _Shrinker:
         return self.best
 
     def _active(self) -> bool:
-        return self.work > 0 and (self.deadline is None or time.monotonic() < self.deadline)
+        return self.work > 0 and not is_past(self.deadline)
 
     def _accept(self, sample: Sample) -> bool:
         if not self._active() or bind_shapes(self.leaves, {k: v.shape for k, v in sample.inputs.items()}) is None:

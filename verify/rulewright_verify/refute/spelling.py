@@ -17,68 +17,11 @@ from rulewright.ops.build import apply, array_count, requirements, substitute, t
 from rulewright.ops.expand import definition
 from rulewright.ops.formulas import has_formula, index_formula, loop_counters
 from rulewright.syntax.tensor_text import ARGUMENTS
-from rulewright_verify.refute import tensor_spelling
+from rulewright.syntax.vector_text import as_tuple
+from rulewright_verify.refute import helpers, tensor_spelling
 
 Namer = Callable[[Term | Function], str]
 
-# What a script defines when it needs it, each after those that it uses.
-HELPERS = {
-    "Fraction": "from fractions import Fraction",
-    "arb": "from flint import arb, ctx  # float64 is too coarse to show this\nctx.prec = 512",
-    "math": "import math",
-    "bfloat16": "from ml_dtypes import bfloat16",
-    "wrap": "wrap = lambda x, low, bits: ((x - low) & (2**bits - 1)) + low",
-    "tdiv": "tdiv = lambda x, y: x // y + ((x % y != 0) & ((x < 0) != (y < 0)))",
-    "tmod": "tmod = lambda x, y: x - y * tdiv(x, y)",
-    "minimum": "minimum = lambda x, y: np.where(x == y, np.where(np.signbit(x), x, y), np.minimum(x, y))  # -0.0 < 0.0",
-    "maximum": "maximum = lambda x, y: np.where(x == y, np.where(np.signbit(x), y, x), np.maximum(x, y))  # -0.0 < 0.0",
-    "within": "def within(x, low, high):\n    assert np.all((x >= low) & (x <= high)), 'out of range'\n    return x\n",
-    "fold": """def fold(op, x, axis=None, keepdims=False, start=None):  # from left to right
-    axis = tuple(range(np.ndim(x))) if axis is None else axis
-    x = np.moveaxis(np.asarray(x), axis, range(len(axis)))
-    result = x[(0,) * len(axis)] if start is None else np.full(x.shape[len(axis):], start, x.dtype)
-    for at in np.ndindex(x.shape[:len(axis)]):
-        result = op(result, x[at])
-    return np.expand_dims(result, axis) if keepdims else result
-""",
-    "scan": """def scan(op, x, axis):
-    x = np.moveaxis(np.array(x), axis, 0)
-    for at in range(1, len(x)):
-        x[at] = op(x[at - 1], x[at])
-    return np.moveaxis(x, 0, axis)
-""",
-    "matmul": """def matmul(a, b):  # adds from left to right
-    shape = (a @ b).shape
-    a, b = a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None]
-    return np.reshape(fold(np.add, a[..., None] * b[..., None, :, :], (-2,), start=0), shape)
-""",
-    "softmax": """def softmax(x, axis):
-    grown = np.exp(x - np.max(x, axis, keepdims=True, initial=-np.inf))
-    return grown / fold(np.add, grown, (axis,), True, start=0)
-""",
-    "logsumexp": """def logsumexp(x, axis=None, keepdims=False):
-    top = np.max(x, axis, keepdims=True, initial=-np.inf)
-    top = np.where(np.isfinite(top), top, 0)
-    result = np.log(np.sum(np.exp(x - top), axis, keepdims=True)) + top
-    return result if keepdims else np.squeeze(result, axis)
-""",
-    "undefined": "def undefined():\n    raise IndexError('an index is out of range')\n",
-    **tensor_spelling.HELPERS,
-    "provided": "def provided(test, value):\n    assert test, 'ill-formed'\n    return value\n",
-    "fromfunction": """def fromfunction(element, shape, dtype):  # one element at a time
-    result = np.zeros(shape, dtype)
-    for at in np.ndindex(shape):
-        try:
-            result[at] = np.asarray(element(*at))[()]
-        except (IndexError, ValueError, ArithmeticError):  # this element is undefined
-            if np.geterr()["invalid"] == "raise":
-                raise
-    return result
-""",
-    "fits": "fits = lambda y, x: np.ndim(y) <= np.ndim(x) and all(\n"
-    "    a in (1, b) for a, b in zip(np.shape(y)[::-1], np.shape(x)[::-1]))",
-}
-_USES = {"tmod": ("tdiv",), "matmul": ("fold",), "softmax": ("fold",), **tensor_spelling.USES}
 _CHAINS = ({"add", "sub"}, {"mul", "div"})
 _NOT_FINITE = {"nan": "np.nan", "inf": "np.inf", "-inf": "-np.inf"}
 # Kernels of ours that are one line of NumPy, so that a script need not import them.
@@ -111,8 +54,7 @@ class Spelling:
     imports: set[str] = field(default_factory=set)
 
     def preamble(self) -> list[str]:
-        used = self.used | {other for name in self.used for other in _USES.get(name, ())}
-        return [*sorted(self.imports), *(source for name, source in HELPERS.items() if name in used)]
+        return [*sorted(self.imports), *helpers.sources(self.used)]
 
     def _helper(self, name: str) -> str:
         self.used.add(name)
@@ -216,7 +158,7 @@ class Spelling:
         else:
             return f"{self._helper('provided')}(False, None)"
         head = f"lambda {', '.join(names(position(level)) for level in range(len(shape)))}".rstrip()
-        body, sizes = self.text(element, names, in_formula=True), _tuple([self.text(size, names) for size in shape])
+        body, sizes = self.text(element, names, in_formula=True), as_tuple([self.text(size, names) for size in shape])
         text = f"{self._helper('fromfunction')}({head}: {body}, {sizes}, {self.dtype(node.dtype)})"
         return f"{self._helper('provided')}({' and '.join(conditions)}, {text})" if conditions else text
 
@@ -325,7 +267,7 @@ class Spelling:
                     f"{self._helper('within')}({text}, 0, np.inf)" if _may_be_negative(size) else text
                     for size, text in zip(node.args[1:], args[1:], strict=True)
                 ]
-                return f"np.reshape({args[0]}, {_tuple(sizes)})"
+                return f"np.reshape({args[0]}, {as_tuple(sizes)})"
             case "slice" | "take":
                 item = ":".join(args[1:]).removesuffix(":") if node.op == "slice" else args[1]
                 items = [*":" * node.axis, item] if node.axis >= 0 else ["...", item, *":" * (-node.axis - 1)]
@@ -355,14 +297,10 @@ def _arguments(node: Term, args: list[str]) -> list[str]:
         if param.kind in ("array", "size", "index"):
             words.append(next(arrays if param.kind == "array" else sizes))
         elif param.kind in ("arrays", "shape", "offsets"):
-            words.append(_tuple(list(arrays if param.kind == "arrays" else sizes)))
+            words.append(as_tuple(list(arrays if param.kind == "arrays" else sizes)))
         elif node.attrs.axis is not None:
             words.append(f"{param.name}={node.axis if param.kind == 'axis' else node.attrs.axis}")
     return words
-
-
-def _tuple(words: list[str]) -> str:
-    return f"({', '.join(words)}{',' * (len(words) == 1)})"
 
 
 def _is_odd_word(dtype: DType) -> bool:

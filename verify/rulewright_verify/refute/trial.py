@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -61,6 +62,11 @@ class Trial:
 def flat(array: Array) -> list[Element]:
     """The elements in row-major order."""
     return list(array.flat)
+
+
+def is_past(deadline: float | None) -> bool:
+    """A deadline is a value of `time.monotonic()`, or None for a search that is limited by its work alone."""
+    return deadline is not None and time.monotonic() >= deadline
 
 
 def run_trial(rule: Rule, sample: Sample) -> Trial:

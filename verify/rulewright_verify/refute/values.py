@@ -10,8 +10,6 @@ from random import Random
 
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.numbers import Number, coerce
-from rulewright.rules.rule import Rule
-from rulewright_verify.refute.layouts import nodes_of
 
 Draw = Callable[[], Number]
 # The order of the rounds. Its length shares no factor with that of the layouts' rounds, so all pairs come up.
@@ -70,12 +68,6 @@ def _special(dtype: DType) -> list[Number]:
     else:
         values += [10, 100, 128, 256, Fraction(1, 3), Fraction(1, 100), 10**6 if dtype.is_integral else 7]
     return [as_element(sign * value, dtype) for value in values for sign in (1, -1)]
-
-
-def literals(rule: Rule) -> list[Number]:
-    """The finite numbers in a rule and its definitions."""
-    values = (node.value for node in nodes_of(rule) if node.op == "literal" and node.dtype is not BOOL)
-    return list(dict.fromkeys(value for value in values if not isinstance(value, float) or math.isfinite(value)))
 
 
 class Values:

@@ -17,8 +17,8 @@ from rulewright.ops import COMPARISONS, OPS
 from rulewright.ops.build import apply
 from rulewright.rules.rule import Rule
 from rulewright_verify.claims import FACTORISATIONS, is_about_matrices
-from rulewright_verify.refute.layouts import mentioned_sizes
-from rulewright_verify.refute.values import as_element, literals
+from rulewright_verify.refute.mentions import literals, mentioned_sizes
+from rulewright_verify.refute.values import as_element
 from rulewright_verify.repair import axes, demands
 
 KINDS = ("shape", "size", "sign", "zero", "value", "order", "range", "finite")
