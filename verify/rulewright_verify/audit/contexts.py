@@ -15,8 +15,7 @@ from rulewright.ops import OPS
 from rulewright.ops.build import apply, make, rebuild, substitute
 from rulewright.rewrite.graph import arrays
 from rulewright_verify.audit.instances import draw
-from rulewright_verify.audit.near import replaced
-from rulewright_verify.audit.program import INT64, Program, array_nodes, shape_of
+from rulewright_verify.audit.program import INT64, Program, array_nodes, replaced, shape_of, with_arrays
 
 # Operators that a matcher could take for one another.
 _FAMILIES = [
@@ -84,8 +83,7 @@ def redrawn(program: Program, chance: random.Random) -> Program:
 
     done: dict[Term, Term] = {}
     for node in array_nodes(program.outputs[0]):
-        args = [done[arg] if arg.args else use(arg) for arg in arrays(node)]
-        done[node] = rebuild(node, [*args, *node.args[len(args) :]])
+        done[node] = with_arrays(node, [done[arg] if arg.args else use(arg) for arg in arrays(node)])
     return result.with_outputs(done[program.outputs[0]]) if program.outputs[0].args else program
 
 

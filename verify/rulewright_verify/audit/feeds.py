@@ -10,8 +10,7 @@ import numpy as np
 from rulewright.engines.terms import DIVISIONS
 from rulewright.errors import RulewrightError
 from rulewright.ir.term import Term, variables
-from rulewright_verify.audit.instances import draw, filled
-from rulewright_verify.audit.near import special_values
+from rulewright_verify.audit.instances import draw, filled, special_values
 from rulewright_verify.audit.program import Program, Values, array_nodes, reference_inputs, shape_of
 from rulewright_verify.reference import UNDEFINED, Array, evaluate
 

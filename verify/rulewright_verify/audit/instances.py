@@ -60,6 +60,11 @@ def machine_type(domain: DType) -> DType:
     return {REAL: FLOAT32, INTEGER: INT64}.get(domain, domain)
 
 
+def constant_names(rule: Rule) -> frozenset[str]:
+    """The variables that an engine must know at compile time: those declared `const`, and those that a guard reads."""
+    return frozenset(leaf.name for leaf in rule.variables if leaf.attrs.const) | values_read(*conjuncts(rule.guard))
+
+
 def instances(rule: Rule, dtype: DType | None = None, seed: int = 0) -> Iterator[Program]:
     """Programs that match a directed rule's left side, pass its guard and are defined at every element.
 
@@ -76,7 +81,7 @@ def cases(rule: Rule, dtype: DType | None = None, seed: int = 0) -> Iterator[Cas
     if rule.is_schema or any(stand_in(node.dtype, rule.domain, dtype) not in MACHINE_TYPES for node in walk(rule.left)):
         return
     chance = random.Random(f"{rule.id} {seed}")
-    constant = frozenset(v.name for v in rule.variables if v.attrs.const) | values_read(*conjuncts(rule.guard))
+    constant = constant_names(rule)
     on_shapes = [part for part in conjuncts(rule.guard) if not values_read(part)]
     dead_ends = 0
     for attempt in range(_SHAPE_TRIES):
@@ -264,3 +269,13 @@ def filled(shape: tuple[int, ...], value: float, dtype: DType) -> NDArray[Any]:
         value = int(max(dtype.lowest, min(dtype.highest, value))) if value == value else 0
     with np.errstate(over="ignore"):
         return np.full(shape, value, dtype.name)
+
+
+def special_values(dtype: DType) -> list[float]:
+    """The values of a type at which algebra most often fails."""
+    if dtype is BOOL:
+        return [False, True]
+    if dtype.is_word:
+        return [0, 1, *([-1, dtype.lowest] if dtype.lowest else []), 2, dtype.highest]
+    limits = np.finfo(dtype.name)
+    return [0.0, 1.0, -1.0, -0.0, np.nan, np.inf, -np.inf, 2.0, float(limits.max), float(limits.tiny)]

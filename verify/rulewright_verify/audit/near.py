@@ -20,8 +20,8 @@ from rulewright.ops.traits import values_read
 from rulewright.rewrite.graph import arrays
 from rulewright.rules.instances import typical
 from rulewright.rules.rule import Rule, conjuncts
-from rulewright_verify.audit.instances import Case, cases, declared_sizes, draw, filled, program_of
-from rulewright_verify.audit.program import INT64, Program, array_nodes, shape_of
+from rulewright_verify.audit.instances import Case, cases, declared_sizes, draw, filled, program_of, special_values
+from rulewright_verify.audit.program import INT64, Program, array_nodes, replaced, shape_of
 
 _INT32 = dtype_named("int32")
 _UINT8 = dtype_named("uint8")
@@ -59,26 +59,6 @@ def _variations(rule: Rule, case: Case) -> Iterator[Program]:
         if found := next(filter(None, stream), None):
             streams.append((name, stream))
             yield replace(found, variation=name)
-
-
-def special_values(dtype: DType) -> list[float]:
-    """The values of a type at which algebra most often fails."""
-    if dtype is BOOL:
-        return [False, True]
-    if dtype.is_word:
-        return [0, 1, *([-1, dtype.lowest] if dtype.lowest else []), 2, dtype.highest]
-    limits = np.finfo(dtype.name)
-    return [0.0, 1.0, -1.0, -0.0, np.nan, np.inf, -np.inf, 2.0, float(limits.max), float(limits.tiny)]
-
-
-def replaced(root: Term, old: Term, new: Term) -> Term:
-    """`root` with `new` wherever `old` stands as an array."""
-    done = {old: new}
-    for node in array_nodes(root):
-        if node not in done:
-            args = [done[arg] for arg in arrays(node)]
-            done[node] = rebuild(node, [*args, *node.args[len(args) :]])
-    return done[root]
 
 
 def _edited(base: Program, old: Term, new: Term) -> Program | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, TypeAlias
@@ -13,7 +13,7 @@ from rulewright.engines import engine
 from rulewright.ir.dtypes import BFLOAT16, BOOL, REAL, DType, dtype_named
 from rulewright.ir.numbers import literal_text
 from rulewright.ir.term import Term, variables
-from rulewright.ops.build import var
+from rulewright.ops.build import rebuild, var
 from rulewright.rewrite.graph import arrays, count_uses
 from rulewright.syntax.printer import declaration, show
 from rulewright_verify.reference import UNDEFINED, Array, array_of
@@ -99,6 +99,20 @@ def shape_of(term: Term) -> tuple[int, ...]:
 def array_nodes(*roots: Term) -> list[Term]:
     """Every node that stands for an array, operands first."""
     return list(count_uses(roots, arrays))
+
+
+def with_arrays(node: Term, operands: Sequence[Term]) -> Term:
+    """A node on other arrays, with the sizes that it has."""
+    return rebuild(node, [*operands, *node.args[len(operands) :]])
+
+
+def replaced(root: Term, old: Term, new: Term) -> Term:
+    """`root` with `new` wherever `old` stands as an array."""
+    done = {old: new}
+    for node in array_nodes(root):
+        if node not in done:
+            done[node] = with_arrays(node, [done[arg] for arg in arrays(node)])
+    return done[root]
 
 
 def elements(value: NDArray[Any], dtype: DType) -> Array:

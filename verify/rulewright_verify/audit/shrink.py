@@ -15,8 +15,7 @@ from rulewright.ops.build import rebuild
 from rulewright.rewrite.graph import arrays
 from rulewright_verify.audit.instances import draw
 from rulewright_verify.audit.judge import Difference
-from rulewright_verify.audit.near import replaced
-from rulewright_verify.audit.program import Program, array_nodes, reference_inputs, shape_of
+from rulewright_verify.audit.program import Program, array_nodes, reference_inputs, replaced, shape_of
 from rulewright_verify.audit.trials import Trials
 from rulewright_verify.reference import approximate, evaluate
 

@@ -22,10 +22,8 @@ from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Term, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import array_count
-from rulewright_verify.reference import each, lanes, matrices, tensors
-from rulewright_verify.reference.elements import Array, TooLargeError, array_of
-from rulewright_verify.reference.elements import each as _each
-from rulewright_verify.reference.elements import element_count as _count
+from rulewright_verify.reference import by_axis, lanes, matrices, tensors
+from rulewright_verify.reference.elements import Array, TooLargeError, array_of, each, element_count
 from rulewright_verify.reference.formulas import Reader
 from rulewright_verify.reference.reals import PRECISION, UNSURE, Element, Gap
 from rulewright_verify.reference.scalars import convert, operations
@@ -75,16 +73,16 @@ def _node(node: Term, args: list[Array], inputs: Mapping[str, Array], sizes: Siz
     if family == "leaf":
         return array_of([node.value if node.op == "literal" else None])
     if node.op == "cast":
-        return _each(lambda x: convert(x, node.args[0].dtype, node.dtype), *args)
+        return each(lambda x: convert(x, node.args[0].dtype, node.dtype), *args)
     if node.op == "pow" and node.dtype.is_float and args[0].ndim and not args[1].ndim and args[1].item() in (0.5, -1):
         # NumPy does not take `pow` for an array to these scalar powers.
         table = operations(node.dtype)
-        return _each(table["sqrt"] if args[1].item() == 0.5 else lambda x: table["div"](1.0, x), args[0])
+        return each(table["sqrt"] if args[1].item() == 0.5 else lambda x: table["div"](1.0, x), args[0])
     if family == "elementwise":
-        return _each(operations(node.args[-1].dtype)[node.op], *args)
+        return each(operations(node.args[-1].dtype)[node.op], *args)
     if family in ("reduction", "scan"):
         result = _reduce(node, args[0]) if family == "reduction" else _scan(node, args[0])
-        return _each(lambda x: convert(x, INTEGER, node.dtype), result) if OPS[node.op].result == "attrs" else result
+        return each(lambda x: convert(x, INTEGER, node.dtype), result) if OPS[node.op].result == "attrs" else result
     if family == "structure":
         count = array_count(node)
         return STRUCTURE[node.op](node, *args[:count], *map(_size, args[count:]))
@@ -141,7 +139,7 @@ def _matmul(node: Term, a: Array, b: Array) -> Array:
     columns = np.swapaxes(b, -1, -2) if b.ndim > 1 else b
     if b.ndim > 1:
         columns = np.expand_dims(columns, -3) if a.ndim > 1 else columns
-    return _sum_last(_each(operations(node.dtype)["mul"], rows, columns), node.dtype)
+    return _sum_last(each(operations(node.dtype)["mul"], rows, columns), node.dtype)
 
 
 def _sum_last(x: Array, dtype: DType) -> Array:
@@ -151,12 +149,12 @@ def _sum_last(x: Array, dtype: DType) -> Array:
 
 def _reshape(node: Term, x: Array, *shape: int) -> Array:
     # Only a written -1 is a wildcard. A size that happens to be -1 is negative.
-    _count([size for size, arg in zip(shape, node.args[1:], strict=True) if size != -1 or arg.op != "literal"])
+    element_count([size for size, arg in zip(shape, node.args[1:], strict=True) if size != -1 or arg.op != "literal"])
     return x.reshape(shape)
 
 
 def _broadcast_to(node: Term, x: Array, *shape: int) -> Array:
-    _count(shape)
+    element_count(shape)
     return np.broadcast_to(x, shape)
 
 
@@ -168,7 +166,7 @@ def _diag(node: Term, x: Array) -> Array:
 
 
 def _concat(node: Term, *parts: Array) -> Array:
-    _count([sum(part.size for part in parts)])
+    element_count([sum(part.size for part in parts)])
     return np.concatenate(parts, axis=node.axis)
 
 
@@ -200,24 +198,12 @@ def _eye(node: Term, rows: int, columns: int) -> Array:
     return array_of((coerce(i == j, node.dtype) for i in range(rows) for j in range(columns)), (rows, columns))
 
 
-def _kron(node: Term, x: Array, y: Array) -> Array:
-    _count(x.shape + y.shape)
-    return matrices.kron(node, x, y)
-
-
-def _block_diag(node: Term, *blocks: Array) -> Array:
-    _count(matrices.block_diag_shape(*blocks))
-    return matrices.block_diag(node, *blocks)
-
-
 STRUCTURE: dict[str, Callable[..., Array]] = {
     **matrices.OPERATORS,
     **tensors.OPERATORS,
-    **each.OPERATORS,
-    "kron": _kron,
-    "block_diag": _block_diag,
+    **by_axis.OPERATORS,
     "matmul": _matmul,
-    "outer": lambda node, x, y: _each(operations(node.dtype)["mul"], x.reshape(-1, 1), y.reshape(1, -1)),
+    "outer": lambda node, x, y: each(operations(node.dtype)["mul"], x.reshape(-1, 1), y.reshape(1, -1)),
     "trace": lambda node, x: _sum_last(np.diagonal(x), node.dtype),
     "transpose": lambda node, x: np.transpose(x, node.attrs.axis),
     "reshape": _reshape,
@@ -251,7 +237,7 @@ def _call(node: Term, args: list[Array]) -> Array:
     function = node.function
     given = dict(zip(function.params, args, strict=True))
     bound: dict[Any, Any] = {param: _size(arg) for param, arg in given.items() if param.op != "var"}
-    _count([size for param, size in bound.items() if param.op == "size" and size < 0])
+    element_count([size for param, size in bound.items() if param.op == "size" and size < 0])
     for param, arg in given.items():
         actual: list[Any] = list(arg.shape)
         for at, dim in enumerate(param.shape):
@@ -277,7 +263,7 @@ def _fromfunction(node: Term, args: list[Array]) -> Array:
         raise IllFormedError("an array in a formula needs one subscript for each axis")
     given = {param: x if param.op == "var" else _size(x) for param, x in pairs}
     shape: list[Any] = [_size(size) for size in args[len(pairs) :]]
-    _count(shape)
+    element_count(shape)
 
     def spend() -> None:
         if next(points) > _MAX_POINTS:

@@ -25,6 +25,10 @@ def array_of(elements: Iterable[Element], shape: Sequence[int] = ()) -> Array:
     return np.fromiter(elements, object, element_count(shape)).reshape(shape)
 
 
+def filled(shape: Sequence[int], element: Element) -> Array:
+    return array_of([element] * element_count(shape), shape)
+
+
 def element_count(shape: Sequence[int]) -> int:
     """How many elements an array of this shape has, if it can be made."""
     if any(size < 0 for size in shape):
@@ -40,3 +44,8 @@ def each(function: Callable[..., Element], *args: Array) -> Array:
         shape = np.broadcast_shapes(*(arg.shape for arg in args))
         args = tuple(arg if arg.shape == shape else np.broadcast_to(arg, shape) for arg in args)
     return array_of(map(function, *(arg.flat for arg in args)), shape)
+
+
+def require(holds: bool, problem: str) -> None:
+    if not holds:
+        raise IllFormedError(problem)

@@ -10,31 +10,22 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from flint import arb_mat, fmpq, fmpq_mat
-from numpy.typing import NDArray
 
 from rulewright.errors import IllFormedError
 from rulewright.ir.dtypes import BOOL, REAL, DType
 from rulewright.ir.numbers import coerce, round_float
 from rulewright.ir.term import Term
 from rulewright_verify.reference import reals
+from rulewright_verify.reference.elements import Array, array_of, element_count, filled
 from rulewright_verify.reference.reals import UNDEFINED, UNSURE, Element, Gap, gap_among
 from rulewright_verify.reference.scalars import operations
 
-Array: TypeAlias = NDArray[np.object_]
 # Elimination on larger matrices of long fractions takes seconds, so that their results are left unsure.
 _MAX_ROWS = 64
-
-
-def _filled(shape: tuple[int, ...], element: Element) -> Array:
-    return np.full(shape, element, object)
-
-
-def _from(elements: Any, shape: tuple[int, ...]) -> Array:
-    return np.fromiter(elements, object, math.prod(shape)).reshape(shape)
 
 
 def _flint(x: Array) -> Any:
@@ -53,8 +44,8 @@ def _by_numpy(function: Callable[..., Any], shape: tuple[int, ...], dtype: DType
     try:
         result = np.asarray(function(*(operand.astype(float) for operand in operands)))
     except np.linalg.LinAlgError:
-        return _filled(shape, UNDEFINED)
-    return _from((round_float(float(item), dtype) for item in result.flat), shape)
+        return filled(shape, UNDEFINED)
+    return array_of((round_float(float(item), dtype) for item in result.flat), shape)
 
 
 def _gap_in(a: Array) -> Gap | None:
@@ -82,7 +73,7 @@ def _solved(a: Array, b: Array, dtype: DType) -> Array:
     if all(gaps):
         result = b.copy()
     else:
-        known = _from((coerce(0, dtype) if isinstance(item, Gap) else item for item in b.flat), b.shape)
+        known = array_of((coerce(0, dtype) if isinstance(item, Gap) else item for item in b.flat), b.shape)
         result = _by_numpy(np.linalg.solve, b.shape, dtype, a, known) if dtype.is_float else _solved_exactly(a, known)
     for at, gap in enumerate(gaps):
         if gap:
@@ -93,26 +84,26 @@ def _solved(a: Array, b: Array, dtype: DType) -> Array:
 def _solved_exactly(a: Array, b: Array) -> Array:
     side = reals.sign(value) if (value := _determinant(a, REAL)) is not UNSURE else UNSURE
     if side in (0, UNSURE) or not b.size:
-        return _filled(b.shape, UNSURE if side else UNDEFINED)
+        return filled(b.shape, UNSURE if side else UNDEFINED)
     left, right = _flint(a), _flint(b)
     if isinstance(left, fmpq_mat):
         product = left.inv() * right if isinstance(right, fmpq_mat) else arb_mat(left.inv()) * right
-        return _from(map(_element, product.entries()), b.shape)
-    return _from(map(_element, left.solve(arb_mat(right), nonstop=True).entries()), b.shape)
+        return array_of(map(_element, product.entries()), b.shape)
+    return array_of(map(_element, left.solve(arb_mat(right), nonstop=True).entries()), b.shape)
 
 
 def _factor(a: Array, dtype: DType) -> Array:
     symmetric = np.where(np.tri(len(a), dtype=bool), a, a.T)
     if gap := _gap_in(symmetric):
-        return _filled(a.shape, gap)
+        return filled(a.shape, gap)
     if dtype.is_float:
         return _by_numpy(np.linalg.cholesky, a.shape, dtype, symmetric)
     # Roots are taken last, so that on fractions the sign of each pivot is exact.
-    table, rest, result = operations(REAL), symmetric.copy(), _filled(a.shape, Fraction(0))
+    table, rest, result = operations(REAL), symmetric.copy(), filled(a.shape, Fraction(0))
     for at in range(len(a)):
         pivot = rest[at, at]
         if (positive := table["gt"](pivot, Fraction(0))) is not True:
-            return _filled(a.shape, positive or UNDEFINED)
+            return filled(a.shape, positive or UNDEFINED)
         root = result[at, at] = table["sqrt"](pivot)
         for i in range(at + 1, len(a)):
             result[i, at], times = table["div"](rest[i, at], root), table["div"](rest[i, at], pivot)
@@ -150,7 +141,7 @@ def _for_each(function: Callable[[Array, DType], Any], gives_matrix: bool) -> Ca
 
 
 def _inverse(a: Array, dtype: DType) -> Array:
-    return _solved(a, _from((coerce(i == j, dtype) for i, j in np.ndindex(a.shape)), a.shape), dtype)
+    return _solved(a, array_of((coerce(i == j, dtype) for i, j in np.ndindex(a.shape)), a.shape), dtype)
 
 
 def _solve(node: Term, a: Array, b: Array) -> Array:
@@ -173,35 +164,34 @@ def _triangle(function: Callable[..., Any]) -> Callable[[Term, Array, int], Arra
         # NumPy's mask has the narrowest type that holds the sizes, in which a far offset would overflow.
         reach = sum(x.shape) * 2
         return np.where(
-            function(np.ones(x.shape, bool), max(-reach, min(k, reach))), x, _filled((), coerce(0, node.dtype))
+            function(np.ones(x.shape, bool), max(-reach, min(k, reach))), x, filled((), coerce(0, node.dtype))
         )
 
     return apply
 
 
-def kron(node: Term, x: Array, y: Array) -> Array:
+def _kron(node: Term, x: Array, y: Array) -> Array:
     """NumPy says which pair of elements goes where."""
+    element_count(x.shape + y.shape)
     numbers = [np.arange(operand.size).reshape(operand.shape) for operand in (x, y)]
     first, second = np.kron(numbers[0], np.ones_like(numbers[1])), np.kron(np.ones_like(numbers[0]), numbers[1])
-    return _from(map(operations(node.dtype)["mul"], x.ravel()[first.ravel()], y.ravel()[second.ravel()]), first.shape)
+    return array_of(
+        map(operations(node.dtype)["mul"], x.ravel()[first.ravel()], y.ravel()[second.ravel()]), first.shape
+    )
 
 
-def block_diag_shape(*blocks: Array) -> tuple[int, ...]:
-    matrices = [np.atleast_2d(block).shape for block in blocks]
-    batch = np.broadcast_shapes(*(shape[:-2] for shape in matrices))
-    return (*batch, sum(shape[-2] for shape in matrices), sum(shape[-1] for shape in matrices))
-
-
-def block_diag(node: Term, *blocks: Array) -> Array:
-    result, row, column = _filled(block_diag_shape(*blocks), coerce(0, node.dtype)), 0, 0
-    for block in map(np.atleast_2d, blocks):
+def _block_diag(node: Term, *operands: Array) -> Array:
+    blocks = [np.atleast_2d(operand) for operand in operands]
+    batch = np.broadcast_shapes(*(block.shape[:-2] for block in blocks))
+    shape = (*batch, sum(block.shape[-2] for block in blocks), sum(block.shape[-1] for block in blocks))
+    result, row, column = filled(shape, coerce(0, node.dtype)), 0, 0
+    for block in blocks:
         rows, columns = block.shape[-2:]
         result[..., row : row + rows, column : column + columns] = block
         row, column = row + rows, column + columns
     return result
 
 
-# Their results are no larger than their operands, or than a vector's square.
 OPERATORS: dict[str, Callable[..., Array]] = {
     "inv": _for_each(_inverse, gives_matrix=True),
     "solve": _solve,
@@ -211,4 +201,6 @@ OPERATORS: dict[str, Callable[..., Array]] = {
     "spd": _for_each(_is_spd, gives_matrix=False),
     "tril": _triangle(np.tril),
     "triu": _triangle(np.triu),
+    "kron": _kron,
+    "block_diag": _block_diag,
 }

@@ -14,10 +14,9 @@ from numpy.typing import NDArray
 
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import REAL, DType, dtype_named
-from rulewright.ops.traits import values_read
 from rulewright.rules.parse import parse_rule
-from rulewright.rules.rule import Rule, conjuncts
-from rulewright_verify.audit.instances import Case, machine_type, program_of, stand_in
+from rulewright.rules.rule import Rule
+from rulewright_verify.audit.instances import Case, constant_names, machine_type, program_of, stand_in
 from rulewright_verify.audit.program import MACHINE_TYPES, reference_inputs
 from rulewright_verify.reference import UNDEFINED, UNSURE, Array, approximate
 from rulewright_verify.refute.refuter import QUICK
@@ -104,8 +103,7 @@ def _example(rule: Rule, trial: Trial, dtype: DType) -> Example | None:
     if rounded.result in ("shape", "dtype", "undefined"):
         given = ", ".join(f"{name} = {value.tolist()}" for name, value in inputs.items())
         raise AssertionError(f"the rule is false ({rounded.result}) at {given or trial.sample.sizes}: {rule}")
-    constant = frozenset(x.name for x in instance.variables if x.attrs.const) | values_read(*conjuncts(instance.guard))
-    source = program_of(instance, Case(dtype, trial.sample.sizes, inputs, constant))
+    source = program_of(instance, Case(dtype, trial.sample.sizes, inputs, constant_names(instance)))
     if rounded.left is None or rounded.right is None or source is None or source.rewritten is None:
         return None
     left, right = (in_steps(side, source) for side in (source.outputs[0], source.rewritten))
