@@ -124,9 +124,8 @@ def _rights(nest: Nest) -> Iterator[tuple[Term, list[Term]]]:
             if inner != nest.outer:
                 forms.append(nest.operands()[nest.at])
                 # A window has no indices that a swap would change, and the worlds find the swaps that change none.
-                forms += (
-                    [] if inner.has_own_conditions or nest.outer.has_own_conditions else [substitute(forms[-1], alone)]
-                )
+                if not inner.has_own_conditions and not nest.outer.has_own_conditions:
+                    forms.append(substitute(forms[-1], alone))
     for form in forms:
         if form.flaw or (form.dtype, form.rank) != (left.dtype, left.rank):
             continue

@@ -13,8 +13,7 @@ from rulewright.rewrite.graph import arrays
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.rule import Rule
 from rulewright.syntax.definitions import Definitions
-from rulewright_miner.arrays.judge import FIRST_TRY
-from rulewright_miner.engine.solving import is_proved
+from rulewright_miner.arrays.widening import is_proved_at_once
 from rulewright_verify.refute.refuter import QUICK
 from rulewright_verify.refute.schemas import refuter_for
 
@@ -24,12 +23,12 @@ _AXES = vectors.variable("axis", "d"), vectors.variable("axis", "e")
 _SUBSCRIPTS = ("slice", "take", "gather")
 
 
-def for_any_axes(rule: Rule) -> Rule | None:
-    """The rule with variables for its axes and transpositions, if that is proved."""
+def for_any_axes(rule: Rule) -> Rule:
+    """The rule with variables for its axes and transpositions if that is proved, and otherwise as it is."""
     guess = _guess(rule)
     if guess is None or any(refuter_for(each, grade=False).run(QUICK // 2) for each in guess.directions()):
-        return None
-    return guess if all(is_proved(each, FIRST_TRY) for each in guess.directions()) else None
+        return rule
+    return guess if is_proved_at_once(guess) else rule
 
 
 def _guess(rule: Rule) -> Rule | None:

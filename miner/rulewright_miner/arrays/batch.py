@@ -7,7 +7,7 @@ undefined. This only proposes rules: the prover and the reference evaluator judg
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial, reduce
 from itertools import accumulate
 from typing import Any, TypeAlias
@@ -22,13 +22,14 @@ from rulewright.ir.shapes import fits
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Term, walk
 from rulewright.ops import NAMED, OPS, Op
-from rulewright.ops.build import NONE, rebuild, var
+from rulewright.ops.build import NONE, rebuild, requirements, var
 from rulewright.ops.expand import definition, expand
 from rulewright.ops.record import AXIS
 from rulewright.ops.tabulate import tabulate
 from rulewright.rewrite.graph import arrays
 from rulewright_miner.arrays import inverses
 from rulewright_miner.arrays.kernels import kernel_for
+from rulewright_miner.engine.nodes import Mask
 
 Batch: TypeAlias = NDArray[Any]
 Step: TypeAlias = Callable[..., Batch]
@@ -277,3 +278,17 @@ class Program:
                 values[row] = step(*[values[operand] for operand in operands])
         result: Batch = values[-1]
         return result
+
+
+@lru_cache(maxsize=256)
+def needs_of(term: Term) -> list[Program]:
+    """The conditions on sizes and indices under which a term exists."""
+    return list(map(Program, requirements(term)))
+
+
+def all_met(conditions: Iterable[Program], sizes: Mapping[str, Any], count: int) -> Mask:
+    """Which of `count` choices of sizes and indices meet all the conditions."""
+    met = np.ones(count, bool)
+    for condition in conditions:
+        met &= condition({}, sizes) == 1
+    return met

@@ -10,9 +10,8 @@ import numpy as np
 
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Term, size_names, variables, walk
-from rulewright_miner.arrays.batch import ILL_FORMED, Batch, Program
+from rulewright_miner.arrays.batch import ILL_FORMED, Batch, Program, all_met, needs_of
 from rulewright_miner.arrays.samples import generator
-from rulewright_miner.arrays.trial import needs_of
 from rulewright_miner.engine.nodes import Ints, Mask
 
 # Choices that are drawn, and the most that are kept of those at which the term exists.
@@ -90,15 +89,10 @@ class Cases:
         given, nodes = self.columns(self.rows), [node for node in walk(self.term) if node.shape and node.args]
         found = (self.rows >= [2 * (name in size_names(*variables(self.term))) for name in self.names]).all(axis=1)
         for node in nodes:
-            shape, operand = _shape(node, given), node.args[0]
+            shape = _shape(node, given)
             found &= (shape > 1).all(axis=0)
-            if (
-                len(nodes) > 1
-                and sum(bool(x.shape) for x in node.args) == 1
-                and node.rank == operand.rank
-                and node.shape != operand.shape
-            ):
-                found &= (shape != _shape(operand, given)).any(axis=0) | (node.op == "transpose")
+            if len(nodes) > 1 and _resizes(node) and node.op != "transpose":
+                found &= (shape != _shape(node.args[0], given)).any(axis=0)
         return np.asarray(found)
 
     def alike(self, other: Term, given: Mapping[str, Ints]) -> Mask:
@@ -121,15 +115,21 @@ def _one_of(rng: np.random.Generator, columns: Sequence[Ints]) -> Ints:
     return np.asarray(np.array(columns)[rng.integers(len(columns), size=count), np.arange(count)])
 
 
+def _count(given: Mapping[str, Ints]) -> int:
+    return len(next(iter(given.values())))
+
+
 def _exists(term: Term, given: Mapping[str, Ints]) -> Mask:
-    met = np.ones(len(next(iter(given.values()))), bool)
-    for need in needs_of(term):
-        met &= need({}, given) == 1
-    return met
+    return all_met(needs_of(term), given, _count(given))
 
 
 def _shape(term: Term, given: Mapping[str, Ints]) -> Batch:
-    count = len(next(iter(given.values())))
-    return np.array([np.broadcast_to(Program(as_term(dim))({}, given), count) for dim in term.shape]).reshape(
-        len(term.shape), count
-    )
+    """A row for each axis, and a column for each case."""
+    rows = [np.broadcast_to(Program(as_term(dim))({}, given), _count(given)) for dim in term.shape]
+    return np.array(rows).reshape(len(rows), _count(given))
+
+
+def _resizes(node: Term) -> bool:
+    """Whether a node has one array operand, and of its shape changes only the lengths."""
+    operand = node.args[0]
+    return sum(bool(x.shape) for x in node.args) == 1 and node.rank == operand.rank and node.shape != operand.shape

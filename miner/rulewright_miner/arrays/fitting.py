@@ -58,11 +58,8 @@ def _sums(count: int, with_products: bool) -> list[_Sum]:
         for chosen in itertools.combinations(parts, length):
             for taken in (each for size in range(length + 1) for each in itertools.combinations(chosen, size)):
                 found.append(_Sum(tuple(part for part in chosen if part not in taken), taken))
-        found += (
-            [_Sum((pair, *more)) for pair in pairs for more in itertools.combinations(parts, length - 2)]
-            if length > 1
-            else []
-        )
+        if length > 1:
+            found += [_Sum((pair, *more)) for pair in pairs for more in itertools.combinations(parts, length - 2)]
     return found
 
 
@@ -117,8 +114,10 @@ def _solutions(cases: Cases, right: Term, unknown: Sequence[Term]) -> dict[int, 
 
 def fitted_guard(names: Sequence[Term], good: list[list[int]], bad: list[list[int]]) -> list[Term] | None:
     """A few comparisons that no `bad` row meets, and many `good` ones do."""
-    if len(good) < _FEWEST or not bad:
-        return None if len(good) < _FEWEST else []
+    if len(good) < _FEWEST:
+        return None
+    if not bad:
+        return []
     tests = _sums(len(names), with_products=False)
     keeps, admits = (np.array([each.values(rows) >= 0 for each in tests]) for rows in map(np.array, (good, bad)))
     price = np.log2(2 + np.arange(len(tests)))

@@ -1,4 +1,4 @@
-"""One candidate: its direction, whether it is news, and the most general form of it that is proved."""
+"""One candidate: its two terms, its direction, and whether anyone would write it."""
 
 from __future__ import annotations
 
@@ -14,15 +14,10 @@ from rulewright.rewrite.gain import gain
 from rulewright.rules.parse import unbound
 from rulewright.rules.rule import Rule
 from rulewright_miner.arrays.scales import SIZE
-from rulewright_miner.arrays.shaping import Shaped, shape, widenings
+from rulewright_miner.arrays.shaping import Shaped, shape
 from rulewright_miner.arrays.space import EYE, LEAF, ZEROS, Form, Space
 from rulewright_miner.arrays.trial import Trial
-from rulewright_miner.engine.solving import is_proved
 from rulewright_miner.operators import SLIDING, Operator
-from rulewright_verify.prove import Budget
-
-# Short, since the general forms that are tried first are often false.
-FIRST_TRY = Budget(1.0, by_clock=False)
 
 
 class Oriented(NamedTuple):
@@ -130,13 +125,3 @@ def has_idle_variable(rule: Rule) -> bool:
     layout = tuple(tuple(dim if isinstance(dim, int) else 3 for dim in leaf.shape) for leaf in leaves)
     changed = (substitute(rule.left, {leaf: apply("mul", leaf, leaf)}) for leaf in leaves if leaf.dtype is not BOOL)
     return any(Trial(rule.left, other).agrees([layout]) for other in changed)
-
-
-def widest(oriented: Oriented) -> tuple[Rule, bool]:
-    """The most general form that is proved at a first try, and True; failing that the plain form, and False."""
-    for both in (True, False) if oriented.both else (False,):
-        for rule in widenings(oriented.shaped, both):
-            rule = replace(rule, both=both)
-            if all(is_proved(each, FIRST_TRY) for each in rule.directions()):
-                return rule, True
-    return rule, False

@@ -14,10 +14,11 @@ from rulewright_miner.arrays.arithmetic import nests, rules_for
 from rulewright_miner.arrays.axes import for_any_axes
 from rulewright_miner.arrays.derivation import Known
 from rulewright_miner.arrays.explain import Identity
+from rulewright_miner.arrays.planning import worlds_of
 from rulewright_miner.arrays.proving import settle, usable_rules
 from rulewright_miner.arrays.selection import Choice, Selection
 from rulewright_miner.arrays.space import CONSTANT, LITERAL, NOUGHT, Space, plan_size
-from rulewright_miner.arrays.worlds import World, worlds
+from rulewright_miner.arrays.worlds import World
 from rulewright_miner.engine.ledger import Ledger
 from rulewright_miner.engine.nodes import Ints, Mask
 from rulewright_miner.jobs import Job
@@ -37,7 +38,7 @@ _SPARING = 3
 
 def search(spec: Spec, size: int, prior: Sequence[LockedRuleset], job: Job, ledger: Ledger) -> None:
     """Enter in `ledger` the rules of `spec` with up to `size` operators on a side."""
-    plain, *guarded = worlds(spec, size)
+    plain, *guarded = worlds_of(spec, size)
     run = _Search(spec, usable_rules(prior), job, ledger)
     space = run.enumerate(plain)
     applied = set(np.unique(space.nodes["op"][1:]).tolist())
@@ -60,6 +61,9 @@ class _Search:
     job: Job
     ledger: Ledger
     identities: list[Identity] = field(default_factory=list)
+
+    def _known(self) -> list[Rule]:
+        return [*self.prior, *(each.rule for each in self.ledger.proved)]
 
     def enumerate(self, world: World) -> Space:
         space = Space(world, self.spec.operators, self.job.check)
@@ -112,10 +116,10 @@ class _Search:
         found = [rule for rules in self.job.map("fit indices", task, lefts, lost=lambda *_: []) for rule in rules]
 
         def select() -> list[Rule]:
-            known, kept = Known([*self.prior, *(each.rule for each in self.ledger.proved)]), []
+            known, kept = Known(self._known()), []
             for rule in found:
                 if not known.gives_at_once(rule):
-                    kept.append((for_any_axes(rule) if world.any_axis else None) or rule)
+                    kept.append(for_any_axes(rule) if world.any_axis else rule)
                     known.add(kept[-1])
             return kept
 
@@ -127,8 +131,7 @@ class _Search:
             self.job.check()
 
         def select() -> Choice:
-            known = [*self.prior, *(each.rule for each in self.ledger.proved)]
-            return how(Selection(space, self.spec.domain, known, self.identities, progress))
+            return how(Selection(space, self.spec.domain, self._known(), self.identities, progress))
 
         choice = self.job.stage(f"select {stage}", select)
         self.identities += choice.identities

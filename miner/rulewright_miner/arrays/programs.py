@@ -25,10 +25,10 @@ from rulewright.syntax.definitions import Definitions
 from rulewright_miner.arrays.batch import is_polynomial
 from rulewright_miner.arrays.derivation import Known
 from rulewright_miner.arrays.expressions import Sized, read_workload
-from rulewright_miner.arrays.judge import Oriented, widest
 from rulewright_miner.arrays.proving import settle, usable_rules
 from rulewright_miner.arrays.shaping import Shaped, shape
 from rulewright_miner.arrays.space import LEAF, ONES, Form, Space, plan_size
+from rulewright_miner.arrays.widening import widest
 from rulewright_miner.arrays.worlds import World, work
 from rulewright_miner.engine.ledger import Ledger
 from rulewright_miner.jobs import Job
@@ -71,7 +71,7 @@ def _improve(sized: Sized, size: int, job: Job) -> tuple[list[tuple[Rule, str]],
             after = substitute(term, {left: right})
             if cost(after) < 0.99 * cost(term) and (shaped := _generalised(left, right, sized)):
                 note = f"line {sized.line}: estimated work {cost(term):.3g} -> {cost(after):.3g}"
-                steps.append((widest(Oriented(shaped, False))[0], note))
+                steps.append((widest(shaped, both=False)[0], note))
                 term = after
                 break
     return steps, terms

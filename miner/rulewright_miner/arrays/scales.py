@@ -17,7 +17,7 @@ from rulewright.errors import RulewrightError
 from rulewright.ir import sizes
 from rulewright.ir.term import Dim, Term, size_names
 from rulewright.ops.build import requirements
-from rulewright_miner.arrays.batch import Program
+from rulewright_miner.arrays.batch import Program, all_met
 from rulewright_miner.arrays.samples import generator
 from rulewright_miner.engine.nodes import Ints, Mask
 from rulewright_miner.operators import Operator, indices_of
@@ -127,10 +127,7 @@ def _chosen(group: _Group, length: int, tests: Sequence[Program], guard: str) ->
 
 
 def _all_met(tests: Sequence[Program], given: Mapping[str, Any]) -> Mask:
-    met = np.ones(np.size(given[SIZE.name]), bool)
-    for test in tests:
-        met &= test({}, given) == 1
-    return met
+    return all_met(tests, given, np.size(given[SIZE.name]))
 
 
 def _wishes(operator: Operator, leaves: Sequence[Term]) -> list[list[list[Term]]]:

@@ -14,9 +14,10 @@ from rulewright.rules.rule import Rule
 from rulewright_miner.arrays.axes import for_any_axes
 from rulewright_miner.arrays.derivation import Known
 from rulewright_miner.arrays.explain import Identity, ShapedExplanation
-from rulewright_miner.arrays.judge import has_idle_variable, orient, widest
+from rulewright_miner.arrays.judge import has_idle_variable, orient
 from rulewright_miner.arrays.shaping import is_narrow
 from rulewright_miner.arrays.space import CONSTANT, LEAF, LITERAL, SPECIAL, Space
+from rulewright_miner.arrays.widening import widest
 from rulewright_miner.engine.nodes import Ints, Mask
 from rulewright_miner.operators import is_elementwise
 from rulewright_miner.spec import COMPLETE_SIZE
@@ -95,9 +96,9 @@ class Selection:
 
         def is_needless(rule: Rule) -> bool:
             # Without ones, a broadcast is spelt `x + (y - x)`. Nobody writes that, and floats do not bear it.
-            return has_idle_variable(rule) or (
-                self._known.gives if size > COMPLETE_SIZE else self._known.gives_at_once
-            )(rule)
+            if has_idle_variable(rule):
+                return True
+            return self._known.gives(rule) if size > COMPLETE_SIZE else self._known.gives_at_once(rule)
 
         self._run(explanation, np.flatnonzero(costly), goal, is_open, roots, is_needless)
         return self._choice()
@@ -243,7 +244,7 @@ class Selection:
             return identity
         self._seen.add(plain.id)
         if not is_needless(plain):
-            rule, proved = widest(oriented)
+            rule, proved = widest(oriented.shaped, oriented.both)
             if not proved:
                 self._doubtful.append(rule)
                 return local._replace(any_rank=is_elementwise(rule.left) and is_elementwise(rule.right))
@@ -256,7 +257,7 @@ class Selection:
         return identity
 
     def _keep(self, rule: Rule) -> None:
-        rule = (for_any_axes(rule) if self._space.world.any_axis else None) or rule
+        rule = for_any_axes(rule) if self._space.world.any_axis else rule
         self._rules.append(rule)
         self._known.add(rule)
 
@@ -272,7 +273,7 @@ class Selection:
         for partner in np.flatnonzero(alike)[:_MOST_PARTNERS]:
             oriented = orient(space, space.form(node), space.form(int(partner)), self._domain)
             if oriented and len(oriented.shaped.blocks) > sizes and not self._known.gives(oriented.shaped.rule()):
-                rule, proved = widest(oriented)
+                rule, proved = widest(oriented.shaped, oriented.both)
                 if proved:
                     self._keep(rule)
                     return

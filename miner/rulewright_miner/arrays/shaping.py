@@ -12,20 +12,17 @@ from functools import lru_cache, partial
 
 from rulewright.ir import sizes
 from rulewright.ir.dtypes import DType
-from rulewright.ir.shapes import fits, read_size
+from rulewright.ir.shapes import read_size
 from rulewright.ir.term import Dim, Term, literal, size_names, variables, walk
-from rulewright.ops import OPS
 from rulewright.ops.build import apply, full, substitute, transform, var
 from rulewright.rules.rule import Rule, conjunction
 from rulewright_miner.arrays.naming import named
 from rulewright_miner.arrays.samples import Assumption
 from rulewright_miner.arrays.sorts import UNIFORM
 from rulewright_miner.arrays.ties import Blocks, needed_ties, with_blocks
-from rulewright_miner.arrays.trial import Layout, Outcome, Trial, is_implied
+from rulewright_miner.arrays.trial import Layout, Trial, is_implied
 from rulewright_miner.operators import is_elementwise
 
-# A rule that passes at these is offered to the prover at any rank: they broadcast together in every way.
-_ANY_SHAPES = ((), (3,), (2, 3), (2, 1), (1, 3), (2, 2, 3))
 # Blocks are cut by trial only up to this many. Up to the second number, all choices of two lengths for each are tried.
 _MOST_BLOCKS, _FEW_BLOCKS = 7, 4
 
@@ -133,7 +130,7 @@ def _finest(shaped: Shaped) -> Shaped:
     alike = [(shaped.left, shaped.right), *(variables(each.term) for each in shaped.assumptions)]
     tied = replace(shaped, blocks=needed_ties([shaped.left, shaped.right], shaped.blocks, alike))
     accepts = partial(_agrees, trial=shaped.trial())
-    return tied if accepts(tied) else _split(shaped, accepts, tied.blocks)
+    return tied if accepts(tied) else split_blocks(shaped, accepts, tied.blocks)
 
 
 def own_sizes(leaves: Sequence[Term], keeper: int) -> tuple[dict[Term, Term], Blocks]:
@@ -174,7 +171,7 @@ def _weakened(shaped: Shaped) -> Shaped:
     return shaped
 
 
-def _split(shaped: Shaped, accepts: Callable[[Shaped], bool], whole: Blocks = ()) -> Shaped:
+def split_blocks(shaped: Shaped, accepts: Callable[[Shaped], bool], whole: Blocks = ()) -> Shaped:
     """Cut blocks in two for as long as the result is accepted. Those in `whole`, if given, are not cut through."""
     done, most = 0, len(whole) or _MOST_BLOCKS
     while done < len(shaped.blocks) < most:
@@ -202,70 +199,3 @@ def _plain_constant(shaped: Shaped) -> Shaped:
     if alike and (left.shape or is_elementwise(left)):
         return replace(shaped, right=apply(shaped.right.op, alike[0]))
     return replace(shaped, right=full(left.shape, value, left.dtype) if left.shape else literal(value, left.dtype))
-
-
-def widenings(shaped: Shaped, both: bool) -> Iterator[Rule]:
-    """Forms of the rule that pass their trials, the most general first and `shaped` itself last."""
-    trials = [shaped.trial(), shaped.reversed().trial()][: 1 + both]
-    leaves = trials[0].leaves
-
-    def holds(layouts: Sequence[Layout]) -> bool:
-        places = [[leaves.index(leaf) for leaf in trial.leaves] for trial in trials]
-        return all(
-            trial.holds(tuple(layout[at] for at in order) for layout in layouts)
-            for trial, order in zip(trials, places, strict=True)
-        )
-
-    def broadcasts(finer: Shaped) -> bool:
-        # The new block must be free to differ, or the name would only hide that two sizes are equal.
-        before = replace(finer, blocks=finer.blocks[:-1])
-        layouts = list(finer.layouts(leaves, (1, 3), (2, 3), *filter(None, [shaped.lengths])))
-        fresh = [layout for layout in layouts if _differs(finer, before, leaves, layout, shaped)]
-        return any(trials[0].at(layout) is Outcome.AGREE for layout in fresh) and holds(layouts)
-
-    any_rank = _ignores_rank(shaped.left) and _ignores_rank(shaped.right) and not shaped.conditions
-    if any_rank:
-        yield from _at_any_shapes(shaped, leaves, holds)
-    if (wider := _split(shaped, broadcasts)) is not shaped:
-        yield wider.rule()
-    arrays = [leaf for leaf in leaves if leaf.shape]
-    if any_rank and arrays and holds([tuple(s if leaf.shape else () for leaf in leaves) for s in _ANY_SHAPES]):
-        run = [sizes.axes("s")] if len(arrays) > 1 else None
-        yield shaped.rule({leaf: var(leaf.name, leaf.dtype, run) for leaf in arrays})
-    yield shaped.rule()
-
-
-def _differs(finer: Shaped, before: Shaped, leaves: Sequence[Term], layout: Layout, plain: Shaped) -> bool:
-    """Whether the last block's length is, in `layout`, unlike that of every other that it was once tied to."""
-    length = {
-        dim: n for leaf, shape in zip(leaves, layout, strict=True) for dim, n in zip(leaf.shape, shape, strict=True)
-    }
-    new = finer.blocks[-1][0]
-    origin = next(block for block in plain.blocks if new in block)
-    return all(length.get(block[0], block[0]) != length[new] for block in before.blocks if block[0] in origin)
-
-
-def _ignores_rank(term: Term) -> bool:
-    return all(
-        node.op in ("var", "literal")
-        or OPS[node.op].family == "elementwise"
-        or (node.op == "call" and is_elementwise(node))
-        or (node.attrs.axis is None and (OPS[node.op].family == "reduction" or node.op in ("transpose", "flip")))
-        for node in walk(term)
-    )
-
-
-def _at_any_shapes(shaped: Shaped, leaves: list[Term], holds: Callable[[Sequence[Layout]], bool]) -> Iterator[Rule]:
-    """With nothing declared, or with the guard that the variables which vanish fit one that stays."""
-    free = {leaf: var(leaf.name, leaf.dtype) for leaf in leaves}
-    layouts = list(itertools.product(_ANY_SHAPES[: 6 if len(leaves) < 3 else 4], repeat=len(leaves)))
-    if holds(layouts):
-        yield shaped.rule(free)
-        return
-    staying = variables(shaped.right)
-    vanishing = [at for at, leaf in enumerate(leaves) if leaf not in staying]
-    for host in staying if vanishing and is_elementwise(shaped.left) else ():
-        fitting = [each for each in layouts if all(fits(each[at], each[leaves.index(host)]) for at in vanishing)]
-        if holds(fitting):
-            yield shaped.rule(free, [apply("all", apply("fits", leaves[at], host)) for at in vanishing])
-            return

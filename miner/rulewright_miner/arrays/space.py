@@ -15,7 +15,7 @@ import numpy as np
 from rulewright.ir.term import Term, variables, walk
 from rulewright_miner.arrays.batch import Batch
 from rulewright_miner.arrays.samples import fingerprints
-from rulewright_miner.arrays.sorts import UNIFORM, Signature, Sorts
+from rulewright_miner.arrays.sorts import Signature, Sorts
 from rulewright_miner.arrays.worlds import World, work
 from rulewright_miner.engine.nodes import ID, Ints, Mask
 from rulewright_miner.operators import Operator, indices_of
@@ -25,6 +25,7 @@ LEAF = -1
 ZEROS = -2
 ONES = -3
 EYE = -4
+_CONSTANTS = {"zeros_like": ZEROS, "ones_like": ONES}
 # The bits of `marks`, which say what a term holds.
 LITERAL = 1  # a number
 CONSTANT = 2  # an array of zeros or ones
@@ -80,23 +81,25 @@ class Space:
         self._add_given(node, leaf, self.world.values(leaf), fertile=True)
 
     def _add_constants(self) -> None:
-        """Zeros and ones of each new sort. They are operands only if the spec has the operator that gives them."""
-        offered = {UNIFORM.get(operator.template.op) for operator in self.operators}
-        offered |= {2} if self.world.has_eye else set()
+        """Zeros, ones and perhaps an identity of each new sort. They are operands only if the spec offers them."""
+        offered = {_CONSTANTS.get(operator.template.op) for operator in self.operators}
+        if self.world.has_eye:
+            offered.add(EYE)
         for sort in range(self._seeded, len(self.sorts.all)):
             like = next((leaf for leaf in self.variables if self.sorts.of(leaf) == sort), None)
-            is_square = len(self.sorts.all[sort].large) == 2 and len({*self.sorts.all[sort].large}) == 1
-            for op, value in ((ZEROS, 0), (ONES, 1), (EYE, 2))[
-                : 2 + (is_square and (self.world.inverts or self.world.has_eye))
-            ]:
+            shape = self.sorts.all[sort].large
+            has_eye = len(shape) == 2 and shape[0] == shape[1] and (self.world.inverts or self.world.has_eye)
+            for op in (ZEROS, ONES, EYE) if has_eye else (ZEROS, ONES):
                 node = np.zeros(1, NODE)
                 node["op"], node["sort"], node["size"], node["leaves"], node["cost"] = op, sort, 1, 1, 1
                 node["marks"] = CONSTANT | NOUGHT * (op == ZEROS) | SPECIAL * (like in (self.world.special or ()))
-                kind = np.int64 if self.world.exact else np.float64
-                values = [np.full((1, *shape), value, kind) for shape in self.sorts.all[sort].shapes[:-1]]
-                values = [np.eye(block.shape[1], dtype=kind)[None] for block in values] if op == EYE else values
-                self._add_given(node, like, values, fertile=value in offered and like is not None, alone=False)
+                values = [self._constant(op, each) for each in self.sorts.all[sort].shapes[:-1]]
+                self._add_given(node, like, values, fertile=op in offered and like is not None, alone=False)
         self._seeded = len(self.sorts.all)
+
+    def _constant(self, op: int, shape: tuple[int, ...]) -> Batch:
+        kind = np.int64 if self.world.exact else np.float64
+        return np.eye(shape[0], dtype=kind)[None] if op == EYE else np.full((1, *shape), op == ONES, kind)
 
     def _add_given(self, node: Ints, leaf: Term | None, values: list[Batch], fertile: bool, alone: bool = True) -> None:
         sort = int(node["sort"][0])

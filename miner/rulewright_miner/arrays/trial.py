@@ -5,14 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum
-from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
 
 from rulewright.ir.term import Term, size_names, variables, walk
-from rulewright.ops.build import requirements
-from rulewright_miner.arrays.batch import ILL_FORMED, Batch, Program, is_polynomial
+from rulewright_miner.arrays.batch import ILL_FORMED, Batch, Program, all_met, is_polynomial, needs_of
 from rulewright_miner.arrays.samples import Assumption, draw, generator
 from rulewright_miner.operators import SLIDING
 
@@ -29,12 +27,6 @@ class Outcome(Enum):
     ILL_FORMED = "the left side does not exist"
     AGREE = "the right side is equal wherever the left is defined"
     DIFFER = "it is not"
-
-
-@lru_cache(maxsize=256)
-def needs_of(term: Term) -> list[Program]:
-    """The conditions on sizes and indices under which a term exists."""
-    return list(map(Program, requirements(term)))
 
 
 def is_implied(condition: Term, conditions: Sequence[Term]) -> bool:
@@ -108,19 +100,16 @@ class Trial:
             )
             for name in self._free
         }
-        met = np.ones(_DRAWN, bool)
-        for condition in (*self._conditions, *self._needs(sizes)):
-            met &= condition({}, {**sizes, **drawn}) == 1
+        met = all_met([*self._conditions, *self._needs(sizes)], {**sizes, **drawn}, _DRAWN)
         rows = dict.fromkeys(map(tuple, np.array(list(drawn.values())).T[met][: 8 * _TRIED].tolist()))
         for row in list(rows)[: _TRIED_WINDOWS if self._has_windows else _TRIED * len(drawn)]:
             yield {**sizes, **dict(zip(drawn, row, strict=True))}
 
     def _needs(self, sizes: Mapping[str, int]) -> list[Program]:
         """Few draws let a window fit, so the others are dropped before any is tried."""
-        is_ranked = all(leaf.rank is not None for leaf in self.leaves) and {
-            x.name for x in size_names(*self.leaves)
-        } <= {*sizes}
-        return needs_of(self._left) if self._has_windows and is_ranked else []
+        if not self._has_windows or any(leaf.rank is None for leaf in self.leaves):
+            return []
+        return needs_of(self._left) if all(size.name in sizes for size in size_names(*self.leaves)) else []
 
     def _compare(self, inputs: Mapping[str, Batch], sizes: Mapping[str, int]) -> Outcome:
         try:
