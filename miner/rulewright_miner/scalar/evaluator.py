@@ -12,7 +12,7 @@ from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term, variables
 from rulewright_miner.engine.nodes import Ints, Mask
 from rulewright_miner.scalar.language import Language
-from rulewright_miner.scalar.values import canonical, fingerprints, hash_rows, numpy_type, step
+from rulewright_miner.scalar.values import canonical, fingerprints, hash_rows, is_true, numpy_type, step
 from rulewright_verify.exhaustive import Lanes, Values, evaluate_lanes
 
 # Rows are evaluated in blocks that stay in the processor's cache.
@@ -92,9 +92,7 @@ class Evaluator:
         # Most tests fail within a few samples.
         for columns in (slice(8), ALL):
             inputs = {x: Lanes(values[x.dtype][classes[rows, at], columns]) for at, x in enumerate(variables(test))}
-            found = evaluate_lanes(test, inputs, step)
-            true = found.values if found.defined is None else found.values & found.defined
-            rows = rows[np.broadcast_to(true.all(axis=-1), rows.shape)]
+            rows = rows[np.broadcast_to(is_true(test, inputs).all(axis=-1), rows.shape)]
         return np.asarray(np.bincount(rows, minlength=len(classes)) > 0)
 
     def fingerprints(self, nodes: tuple[Ints, Ints]) -> Values:

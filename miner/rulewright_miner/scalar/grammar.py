@@ -14,7 +14,7 @@ from rulewright.ir.term import Term, tree_size, variables
 from rulewright_miner.engine.nodes import Mask
 from rulewright_miner.engine.trees import Condition, Guard
 from rulewright_miner.scalar.samples import Samples, drawn, pool, where_true
-from rulewright_miner.scalar.values import canonical, hash_rows
+from rulewright_miner.scalar.values import hash_inputs
 
 # A guard that fewer inputs of the pool meet is too narrow to learn anything under, unless the pool is every input.
 _FEWEST = 40
@@ -53,10 +53,10 @@ def samples_under(guard: Guard, leaves: tuple[Term, ...], count: int) -> Samples
 def pins_a_variable(guard: Guard, leaves: tuple[Term, ...]) -> bool:
     """Whether one variable all but follows from the others, as under `x == 0` or `x <= y and y <= x + 1`."""
     met = meeting(guard, leaves)
-    columns = [canonical(values[met], x.dtype).astype(np.int64) for values, x in zip(pool(leaves), leaves, strict=True)]
+    columns = [values[met] for values in pool(leaves)]
 
     def count(some: Sequence[int]) -> int:
-        return len(np.unique(hash_rows(np.stack([columns[at] for at in some], axis=1)))) if some else 1
+        return len(np.unique(hash_inputs([columns[at] for at in some], [leaves[at] for at in some]))) if some else 1
 
     tested = sorted({hole for condition in guard for hole in condition.holes if leaves[hole].dtype is not BOOL})
     return bool(tested) and count(tested) <= 2 * max(map(count, combinations(tested, len(tested) - 1)))

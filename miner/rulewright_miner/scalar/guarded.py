@@ -114,12 +114,8 @@ def _highest(*trees: Tree) -> int:
 
 
 def _equations(layer: Layer, rows: Ints, guard: Guard) -> Iterator[Equation]:
-    spec = layer.bank.spec
-    sorts = [leaf.dtype for leaf in spec.variables]
-    for row, best in zip(rows.tolist(), layer.best[rows].tolist(), strict=True):
-        twins = layer.twin[row] == best
-        if equation := equation_between(layer.tree(row), layer.tree(best), twins, spec.is_scalar, sorts, guard):
-            yield equation
+    pairs = zip(rows.tolist(), layer.best[rows].tolist(), strict=True)
+    return filter(None, (equation_between(layer, row, best, guard) for row, best in pairs))
 
 
 def _compared(layer: Layer, rows: Ints, evaluator: Evaluator) -> tuple[Mask, Ints]:

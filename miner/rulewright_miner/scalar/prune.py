@@ -68,9 +68,8 @@ def _follow(
     if not rules.distinct:
         return saturate(sides, rules, limits, allowed)
     columns = zip(*(samples_under(goal.guard, leaves, _SAMPLES) for goal in goals), strict=True)
-    return saturate(
-        sides, rules, limits, allowed, Oracle(dict(zip(leaves, map(np.stack, columns), strict=True)), _REACH)
-    )
+    inputs = dict(zip(leaves, map(np.stack, columns), strict=True))
+    return saturate(sides, rules, limits, allowed, Oracle(inputs, _REACH))
 
 
 def _blocks(count: int, size: int) -> list[slice]:

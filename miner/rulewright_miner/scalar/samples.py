@@ -14,8 +14,8 @@ from rulewright.ir.dtypes import BOOL, INTEGER, REAL, DType
 from rulewright.ir.numbers import Number
 from rulewright.ir.term import Term
 from rulewright_miner.engine.nodes import Mask
-from rulewright_miner.scalar.values import canonical, column, hash_rows, numpy_type, rounded, step
-from rulewright_verify.exhaustive import Lanes, Values, evaluate_lanes, every_input, value_count, wrapped
+from rulewright_miner.scalar.values import column, hash_inputs, is_true, numpy_type, rounded
+from rulewright_verify.exhaustive import Lanes, Values, every_input, value_count, wrapped
 
 # One array for each variable.
 Samples: TypeAlias = tuple[Values, ...]
@@ -25,7 +25,7 @@ HEAD = 64
 _EXHAUSTIVE = 4096
 # The inputs from which those under a guard are picked.
 _POOL = 60_000
-# Renamings of each counterexample: all those of four variables.
+# All the renamings of four variables.
 _MOST_ORDERS = 24
 
 
@@ -109,15 +109,14 @@ def where_true(test: Term | None, variables: tuple[Term, ...]) -> Mask:
     samples = pool(variables)
     if test is None:
         return np.ones(samples[0].shape, bool)
-    found = evaluate_lanes(test, {leaf: Lanes(values) for leaf, values in zip(variables, samples, strict=True)}, step)
-    return np.broadcast_to(found.values if found.defined is None else found.values & found.defined, samples[0].shape)
+    inputs = {leaf: Lanes(values) for leaf, values in zip(variables, samples, strict=True)}
+    return np.broadcast_to(is_true(test, inputs), samples[0].shape)
 
 
 def drawn(variables: tuple[Term, ...], met: Mask, count: int) -> Samples:
     """Exactly `count` of the inputs of the pool that are `met`, as few as possible twice. If none is, any."""
     samples = [values[np.flatnonzero(met)[: 4 * count] if met.any() else slice(count)] for values in pool(variables)]
-    columns = [canonical(values, leaf.dtype).astype(np.int64) for values, leaf in zip(samples, variables, strict=True)]
-    first = np.sort(np.unique(hash_rows(np.stack(columns, axis=1)), return_index=True)[1])
+    first = np.sort(np.unique(hash_inputs(samples, variables), return_index=True)[1])
     return tuple(values[np.resize(first, count)] for values in samples)
 
 
@@ -174,15 +173,19 @@ def _padded(samples: Sequence[Values]) -> Samples:
     return tuple(np.resize(values, -(-len(values) // 8) * 8) for values in samples)
 
 
+def renamings(variables: Sequence[Term]) -> list[tuple[int, ...]]:
+    """Orders of the variables, by position, that keep each type in its place. The first changes nothing."""
+    orders = islice(permutations(range(len(variables))), _MOST_ORDERS)
+    return [
+        order for order in orders if all(variables[old].dtype is variables[new].dtype for old, new in enumerate(order))
+    ]
+
+
 def extended(samples: Samples, variables: Sequence[Term], inputs: Sequence[Mapping[str, Number]]) -> Samples:
     """The samples and these counterexamples, each under every renaming of the variables."""
-    orders = [
-        order
-        for order in islice(permutations(variables), _MOST_ORDERS)
-        if all(old.dtype is new.dtype for old, new in zip(variables, order, strict=True))
-    ]
+    orders = renamings(variables)
     more = [
-        column([given.get(order[at].name, 1) for given in inputs for order in orders], variable.dtype)
+        column([given.get(variables[order[at]].name, 1) for given in inputs for order in orders], variable.dtype)
         for at, variable in enumerate(variables)
     ]
     return _padded([np.concatenate(pair) for pair in zip(samples, more, strict=True)])

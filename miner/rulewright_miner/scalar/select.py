@@ -63,10 +63,10 @@ def _choose(known: Sequence[Equation], false: Collection[Equation], layer: Layer
 
 def shrinking(layer: Layer) -> list[Equation]:
     """For each term of a layer that has no literal and equals a smaller one, that equation; the most general first."""
-    selection, sorts = _Selection(layer), [variable.dtype for variable in layer.bank.spec.variables]
+    selection = _Selection(layer)
     rows = selection.open[layer.terms.literals[selection.open] == 0]
     found = (
-        equation_between(layer.tree(row), layer.tree(best), False, False, sorts)
+        equation_between(layer, row, best, reorient=False)
         for row, best in zip(rows.tolist(), layer.best[rows].tolist(), strict=True)
         if selection.sizes[best] < selection.sizes[row]
     )
@@ -111,7 +111,6 @@ class _Selection:
     def take(self, count: int) -> list[Equation]:
         """Up to `count` equations of the most general kind, from different classes. Their rows are settled."""
         layer = self.layer
-        may_grow, sorts = layer.bank.spec.is_scalar, [variable.dtype for variable in layer.bank.spec.variables]
         rows = self.open[: 8 * count]
         rows = rows[self._tier[rows] == self._tier[rows[0]]]
         found: dict[Tree, Equation] = {}
@@ -119,8 +118,7 @@ class _Selection:
         for row, best in zip(rows.tolist(), layer.best[rows].tolist(), strict=True):
             if best in settled:
                 continue
-            left, right = layer.tree(row), layer.tree(best)
-            equation = equation_between(left, right, layer.twin[row] == best, may_grow, sorts)
+            equation = equation_between(layer, row, best)
             if equation is None or found.setdefault(equation.left, equation) is equation:
                 settled[best] = row
             if len(found) == count:
@@ -129,10 +127,13 @@ class _Selection:
         return list(found.values())
 
 
-def equation_between(
-    left: Tree, right: Tree, twins: bool, may_grow: bool, sorts: Sequence[object], guard: Guard = ()
-) -> Equation | None:
-    """The rule between two terms, with its variables in order of use. None if neither side binds the other's."""
+def equation_between(layer: Layer, row: int, best: int, guard: Guard = (), reorient: bool = True) -> Equation | None:
+    """The rule between two rows, with its variables in order of use. None if neither side binds the other's.
+
+    With `reorient`, a rule between twins may start from either of them, or run both ways.
+    """
+    spec, left, right = layer.bank.spec, layer.tree(row), layer.tree(best)
+    twins, sorts = reorient and layer.twin[row] == best, [leaf.dtype for leaf in spec.variables]
     first, second, sizes = set(holes(left)), set(holes(right)), (size(left), size(right))
     if twins and (first < second or (first == second and sizes[0] < sizes[1])):
         left, right, first, second = right, left, second, first
@@ -141,6 +142,6 @@ def equation_between(
     names: dict[int, int] = {}
     for hole in dict.fromkeys(holes(left)):
         names[hole] = next(n for n, sort in enumerate(sorts) if sort is sorts[hole] and n not in names.values())
-    reversible = twins and first == second and min(sizes) > 0 and (may_grow or sizes[0] == sizes[1])
+    reversible = twins and first == second and min(sizes) > 0 and (spec.is_scalar or sizes[0] == sizes[1])
     guard = tuple(Condition(test, tuple(names[hole] for hole in tested)) for test, tested in guard)
     return Equation(renamed(left, names), renamed(right, names), bool(reversible), guard)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from rulewright.ops.build import apply
 from rulewright.rules.rule import Rule, conjunction
@@ -79,11 +79,19 @@ class Settler:
         try:
             posed = [rules[equation] for equation in fresh]
             solves = not all(can_exhaust(rule.directions()[0]) for rule in posed)
-            self.job.map(
-                f"prove {label}", settle, posed, timeout=_PROOF_TIMEOUT, lost=lost, each=record, may_hang=solves
-            )
+            self._prove(label, posed, each=record, may_hang=solves)
         finally:
             self.ledger.pending = list(self._settled(some))
+
+    def _prove(
+        self,
+        label: str,
+        rules: Sequence[Rule],
+        each: Callable[[int, Outcome], None] | None = None,
+        may_hang: bool = True,
+    ) -> list[Outcome]:
+        name = f"prove {label}"
+        return self.job.map(name, settle, rules, timeout=_PROOF_TIMEOUT, lost=lost, each=each, may_hang=may_hang)
 
     def rule(self, equation: Equation) -> Rule:
         leaves = self.spec.variables
@@ -98,14 +106,7 @@ class Settler:
             return
         proved = [equation for equation in self.having("proved", some) if not equation.guard]
         pairs = [(equation, rule) for equation in proved for rule in uniform_variants(self.rule(equation))]
-        outcomes = self.job.map(
-            f"prove {name}, uniform operands",
-            settle,
-            [rule for _, rule in pairs],
-            timeout=_PROOF_TIMEOUT,
-            lost=lost,
-            may_hang=True,
-        )
+        outcomes = self._prove(f"{name}, uniform operands", [rule for _, rule in pairs])
         for (equation, _), outcome in zip(pairs, outcomes, strict=True):
             self._variants.setdefault(equation, []).extend([outcome.proved] if outcome.proved else [])
 

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from itertools import islice, permutations
-
 import numpy as np
 
 from rulewright_miner.engine.nodes import ID, Lookup, Mask, joined, keys
 from rulewright_miner.scalar.layer import Layer
-
-# All renamings of four variables.
-_MOST_ORDERS = 24
+from rulewright_miner.scalar.samples import renamings
 
 
 def are_first(layer: Layer) -> Mask:
@@ -22,12 +18,11 @@ def are_first(layer: Layer) -> Mask:
     has_operands = np.array([bool(params) for params in bank.language.params])[terms.op[rows]]
     levels = [rows[has_operands & (sizes == size)] for size in range(1, layer.size + 1)]
     first = np.ones(len(layer.best), bool)
-    for order in islice(permutations(range(len(leaves))), 1, _MOST_ORDERS):
-        if all(leaves[old].dtype is leaves[new].dtype for old, new in enumerate(order)):
-            # The variables are the first classes after the anchor. A node that was left out has the image 0.
-            image = np.arange(len(layer.best), dtype=ID)
-            image[1 : 1 + len(leaves)] = np.add(order, 1)
-            for level in levels:
-                image[level] = layer.best[lookup.find(keys(terms.op[level], image[terms.kids[level]]))]
-            first[rows] &= (image[rows] >= rows) | (image[rows] == 0)
+    for order in renamings(leaves)[1:]:
+        # The variables are the first classes after the anchor. A node that was left out has the image 0.
+        image = np.arange(len(layer.best), dtype=ID)
+        image[1 : 1 + len(leaves)] = np.add(order, 1)
+        for level in levels:
+            image[level] = layer.best[lookup.find(keys(terms.op[level], image[terms.kids[level]]))]
+        first[rows] &= (image[rows] >= rows) | (image[rows] == 0)
     return np.asarray(first[layer.best])

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import cache, partial
 from typing import Any
@@ -20,7 +20,16 @@ from rulewright.ir.numbers import Number
 from rulewright.ir.term import Term
 from rulewright.ops import COMPARISONS, NAMED
 from rulewright.ops.record import Interval
-from rulewright_verify.exhaustive import SELECTING, WORD_OPERATORS, Lanes, Values, storage, word_operation, wrapped
+from rulewright_verify.exhaustive import (
+    SELECTING,
+    WORD_OPERATORS,
+    Lanes,
+    Values,
+    evaluate_lanes,
+    storage,
+    word_operation,
+    wrapped,
+)
 from rulewright_verify.reference import approximate
 
 _INT64 = dtype_named("int64")
@@ -144,6 +153,12 @@ def step(node: Term, operands: Sequence[Values]) -> Lanes:
     return Lanes(lanes.values, operands[1] >= 0) if dtype is INTEGER and op in ("shl", "shr") else lanes
 
 
+def is_true(test: Term, inputs: Mapping[Term, Lanes]) -> Values:
+    """Where a condition is defined and true."""
+    found = evaluate_lanes(test, inputs, step)
+    return found.values if found.defined is None else found.values & found.defined
+
+
 def canonical(values: Values, dtype: DType) -> Values:
     """Integers that are equal where the values are."""
     if values.dtype.kind != "f":
@@ -164,6 +179,12 @@ def hash_rows(rows: Values, stream: int = 0) -> Values:
     mixed = words >> np.uint64(29)
     mixed ^= words
     return np.asarray(np.einsum("ij,j->i", mixed, _multipliers(words.shape[1], stream)))
+
+
+def hash_inputs(columns: Sequence[Values], leaves: Sequence[Term]) -> Values:
+    """64 bits for each input, from a column of values for each variable."""
+    comparable = [canonical(values, leaf.dtype).astype(np.int64) for values, leaf in zip(columns, leaves, strict=True)]
+    return hash_rows(np.stack(comparable, axis=1))
 
 
 def fingerprints(lanes: Lanes, dtype: DType) -> Values:

@@ -40,12 +40,10 @@ def _repeats(tree: Tree) -> int:
 
 def _peculiarity(equation: Equation) -> int:
     """How seldom a program will be an instance. Each repeated variable counts, and each part of the guard."""
-    repeats = _repeats(equation.left), _repeats(equation.right)
-    return (
-        (sum(repeats) if size(equation.left) <= size(equation.right) else 2 * repeats[0] + repeats[1])
-        + min(repeats)
-        + weight(equation.guard)
-    )
+    left, right = _repeats(equation.left), _repeats(equation.right)
+    # A rule that shrinks a term is used in that direction alone, so its left side counts twice.
+    shrinks = size(equation.left) > size(equation.right)
+    return (2 * left if shrinks else left) + right + min(left, right) + weight(equation.guard)
 
 
 def _allowance(layer: int) -> int:
