@@ -1,7 +1,10 @@
 """The search among products of matrices and inverses. tests/compile/test_matrices.py runs what it finds."""
 
+import numpy as np
 import pytest
+from numpy.linalg import det, inv
 
+import rulewright as rw
 from rulewright.ir.term import walk
 from tests.rewrite.programs import after, rewrite, unchanged
 
@@ -40,6 +43,27 @@ def test_in_floats_that_nothing_checks_the_smaller_system_needs_risky():
 def test_woodbury_needs_risky():
     text = "solve(diag(d) + U @ U.T, b) for d[900], U[900, 10], b[900] if d > 0 in float64"
     assert (largest_system(text), largest_system(text, risky=True)) == (900, 10)
+
+
+def signed_determinant(A, B):
+    return det(A + A.T), inv(B) @ B @ A
+
+
+def negative_trace(A, B):
+    return (np.minimum(np.trace(inv(A + A.T)), 0),)
+
+
+def negative_variances(A, B):
+    variances = np.diag(inv(A + A.T))
+    return np.abs(variances) - variances, np.linalg.cholesky(B)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("function", [signed_determinant, negative_trace, negative_variances])
+def test_a_symmetric_matrix_counts_as_definite_only_if_its_factor_is_computed(function, dtype):
+    B = np.eye(201, dtype=dtype) + dtype(1e-3)
+    A = -B / 2
+    np.testing.assert_allclose(rw.optimize(function)(A, B)[0], function(A, B)[0], rtol=1e-3)
 
 
 def test_exact_results_keep_their_inverse():

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 
-from rulewright.ir.term import Dim, Term
+from rulewright.ir.term import Dim, Term, walk
 from rulewright.rewrite.structure import DIAGONAL, LOWER, Structures, is_square, is_turned, unturned
 
 # These need a factorisation of their first operand.
@@ -90,6 +90,10 @@ class Factoring:
         is_vector = node.op == "solve" and len(node.args[1].shape) == 1
         own = {"det": 0, "logabsdet": 0}.get(node.op, 1 if is_vector else 2)
         return math.prod(map(self._size, node.shape[: len(node.shape) - own]))
+
+
+def count_choleskys(roots: Iterable[Term]) -> int:
+    return sum(node.op == "cholesky" for node in walk(*roots))
 
 
 def triangular_factor(product: Term, factoring: Factoring) -> int | None:

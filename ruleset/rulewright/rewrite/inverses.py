@@ -17,7 +17,7 @@ from rulewright.ir.term import Term
 from rulewright.ops.build import make
 from rulewright.rewrite.accuracy import Safeguard
 from rulewright.rewrite.explore import LARGEST_PROGRAM, is_light
-from rulewright.rewrite.factoring import FACTORING
+from rulewright.rewrite.factoring import FACTORING, count_choleskys
 from rulewright.rewrite.graph import count_uses
 from rulewright.rewrite.index import Index
 from rulewright.rewrite.opening import ROUTINE, Opening
@@ -38,6 +38,8 @@ _CALLS_OF_EFFORT, _MOST_EFFORT = 200, 4e8
 _FEWEST_TRIES = 6
 # A move must leave no more than this share of the cost.
 _WORTH_A_MOVE = 0.97
+# The same for the whole search.
+_WORTH_KEEPING = 0.99
 # So many moves that look alike are taken to come from a loop.
 _FEWEST_TURNS = 3
 # Rules that only reorder operands or move a transpose lead nowhere that grouping does not.
@@ -53,13 +55,17 @@ class _Move(NamedTuple):
 
 
 class _Outcome(NamedTuple):
-    """An open program with the steps that led to it, and the finished program with its further steps and its cost."""
+    """An open program with the steps that led to it, and the finished program with its further steps and its cost.
+
+    `witnesses` is what `Run.witnesses` must be if the finished program is kept.
+    """
 
     state: list[Term]
     moves: list[Step]
     roots: list[Term]
     finishing: list[Step]
     cost: float
+    witnesses: int
 
 
 def has_matrix_algebra(run: Run, nodes: Collection[Term]) -> bool:
@@ -85,9 +91,12 @@ def search_products(run: Run, index: Index, roots: list[Term], tidy: Callable[[l
     if len(nodes) > LARGEST_PROGRAM or is_light(len(nodes), before):
         return roots
     best = _Search(Steps(run, index, run.watch.levels(roots, nodes)), nodes, tidy).best(roots, before)
-    is_gain = best.cost < 0.99 * before
-    run.steps = [*earlier, *(dict.fromkeys([*best.moves, *best.finishing]) if is_gain else ())]
-    return best.roots if is_gain else roots
+    if best.cost >= _WORTH_KEEPING * before:
+        run.steps = earlier
+        return roots
+    run.steps = [*earlier, *dict.fromkeys([*best.moves, *best.finishing])]
+    run.witnesses = max(run.witnesses, best.witnesses)
+    return best.roots
 
 
 class _Search:
@@ -120,11 +129,13 @@ class _Search:
     def _finished(self, state: list[Term]) -> _Outcome:
         run, opening = self._run, self._opening
         moves, declined, run.steps = run.steps, dict(run.declined), []
-        products = Products(self._steps, opening.by_cholesky(state), opening.is_applied)
+        factored = opening.by_cholesky(state)
+        witnesses = count_choleskys(factored) if opening.has_hoped else 0
+        products = Products(self._steps, factored, opening.is_applied)
         grouped = products.regrouped(products.cheapest(opening.may_invert), opening.keeping_explicit)
         roots = self._tidy(opening.closed(opening.mirrored(grouped)))
         run.declined = declined
-        return _Outcome(state, moves, roots, run.steps, run.cost.total(roots))
+        return _Outcome(state, moves, roots, run.steps, run.cost.total(roots), witnesses)
 
     def _tried(self, start: _Outcome, products: Products, moves: tuple[_Move, ...]) -> _Outcome:
         self._run.steps, step = list(start.moves), moves[0].step

@@ -15,7 +15,7 @@ from rulewright.rewrite.factoring import FACTORED, FACTORING
 from rulewright.rewrite.graph import VIEWS, with_args
 from rulewright.rewrite.products import LONGEST
 from rulewright.rewrite.steps import Steps
-from rulewright.rewrite.structure import SYMMETRIC, is_turned, unturned
+from rulewright.rewrite.structure import DEFINITE, SYMMETRIC, is_turned, unturned
 
 # The rules that are applied wherever they can be, by the operator on top.
 _ALWAYS = {
@@ -79,6 +79,8 @@ class Opening:
         self.explicit = {x for x in inverses if self._cost.factoring.is_plain(x) and unturned(x.args[0]) not in solved}
         # A product with an inverse is less accurate than a solve, so a program that formed none is given none.
         self.may_invert = bool(inverses) or steps.run.risky
+        # Whether the last `by_cholesky` factored a matrix that is not known to be definite.
+        self.has_hoped = False
 
     def is_applied(self, term: Term) -> bool:
         """Whether a product with this factor will be a solve."""
@@ -151,18 +153,27 @@ class Opening:
 
     def by_cholesky(self, roots: Sequence[Term]) -> list[Term]:
         """With each definite matrix factored."""
+        self.has_hoped = False
+        return self._upwards(roots, self._factored)
 
-        def factored(node: Term) -> Term:
-            matrix = node.args[0]
-            is_costly = not (self._cost.factoring.is_plain(matrix) or self._cost.factoring.is_triangular(matrix))
-            if node.op in FACTORED and is_costly and SYMMETRIC in self._structures.of(matrix):
-                node = self._on_trial(node, [matrix], *_BY_CHOLESKY)
-                if node.op == "exp":
-                    node = with_args(node, (self._on_trial(node.args[0], [matrix], *_BY_CHOLESKY),))
-                return self._all_opened(node)
+    def _factored(self, node: Term) -> Term:
+        matrix, factoring = node.args[0], self._cost.factoring
+        if node.op not in FACTORED or factoring.is_plain(matrix) or factoring.is_triangular(matrix):
             return self._opened(node)
-
-        return self._upwards(roots, factored)
+        structure = self._structures.of(matrix)
+        if SYMMETRIC not in structure:
+            return self._opened(node)
+        is_known = DEFINITE in structure
+        new = self._on_trial(node, [matrix], *_BY_CHOLESKY)
+        if new.op == "exp":
+            logarithm = self._on_trial(new.args[0], [matrix], *_BY_CHOLESKY)
+            if logarithm is new.args[0] and not is_known:
+                # The determinant would lose its sign, with no factor to show that it had one.
+                self._steps.run.steps.pop()
+                return self._all_opened(node)
+            new = with_args(new, (logarithm,))
+        self.has_hoped |= new is not node and not is_known
+        return self._all_opened(new)
 
     def mirrored(self, roots: Sequence[Term]) -> list[Term]:
         """With each product whose transpose is computed anyway taken from that."""

@@ -11,6 +11,7 @@ from rulewright.ir.term import Term
 from rulewright.ops.build import replace_nodes
 from rulewright.rewrite.accuracy import Safeguard
 from rulewright.rewrite.driver import Driver, Phase, as_names, collector_paused
+from rulewright.rewrite.factoring import count_choleskys
 from rulewright.rewrite.facts import Facts
 from rulewright.rewrite.graph import arrays, count_uses
 from rulewright.rewrite.library import Source, offers
@@ -87,6 +88,9 @@ class Rewriter:
         run.hopeful = hopeful
         run.counted = None if run.cost.storage.any else (list(roots), nodes)
         current = self._driver.drive(run, start, list(nodes))
+        if run.witnesses and count_choleskys(current) < run.witnesses:
+            # A factor was pruned, perhaps by what it alone would have shown, as in `minimum(trace(inv(S)), 0)`.
+            return self._rewrite(roots, facts, safeguard, hopeful=False)
         applied = {(step.rule, step.before) for step in run.steps} if run.declined else set()
         declined = [item for key, item in run.declined.items() if key not in applied]
         natural_end = "fixed point" if self._ends_stable else "every phase has run"

@@ -47,6 +47,8 @@ class Run:
         self.veto: Callable[[Term, Collection[Term]], str] | None = None
         # Whether a symmetric matrix may be taken for definite, since a failure of its Cholesky factor will be caught.
         self.hopeful = False
+        # How many Cholesky factors the result must keep, so that each such hope is still put to the test.
+        self.witnesses = 0
         self.counted: tuple[Sequence[Term], dict[Term, int]] | None = None
 
     def uses(self, roots: Sequence[Term]) -> dict[Term, int]:
