@@ -99,6 +99,14 @@ def test_a_bound_may_be_a_numpy_scalar(low):
     assert show(Rewriter().rewrite([term], facts).roots[0]) == "x + x"
 
 
+@pytest.mark.parametrize("low", [5e-324, 10**400, math.inf], ids=["tiny", "huge", "infinite"])
+@pytest.mark.parametrize("text", ["abs(y / x)", "abs(minimum(x + y, 1))", "abs(x * y)"])
+def test_an_extreme_bound_gives_no_sign_to_another_operand(text, low):
+    term = parse_expression(f"{text} in float64").term
+    [x] = [leaf for leaf in variables(term) if leaf.name == "x"]
+    assert Rewriter().rewrite([term], Facts({x: Known(low=low)})).roots[0] is term
+
+
 @pytest.mark.parametrize("fact", [{"low": math.nan}, {"high": "1"}, {"nnz": -1}])
 def test_a_fact_that_means_nothing_is_refused(fact):
     with pytest.raises(RulewrightError, match="which is no"):

@@ -119,6 +119,19 @@ def test_constants_are_not_brought_together_out_of_range():
     assert after("x * 1e30 * 1e-30 in float64") == "x"
 
 
+@pytest.mark.parametrize(
+    "program",
+    [
+        "sum(x * 1e-35) in float32",
+        "sum(x * -1e-200) in float64",
+        "sum(x * (1e-200 * tanh(c))) for c[] in float64",
+        "(tanh(A) * 1e300) @ v for A[900, 900], v[900] in float64",
+    ],
+)
+def test_the_most_extreme_factors_stay_where_they_are(program):
+    assert unchanged(program)
+
+
 def test_float16_keeps_the_scaling_that_guards_against_overflow():
     program = "(A / 1000) @ v for A[900, 900], v[900] in"
     assert unchanged(f"{program} float16")

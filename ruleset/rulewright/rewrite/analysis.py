@@ -13,7 +13,17 @@ from rulewright.ops import COMPARISONS, OPS
 from rulewright.ops.build import inline, make
 from rulewright.rewrite.facts import Facts, Foreign, Known
 from rulewright.rewrite.graph import VIEWS, arrays
-from rulewright.rewrite.ranges import AVERAGES, INF, Range, exactly, intersect, of_number, of_truth, transfer, widest
+from rulewright.rewrite.ranges import (
+    AVERAGES,
+    INF,
+    Range,
+    intersect,
+    of_number,
+    of_truth,
+    stated_bound,
+    transfer,
+    widest,
+)
 from rulewright.rewrite.structure import Structures, claim
 from rulewright.rules.rule import conjuncts
 
@@ -102,7 +112,7 @@ class Analysis:
         self.stated[term] = intersect(intersect(earlier, known), earlier)
 
     def know(self, leaf: Term, known: Known) -> None:
-        low, high = (0, 0) if known.nnz == 0 else (exactly(known.low), exactly(known.high))
+        low, high = (0, 0) if known.nnz == 0 else (stated_bound(known.low, -1), stated_bound(known.high, 1))
         certain = low > -INF or high < INF or known.nonzero or not leaf.dtype.is_float
         self._state(leaf, Range(low, high, known.nonzero or low > 0 or high < 0, True, certain, known.const))
         self.structures.state(leaf, known.structure)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import cache
@@ -21,6 +22,8 @@ Span: TypeAlias = tuple[Bound, Bound, bool]
 INF = math.inf
 # A bound beyond this says nothing useful, and its digits would slow a long program's analysis.
 _HUGE = 2**128
+# Below the first of these a bound is loosened to a power of two, which is no less than the second.
+_SMALL, _TINY = Fraction(1, 2**16), Fraction(1, 2 * _HUGE)
 
 
 class Range(NamedTuple):
@@ -61,17 +64,20 @@ def widest(dtype: DType) -> Range:
     return Range(dtype.lowest, dtype.highest, certain=True) if dtype.is_word else Range(certain=not dtype.is_float)
 
 
-def exactly(value: Number) -> Bound:
-    if isinstance(value, float) and math.isinf(value):
-        return value
+def _exactly(value: Number) -> Bound:
     return int(value) if value == int(value) else Fraction(value)
+
+
+def stated_bound(value: Number, outward: int) -> Bound:
+    """A caller's lower (-1) or upper (1) bound, in a form that can be added to either infinity."""
+    return _exactly(value) if abs(value) <= sys.float_info.max else _loosened(value, outward)
 
 
 def of_number(value: Number) -> Range:
     """An infinity or a NaN is no real number, so it counts as undefined."""
     if isinstance(value, float) and not math.isfinite(value):
         return Range(defined=False, const=True)
-    bound = exactly(value)
+    bound = _exactly(value)
     return Range(_tidy(bound, -1), _tidy(bound, 1), bound != 0, True, True, True)
 
 
@@ -80,14 +86,27 @@ def _tidy(bound: Bound, outward: int) -> Bound:
     if isinstance(bound, float):
         return bound
     if not -_HUGE <= bound <= _HUGE:
-        return outward * INF if (bound > 0) == (outward > 0) else -outward * _HUGE
-    if bound.denominator > _HUGE:
-        return math.ceil(bound) if outward > 0 else math.floor(bound)
-    return bound
+        return _loosened(bound, outward)
+    if bound.denominator <= _HUGE:
+        return bound
+    if 0 < outward * bound < _SMALL:
+        # Rounded up to 1, a tiny factor would pass for a moderate one.
+        halvings = (bound.denominator // abs(bound.numerator)).bit_length() - 1
+        return outward * max(Fraction(1, 2**halvings), _TINY)
+    return math.ceil(bound) if outward > 0 else math.floor(bound)
+
+
+def _loosened(huge: Bound, outward: int) -> Bound:
+    return outward * INF if (huge > 0) == (outward > 0) else -outward * _HUGE
 
 
 def _times(a: Bound, b: Bound) -> Bound:
-    return a * b if a and b else 0
+    if not a or not b:
+        return 0
+    if isinstance(a, float) or isinstance(b, float):
+        # Python would first make a float of the exact one, which may overflow or underflow.
+        return INF if (a > 0) == (b > 0) else -INF
+    return a * b
 
 
 def _mul(a: Range, b: Range) -> Span:
