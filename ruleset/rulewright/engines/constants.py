@@ -32,10 +32,10 @@ _ON_SIZES: dict[str, Callable[[Dim, Dim], Dim]] = {"add": sizes.add, "sub": size
 
 
 def storage(dtype: DType) -> str:
-    """The NumPy type that holds the elements of a constant. One of unknown type is held in 64 bits."""
+    """The NumPy type that holds the elements of a constant. One of unknown type or width is held in 64 bits."""
     if dtype.members:
         return FLOAT64.name
-    return "float32" if dtype is BFLOAT16 else dtype.name
+    return {BFLOAT16: "float32", INTEGER: "int64"}.get(dtype, dtype.name)
 
 
 class Constants:

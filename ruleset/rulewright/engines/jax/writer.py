@@ -100,6 +100,12 @@ class JaxWriter(Writer):
         if term.op == "tdiv":
             require(term.dtype.is_word, "JAX truncates only integers")
             return call("lax.div", *(call("numpy.broadcast_to", x, ranked(term)) for x in xs))
+        if term.op == "tmod" and term.args[0].rank != term.args[1].rank:
+            # The functions of `lax` add no axes to an array.
+            xs = [
+                call("numpy.broadcast_to", x, ranked(term)) if arg.shape else x
+                for arg, x in zip(term.args, xs, strict=True)
+            ]
         if term.op == "pow" and term.args[1].op == "literal" and term.args[1].value % 1 == 0:
             return call("lax.integer_pow", xs[0], int(term.args[1].value))
         if family == "reduction":
@@ -127,7 +133,9 @@ class JaxWriter(Writer):
             case "iota":
                 return call("lax.broadcasted_iota", term.dtype.name, tuple(dims), term.axis)
             case "roll" | "repeat":
-                return call(f"numpy.{term.op}", *xs, *dims, axis=term.axis)
+                return call(f"numpy.{term.op}", *xs, *dims, axis=term.axis if term.attrs.axis else None)
+            case "tril" | "triu" if term.args[0].rank == 1:
+                return call(f"numpy.{term.op}", call("numpy.broadcast_to", *xs, ranked(term)), *dims)
             case "take_along_axis":
                 return call("numpy.take_along_axis", *xs, axis=term.axis)
             case "cholesky":
@@ -144,10 +152,20 @@ class JaxWriter(Writer):
         kernel, stride, padding, dilation = (tuple(map(static, option)) for option in window_of(term)[:4])
         options = {"rhs_dilation": dilation, "feature_group_count": static(window_of(term).groups), **self._precise}
         if term.op == "conv_transpose":
-            w = call("numpy.flip", call("numpy.swapaxes", w, 0, 1), tuple(range(2, len(ranked(term)))))
+            w = call("numpy.flip", _with_channels_swapped(term, w), tuple(range(2, len(ranked(term)))))
             padding = tuple(d * (k - 1) - p for k, p, d in zip(kernel, padding, dilation, strict=True))
             options["lhs_dilation"], stride = stride, (1,) * len(stride)
         return call("lax.conv_general_dilated", x, w, stride, tuple((p, p) for p in padding), **options)
+
+
+def _with_channels_swapped(conv: Term, w: Any) -> Call:
+    """The weights of a convolution, with input and output channels trading places within each group."""
+    groups = static(window_of(conv).groups)
+    if groups == 1:
+        return call("numpy.swapaxes", w, 0, 1)
+    inputs, outputs, *kernel = map(static, ranked(conv.args[1]))
+    by_group = call("numpy.reshape", w, (groups, inputs // groups, outputs, *kernel))
+    return call("numpy.reshape", call("numpy.swapaxes", by_group, 1, 2), (groups * outputs, inputs // groups, *kernel))
 
 
 def _function(term: Term) -> str:
