@@ -6,7 +6,6 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from rulewright import limits
 from rulewright.errors import Place, RulewrightError
@@ -101,7 +100,6 @@ def read_rule(lines: Sequence[Line], definitions: Definitions, domain: DType = R
     left, right = statement.sides
     name, both = named[1] if named else "", body[arrow].text == "<=>"
     rule = Rule(left, right, statement.guard, statement.domain, name, both, statement.assumed, first.place)
-    rule = replace(rule, assumed_sizes=statement.assumed_sizes)
     _check_bound(rule, tokens)
     _check_elements(rule, first.place)
     return rule

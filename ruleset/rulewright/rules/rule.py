@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial, reduce
 
@@ -31,10 +31,9 @@ class Rule:
     domain: DType = REAL
     name: str = ""
     both: bool = False
-    assumed: tuple[str, ...] = field(default=(), compare=False)
+    # As in `Statement`. The kinds are kept, since a rank of 0 can take every use of a size out of the terms.
+    assumed: Mapping[str, str] = field(default_factory=dict, compare=False)
     place: Place | None = field(default=None, compare=False)
-    # Sizes and indices that were assumed. A rank of 0 can take every use of one out of the terms.
-    assumed_sizes: tuple[Term, ...] = field(default=(), compare=False)
 
     def __str__(self) -> str:
         return " ".join([self.head(), *self.clauses()])
@@ -51,6 +50,15 @@ class Rule:
     def terms(self) -> tuple[Term, ...]:
         """The two sides, and the guard if there is one."""
         return (self.left, self.right, self.guard) if self.guard else (self.left, self.right)
+
+    def with_terms(self, terms: Iterable[Term]) -> Rule:
+        """The rule with these in place of its `terms`."""
+        left, right, *guard = terms
+        return replace(self, left=left, right=right, guard=guard[0] if guard else None)
+
+    @property
+    def unnamed(self) -> Rule:
+        return replace(self, name="")
 
     @property
     def variables(self) -> list[Term]:
@@ -75,8 +83,8 @@ class Rule:
     def assumptions(self) -> list[str]:
         """The declarations that the parser assumed."""
         arrays = [declaration(v, self.domain, v.rank is not None) for v in self.variables if v.name in self.assumed]
-        sizes = dict.fromkeys([*self.sizes, *self.assumed_sizes])
-        return arrays + [f"{size.name}: {size.op}" for size in sizes if size.name in self.assumed]
+        names = dict.fromkeys([*(size.name for size in self.sizes), *self.assumed])
+        return arrays + [f"{name}: {kind}" for name in names if (kind := self.assumed.get(name)) in ("size", "index")]
 
     def directions(self) -> tuple[Rule, ...]:
         """The directed rules that this one claims, forward first."""

@@ -37,7 +37,7 @@ class Names:
 
     arrays: dict[str, Declaration] = field(default_factory=dict)
     sizes: dict[str, Term] = field(default_factory=dict)
-    assumed: dict[str, None] = field(default_factory=dict)
+    assumed: set[str] = field(default_factory=set)
     # The sizes in the declared shapes, also of arrays that are not used.
     in_shapes: list[Term] = field(default_factory=list)
     # Whether a variable for axes is used, or an operator that takes a vector. Such variables are among `sizes`.
@@ -208,14 +208,14 @@ def classify(names: Names, trees: Sequence[Node], domain: DType, parameters: Ite
     in_bounds += entries
     # A lone name may have been meant as a vector.
     lone = _names_in([node for node in entries if node.kind != "tuple"])
-    names.assumed.update({name: None for name in lone if name not in known})
+    names.assumed.update(name for name in lone if name not in known)
     # A name that is a whole shape might be meant as one, and a bound might be meant to be negative.
     doubtful = {*(node.text for node in in_shapes if node.kind == "name"), *_names_in(in_bounds)}
     for leaf, places in ((sizes.size, in_shapes + in_sizes), (sizes.index, in_bounds)):
         for name in _names_in(places):
             if name not in known:
                 if leaf is sizes.size and name in doubtful:
-                    names.assumed[name] = None
+                    names.assumed.add(name)
                 known.add(name)
                 names.sizes[name] = leaf(name)
     # The shape of an unused array never narrows an index, but its names are no arrays.
@@ -224,14 +224,14 @@ def classify(names: Names, trees: Sequence[Node], domain: DType, parameters: Ite
     for node in positions:
         if node.kind == "name" and node.text not in known and not domain.is_integral:
             names.arrays[node.text] = Declaration(dtype=INTEGER)
-            names.assumed[node.text] = None
+            names.assumed.add(node.text)
     while conditions:
         node = conditions.pop()
         if node.kind == "call" and node.text in ("and", "or", "xor", "not") and not domain.is_integral:
             conditions += node.children
         elif node.kind == "name" and node.text not in known and domain is not BOOL:
             names.arrays[node.text] = Declaration(dtype=BOOL)
-            names.assumed[node.text] = None
+            names.assumed.add(node.text)
 
 
 def _names_in(nodes: list[Node]) -> list[str]:

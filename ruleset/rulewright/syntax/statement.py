@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rulewright import limits
@@ -21,13 +21,15 @@ from rulewright.syntax.weak import settle
 
 @dataclass(frozen=True)
 class Statement:
-    """Typed expressions. `assumed` has the names whose rank, type or kind was assumed, not declared."""
+    """Typed expressions.
+
+    `assumed` has the names whose rank, type or kind was not declared, each with its kind: array, size or index.
+    """
 
     sides: tuple[Term, ...]
     guard: Term | None
     domain: DType
-    assumed: tuple[str, ...]
-    assumed_sizes: tuple[Term, ...]
+    assumed: Mapping[str, str]
 
 
 def read_statement(
@@ -51,9 +53,8 @@ def read_statement(
         draft = _terms(Elaborator(names, domain, definitions, draft=True), trees, guard)
         _assume_ranks(names, usual_ranks(draft[0], draft[1:]), used, trees[0].place)
     terms = _terms(Elaborator(names, domain, definitions), trees, guard)
-    assumed = tuple(sorted(names.assumed))
-    numbers = tuple(names.sizes[name] for name in assumed if name in names.sizes)
-    return Statement(tuple(terms[: len(trees)]), terms[-1] if guard else None, domain, assumed, numbers)
+    assumed = {name: names.sizes[name].op if name in names.sizes else "array" for name in sorted(names.assumed)}
+    return Statement(tuple(terms[: len(trees)]), terms[-1] if guard else None, domain, assumed)
 
 
 def _terms(elaborator: Elaborator, trees: list[Node], guard: Node | None) -> list[Term]:
@@ -80,4 +81,4 @@ def _assume_ranks(names: Names, ranks: dict[Term, int], used: set[str], place: P
                 stem += "_"
             taken.update(f"{stem}{axis}" for axis in range(rank))
             names.arrays[leaf.name] = replace(declared, shape=tuple(sizes.size(f"{stem}{a}") for a in range(rank)))
-            names.assumed[leaf.name] = None
+            names.assumed.add(leaf.name)
