@@ -13,14 +13,14 @@ MACHINE_TYPES = (*FLOATS, *WORDS, BOOL)
 
 @dataclass(frozen=True, kw_only=True)
 class Engine:
-    """An engine that exported modules can drive."""
+    """An engine for which rules are exported."""
 
     title: str
-    # The module that defines `rewrite(x, rules, cheaper_only)` and `native_rules(rules)`.
-    entry: str
+    # The module that defines `rewrite(x, rules, cheaper_only)` and `native_rules(rules)`. A text target has none.
+    entry: str = ""
     # What those two take and give, for the head of an exported module.
-    takes: str
-    rules_are: str
+    takes: str = ""
+    rules_are: str = ""
     operators: frozenset[str]
     types: tuple[DType, ...]
     # Operators that it has only as their definitions.

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from rulewright.ir.dtypes import INTEGER, DType, dtype_named
 from rulewright.ir.term import Term, literal, walk
 from rulewright.ops import COMPARISONS, OPS
@@ -43,8 +41,7 @@ def in_words(rule: Rule, word: DType) -> Rule | None:
             done[node] = narrowed
         else:
             return None
-    left, right, *guard = (done[term] for term in rule.terms)
-    return replace(rule, left=left, right=right, guard=guard[0] if guard else None)
+    return rule.with_terms(done[term] for term in rule.terms)
 
 
 def _on_words(node: Term, args: list[Term], word: DType) -> Term | None:

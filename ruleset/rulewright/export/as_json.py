@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib.resources import files
 from typing import Any
 
@@ -46,7 +45,7 @@ def _rule(rule: Rule, entry: Entry | None) -> dict[str, Any]:
     return {
         "id": rule.id,
         "name": rule.name,
-        "text": str(replace(rule, name="")),
+        "text": str(rule.unnamed),
         "domain": rule.domain.name,
         "both": rule.both,
         "status": entry.status if entry else "unverified",

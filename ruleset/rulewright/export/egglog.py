@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import replace
 
 from rulewright.export.egglog_terms import MOST_PARTS, Query, constructor, signature, takes_any_number
 from rulewright.export.result import Claim, Export, InexpressibleError, banner, check_evidence, comment
@@ -21,7 +20,7 @@ from rulewright.ops.build import NONE, make, rebuild, requirements, var
 from rulewright.ops.expand import domain_tests
 from rulewright.rewrite.ranges import AVERAGES
 from rulewright.rules.policy import Policy
-from rulewright.rules.rule import conjuncts, tested
+from rulewright.rules.rule import Rule, conjuncts, tested
 from rulewright.rules.store import LockedRuleset
 
 # An operator that a rule applies at any rank is analysed up to this one.
@@ -76,7 +75,7 @@ _PRELUDE = """
 def egglog_program(locked: LockedRuleset, policy: Policy) -> Export:
     export, rules, forms = Export(), dict[str, str](), dict[tuple[Term, Attrs], None]()
     for claim, texts in export.each(locked, lambda claim: _rewrites(claim, policy)):
-        about = comment(";", f"{claim.label}, id {claim.whole.id}", str(replace(claim.rule, name="")))
+        about = comment(";", f"{claim.label}, id {claim.whole.id}", str(claim.rule.unnamed))
         # egglog refuses the same rule twice.
         rules[texts[0]] = rules.get(texts[0], "") + about
         rules |= {text: "" for text in texts[1:] if text not in rules}
@@ -110,25 +109,31 @@ def _rewrites(claim: Claim, policy: Policy) -> list[str]:
         raise InexpressibleError("its left side has no operator, so it would match everywhere")
     if rule.left is rule.right:
         raise InexpressibleError("with its definitions written out, its two sides are the same")
-    texts, cases = [], _cases(rule.guard) if rule.guard else [[]]
+    cases = _cases(rule.guard) if rule.guard else [[]]
     if rule.guard and len(cases) > 1 and not _is_total(rule.guard, rule.left):
         raise InexpressibleError("one alternative of its guard may be undefined or ill-formed, which spoils the other")
-    for atoms in cases:
-        query = Query()
-        head = [f"(= e {query.expr(rule.left, binding=True)})", "(Defined e)", "(Has e t s)"]
-        for leaf in variables(rule.left):
-            name = query.name(leaf)
-            head.append(f'(Has {name} "{leaf.dtype}" {query.shape(leaf.shape, binding=True)})')
-            head += [f"(Constant {name})"] * leaf.attrs.const
-            head += [] if claim.evidence and claim.evidence.allows_undefined else [f"(Defined {name})"]
-        head += [f"(>= {query.name(leaf)} 0)" for leaf in rule.sizes if leaf.op == "size"]
-        for atom in atoms:
-            _condition(query, atom)
-        right = query.expr(rule.right)
-        if loose := next((leaf for leaf in rule.sizes if leaf not in query.bound), None):
-            raise InexpressibleError(f"`{loose.name}` stands only inside arithmetic, which egglog cannot match")
-        texts.append(_rule([*head, *query.facts], f"(union e {right})", "rewrites"))
-    return texts
+    allows_undefined = bool(claim.evidence and claim.evidence.allows_undefined)
+    return [_rewrite(rule, atoms, allows_undefined) for atoms in cases]
+
+
+def _rewrite(rule: Rule, atoms: list[Term], allows_undefined: bool) -> str:
+    """The rule under one alternative of its guard."""
+    query = Query()
+    head = [f"(= e {query.expr(rule.left, binding=True)})", "(Defined e)", "(Has e t s)"]
+    for leaf in variables(rule.left):
+        name = query.name(leaf)
+        head.append(f'(Has {name} "{leaf.dtype}" {query.shape(leaf.shape, binding=True)})')
+        if leaf.attrs.const:
+            head.append(f"(Constant {name})")
+        if not allows_undefined:
+            head.append(f"(Defined {name})")
+    head += [f"(>= {query.name(leaf)} 0)" for leaf in rule.sizes if leaf.op == "size"]
+    for atom in atoms:
+        _condition(query, atom)
+    right = query.expr(rule.right)
+    if loose := next((leaf for leaf in rule.sizes if leaf not in query.bound), None):
+        raise InexpressibleError(f"`{loose.name}` stands only inside arithmetic, which egglog cannot match")
+    return _rule([*head, *query.facts], f"(union e {right})", "rewrites")
 
 
 def _cases(guard: Term) -> list[list[Term]]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from rulewright import __version__
 from rulewright.engines.engine import MACHINE_TYPES
 from rulewright.export.result import Claim, Export, InexpressibleError, name_of
@@ -90,4 +88,4 @@ def _rule_text(claim: Claim) -> str:
     for node in walk(claim.rule.left, claim.rule.right):
         if node.dtype is BFLOAT16 or (node.dtype.is_word and node.dtype not in MACHINE_TYPES):
             raise InexpressibleError(f"NumPy has no {node.dtype}")
-    return Ruleset((replace(claim.rule, name=""),)).text().strip()
+    return Ruleset((claim.rule.unnamed,)).text().strip()

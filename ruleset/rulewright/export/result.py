@@ -11,7 +11,7 @@ import msgspec
 from rulewright import __version__
 from rulewright.files import printable, readable
 from rulewright.ir.term import walk
-from rulewright.rules.lock import Direction
+from rulewright.rules.lock import Direction, evidence_for
 from rulewright.rules.policy import Policy
 from rulewright.rules.rule import Rule
 from rulewright.rules.store import LockedRuleset
@@ -64,11 +64,9 @@ class Export:
 
 
 def claims_of(locked: LockedRuleset) -> Iterator[Claim]:
-    directed = locked.directed()
     for whole, entry in locked.entries():
-        for at in range(len(whole.directions())):
-            rule, evidence = next(directed)
-            yield Claim(rule, whole, at == 1, evidence, entry.status if entry else "unverified")
+        for at, rule in enumerate(whole.directions()):
+            yield Claim(rule, whole, at == 1, evidence_for(entry, at), entry.status if entry else "unverified")
 
 
 def check_evidence(claim: Claim, policy: Policy) -> None:

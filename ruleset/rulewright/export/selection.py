@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-import msgspec
-
 from rulewright.engines.engine import Engine
 from rulewright.engines.positions import INT64, has_positions, in_words
 from rulewright.engines.rules import Spec
@@ -14,7 +12,7 @@ from rulewright.engines.writer import counted
 from rulewright.errors import RulewrightError
 from rulewright.export.result import Claim, Export, InexpressibleError, check_evidence, fields_of
 from rulewright.export.terms import array_nodes, check_extent, inlined
-from rulewright.ir.dtypes import BOOL, FLOAT32, REAL, DType, dtype_named
+from rulewright.ir.dtypes import BOOL, FLOAT32, REAL, DType
 from rulewright.ir.term import Term, tree_size, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import transform
@@ -23,7 +21,7 @@ from rulewright.rewrite.graph import ELEMENTWISE
 from rulewright.rewrite.index import COMMUTATIVE
 from rulewright.rewrite.match import RuleMatcher
 from rulewright.rules.instances import typical
-from rulewright.rules.lock import Direction
+from rulewright.rules.lock import Direction, over_reals_only
 from rulewright.rules.parse import parse_rule
 from rulewright.rules.policy import Policy, in_type, mentions_domain
 from rulewright.rules.rule import Rule
@@ -45,23 +43,15 @@ def select(locked: LockedRuleset, engine: Engine, policy: Policy) -> tuple[list[
 
 def spec_for(claim: Claim, ruleset: str, engine: Engine, policy: Policy) -> Spec:
     check_evidence(claim, policy)
-    given = replace(claim.rule, name="")
+    given = claim.rule.unnamed
     rule = _in_engine_words(given, engine)
+    sample = _sample(rule, engine)
+    doubt = _doubt_about_bits(sample, engine)
+    if doubt and (rule.domain is not REAL or not mentions_domain(rule)):
+        raise InexpressibleError(doubt)
     evidence = claim.evidence
-    # All instances of a rule about any axes have the same operators.
-    sample = typical(rule)
-    if sample.is_schema:
-        raise InexpressibleError("it has no instance of a low rank")
-    if rule.functions():
-        raise InexpressibleError(f"`{rule.functions()[0].name}` takes axes, so it cannot be written out at every rank")
-    if unread := [node.op for node in array_nodes(sample.left) if node.op in engine.unread]:
-        raise InexpressibleError(f"{engine.title} builds `{unread[0]}` from other operators, so no graph holds it")
-    if doubt := _doubt_about_bits(sample, engine):
-        if rule.domain is not REAL or not mentions_domain(rule):
-            raise InexpressibleError(doubt)
-        evidence = _over_reals_only(evidence)
-    elif rule.domain is REAL and rule != _in_engine_words(given, engine, floats_too=False):
-        evidence = _over_reals_only(evidence)
+    if doubt or (rule.domain is REAL and rule != _in_engine_words(given, engine, floats_too=False)):
+        evidence = evidence and over_reals_only(evidence)
     typed = in_words(sample, INT64) if has_positions(sample) else sample
     if typed is None:
         raise InexpressibleError(f"it computes with unbounded integers, which would wrap in {engine.title}")
@@ -69,6 +59,18 @@ def spec_for(claim: Claim, ruleset: str, engine: Engine, policy: Policy) -> Spec
     fires = _fires(claim, sample)
     written = "" if rule == given else _text(rule)
     return Spec(claim.whole.id, claim.whole.name, str(given), ruleset, types, _fields(evidence, types), fires, written)
+
+
+def _sample(rule: Rule, engine: Engine) -> Rule:
+    """An instance that a graph can hold. All instances of a rule about any axes have the same operators."""
+    sample = typical(rule)
+    if sample.is_schema:
+        raise InexpressibleError("it has no instance of a low rank")
+    if rule.functions():
+        raise InexpressibleError(f"`{rule.functions()[0].name}` takes axes, so it cannot be written out at every rank")
+    if unread := [node.op for node in array_nodes(sample.left) if node.op in engine.unread]:
+        raise InexpressibleError(f"{engine.title} builds `{unread[0]}` from other operators, so no graph holds it")
+    return sample
 
 
 def _fires(claim: Claim, rule: Rule) -> str:
@@ -139,12 +141,6 @@ def _working_type(node: Term) -> DType:
     return node.args[-1].dtype if node.op in ELEMENTWISE else node.dtype
 
 
-def _over_reals_only(evidence: Direction | None) -> Direction | None:
-    if evidence is None or evidence.floats is None:
-        return evidence
-    return msgspec.structs.replace(evidence, floats=msgspec.structs.replace(evidence.floats, exact={}))
-
-
 def _types(rule: Rule, evidence: Direction | None, engine: Engine, policy: Policy) -> tuple[str, ...]:
     """The names of the engine's types in which the rule may be used."""
     if not mentions_domain(rule):
@@ -155,7 +151,7 @@ def _types(rule: Rule, evidence: Direction | None, engine: Engine, policy: Polic
         return allowed
     if rule.domain.bits and rule.domain not in engine.types:
         raise InexpressibleError(f"{engine.title} has no {rule.domain}")
-    usual = FLOAT32 if rule.domain is REAL else dtype_named("int64")
+    usual = FLOAT32 if rule.domain is REAL else INT64
     raise InexpressibleError(refusals.get(rule.domain) or refusals.get(usual) or refusals[BOOL])
 
 

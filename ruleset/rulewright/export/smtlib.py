@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from rulewright.export.result import Export, InexpressibleError, banner, comment
 from rulewright.export.smt_arrays import Script, all_of, symbol
@@ -19,7 +18,7 @@ from rulewright.rules.store import LockedRuleset
 def smtlib_script(locked: LockedRuleset) -> Export:
     export, queries = Export(), []
     for claim, lines in export.each(locked, lambda claim: _query(claim.rule)):
-        about = comment(";", f"{claim.label}, id {claim.whole.id}, {claim.status}", str(replace(claim.rule, name="")))
+        about = comment(";", f"{claim.label}, id {claim.whole.id}, {claim.status}", str(claim.rule.unnamed))
         queries.append(about + "\n".join(["(set-logic ALL)", *lines, "(check-sat)", ""]))
     head = comment(
         ";", banner(locked), "Each query asks for a counterexample to one rule, so `unsat` says that it holds."
@@ -37,7 +36,7 @@ def _query(rule: Rule) -> list[str]:
         script = Script()
         broken = counterexample(script, rule)
         return [*script.lines, f"(assert {broken})"]
-    if rule.functions() and any(param.rank is not None for f in rule.functions() for param in f.params):
+    if any(param.rank is not None for f in rule.functions() for param in f.params):
         raise InexpressibleError("a definition declares the shape of an operand whose rank is open")
     return _at_every_rank(inlined(rule))
 

@@ -49,16 +49,21 @@ def inlined(rule: Rule) -> Rule:
     if not rule.functions():
         return rule
     left, right, *guard = (expand(term, {"call"}) for term in rule.terms)
-    for term, written in ((rule.left, left), *zip(rule.terms[2:], guard[:1], strict=True)):
-        demands = any(_demands_shapes(node) for node in walk(term) if node.op == "call")
-        if demands and any(leaf.rank is None for leaf in variables(term)):
-            raise InexpressibleError("a definition declares the shape of an operand whose rank is open")
-        implied = set(requirements(written)) if demands else set()
-        guard += [apply("all", need) for need in requirements(term) if need not in implied] if demands else []
-    result = replace(rule, left=left, right=right, guard=conjunction(guard))
+    demands = _demands(rule.left, left) + (_demands(rule.guard, guard[0]) if rule.guard else [])
+    result = replace(rule, left=left, right=right, guard=conjunction([*guard, *demands]))
     if missing := unbound(result):
         raise InexpressibleError(f"with its definitions written out, the left side does not fix `{missing[0].name}`")
     return result
+
+
+def _demands(term: Term, written_out: Term) -> list[Term]:
+    """The conditions on sizes that a term loses when its definitions are written out."""
+    if not any(_demands_shapes(node) for node in walk(term) if node.op == "call"):
+        return []
+    if any(leaf.rank is None for leaf in variables(term)):
+        raise InexpressibleError("a definition declares the shape of an operand whose rank is open")
+    implied = set(requirements(written_out))
+    return [apply("all", need) for need in requirements(term) if need not in implied]
 
 
 def _demands_shapes(call: Term) -> bool:

@@ -110,7 +110,7 @@ def _take_pairs(
 
 
 def _what_changed(old: Rule, new: Rule) -> str:
-    if str(replace(old, name="")) == str(replace(new, name="")):
+    if str(old.unnamed) == str(new.unnamed):
         return "a definition that it uses"
     if old.domain is not new.domain:
         return "the domain"
@@ -118,7 +118,7 @@ def _what_changed(old: Rule, new: Rule) -> str:
         return "the direction"
     if replace(old, guard=None).id == replace(new, guard=None).id:
         return "the guard"
-    return "the declarations" if replace(old, name="").head() == replace(new, name="").head() else "the sides"
+    return "the declarations" if old.unnamed.head() == new.unnamed.head() else "the sides"
 
 
 def claims(entry: Entry | None) -> set[str]:

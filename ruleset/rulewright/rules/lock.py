@@ -46,6 +46,12 @@ class Direction(_Record, frozen=True):
     gain: str = ""
 
 
+def over_reals_only(direction: Direction) -> Direction:
+    """The evidence without its claims that floats keep their bits."""
+    floats = direction.floats and msgspec.structs.replace(direction.floats, exact={})
+    return msgspec.structs.replace(direction, floats=floats)
+
+
 class Entry(_Record, frozen=True):
     """The verdict on one rule. `directions` runs forward, then backward for `<=>`.
 

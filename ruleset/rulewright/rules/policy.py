@@ -99,10 +99,9 @@ def in_type(rule: Rule, dtype: DType) -> Rule | None:
             text = " ".join([rule.head(), *rule.clauses()[:-1]])
             definitions = Definitions(*dict.fromkeys(function.text for function in rule.functions()))
             return replace(parse_rule(text, dtype, definitions), place=rule.place)
-        left, right, *guard = (retype(term, rule.domain, dtype) for term in rule.terms)
+        return replace(rule, domain=dtype).with_terms(retype(term, rule.domain, dtype) for term in rule.terms)
     except RulewrightError:
         return None
-    return replace(rule, left=left, right=right, guard=guard[0] if guard else None, domain=dtype)
 
 
 def is_test(node: Term) -> bool:

@@ -8,7 +8,6 @@ broadcast along the innermost loop. A scalar base goes to the C library. The res
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import replace
 
 import msgspec
 
@@ -16,7 +15,7 @@ from rulewright.ir.dtypes import BOOL, FLOAT64, REAL
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Term, literal, variables, walk
 from rulewright.ops.build import apply, inline, transform
-from rulewright.rules.lock import Direction, Entry
+from rulewright.rules.lock import Entry, over_reals_only
 from rulewright.rules.policy import in_type
 from rulewright.rules.rule import Rule
 
@@ -60,10 +59,8 @@ def keep_apart(rule: Rule) -> Rule:
 
         return transform(term, change)
 
-    left, right, *guard = (marked(term, side) for side, term in enumerate(rule.terms))
-    if len(numbers) < 2 and not arrays:
-        return rule
-    return replace(rule, left=left, right=right, guard=guard[0] if guard else None)
+    terms = [marked(term, side) for side, term in enumerate(rule.terms)]
+    return rule if len(numbers) < 2 and not arrays else rule.with_terms(terms)
 
 
 def could_confuse(rule: Rule) -> bool:
@@ -81,9 +78,4 @@ def trusted(rule: Rule, entry: Entry) -> Entry:
     if keep_apart(rule) is not rule:
         why = "its proof did not tell scalar from array exponents"
         return msgspec.structs.replace(entry, status="unknown", scope=why, directions=())
-    return msgspec.structs.replace(entry, directions=tuple(map(_without_exactness, entry.directions)))
-
-
-def _without_exactness(direction: Direction) -> Direction:
-    floats = direction.floats and msgspec.structs.replace(direction.floats, exact={})
-    return msgspec.structs.replace(direction, floats=floats)
+    return msgspec.structs.replace(entry, directions=tuple(map(over_reals_only, entry.directions)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +55,7 @@ def row_of(rule: Rule, entry: Entry | None = None) -> dict[str, Any]:
     evidence = evidence_for(entry, 0) or Direction()
     return {
         "name": rule.name,
-        "rule": " ".join([replace(rule, name="").head(), *rule.clauses()]),
+        "rule": str(rule.unnamed),
         "status": entry.status if entry else "not locked",
         "scope": entry.scope if entry else "",
         "domain": rule.domain.name,

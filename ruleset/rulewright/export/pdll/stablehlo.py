@@ -41,9 +41,6 @@ _MOST_ORDERS = 4
 
 ENGINE = Engine(
     title="StableHLO",
-    entry="",
-    takes="",
-    rules_are="",
     operators=frozenset(
         {*_ELEMENTWISE, *COMPARISONS, *_REDUCTIONS, *_STRUCTURE, *_COMPUTED, "relu", "clip", "zeros_like", "ones_like"}
     ),
@@ -173,10 +170,10 @@ def at_rank(rule: Rule, rank: int) -> Rule:
             runs.setdefault(run, tuple(size(f"run{len(runs)}_{at}") for at in range(rank + 1 - len(leaf.shape))))
         shape = tuple(part for dim in leaf.shape for part in runs.get(dim, (dim,)))
         change[leaf] = var(leaf.name, leaf.dtype, shape, leaf.attrs.const)
-    left, right, *guard = (substitute(term, change) for term in rule.terms)
-    if left.flaw:
+    instance = rule.with_terms(_substituted(rule.terms, change))
+    if instance.left.flaw:
         raise InexpressibleError("it has no instance of a low rank")
-    return replace(rule, left=left, right=right, guard=guard[0] if guard else None)
+    return instance
 
 
 def with_tied_shapes(rule: Rule) -> Rule:
@@ -190,24 +187,33 @@ def with_tied_shapes(rule: Rule) -> Rule:
     if all(x.op in (*ELEMENTWISE, "var", "literal") and not x.shape for x in walk(*terms)):
         terms = _for_each_element(*terms)
     for _ in rule.variables:
-        change = _open_shapes(terms[0])
-        terms = tuple(substitute(term, change) for term in terms)
-    tied, change = {leaf.name: leaf for leaf in variables(with_equal_sizes(terms[0], ()))}, {}
-    for leaf in variables(terms[0]):
+        terms = _substituted(terms, _open_shapes(terms[0]))
+    tied = rule.with_terms(_substituted(terms, _equal_sizes(terms[0])))
+    if tied.left.flaw or tied.right.flaw or tied.right.shape not in (tied.left.shape, ()):
+        raise InexpressibleError("its sides have no instance in which shapes are plainly equal")
+    if not all(map(_is_certain, conjuncts(tied.guard))):
+        raise InexpressibleError("a pattern cannot establish its guard")
+    return replace(tied, guard=None)
+
+
+def _substituted(terms: Iterable[Term], change: dict[Term, Term]) -> tuple[Term, ...]:
+    return tuple(substitute(term, change) for term in terms)
+
+
+def _equal_sizes(left: Term) -> dict[Term, Term]:
+    """Each size of a variable that a left side needs to equal another, with that other."""
+    tied = {leaf.name: leaf for leaf in variables(with_equal_sizes(left, ()))}
+    change: dict[Term, Term] = {}
+    for leaf in variables(left):
         pairs = zip(leaf.shape, tied.get(leaf.name, leaf).shape, strict=True)
         change |= {old: as_term(new) for old, new in pairs if isinstance(old, Term) and old != new}
-    left, right, *guard = (substitute(term, change) for term in terms)
-    if left.flaw or right.flaw or right.shape not in (left.shape, ()):
-        raise InexpressibleError("its sides have no instance in which shapes are plainly equal")
-    if not all(map(_is_certain, conjuncts(guard[0] if guard else None))):
-        raise InexpressibleError("a pattern cannot establish its guard")
-    return replace(rule, left=left, right=right, guard=None)
+    return change
 
 
 def _for_each_element(*terms: Term) -> tuple[Term, ...]:
     """An elementwise rule about scalars holds of arrays."""
     widened = {leaf: var(leaf.name, leaf.dtype, (axes("s"),), leaf.attrs.const) for leaf in variables(*terms)}
-    return tuple(substitute(term, widened) for term in terms)
+    return _substituted(terms, widened)
 
 
 def _open_shapes(left: Term) -> dict[Term, Term]:
