@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rulewright.cli.export import add_policy_options, check_output, policy_of, with_evidence
+from rulewright.cli.options import add_policy_options, check_output, policy_of, with_evidence
 from rulewright.cli.run import FAILED, OK
 from rulewright.engines.edits import Applied
 from rulewright.engines.onnx import ENGINE
@@ -23,7 +23,9 @@ from rulewright.rewrite.offers import DEFAULTS, FOR_MODELS
 from rulewright.rules.store import SHIPPED, LockedRuleset, load
 
 if TYPE_CHECKING:
-    from rulewright.engines.onnx.models.running import Comparison
+    from rulewright.engines.onnx.models.files import ModelFile
+    from rulewright.engines.onnx.models.fusions import Rewritten
+    from rulewright.engines.onnx.models.running import Comparison, Feed
 
 _SHOWN_PLACES = 3
 
@@ -41,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     _require("onnx", "onnxruntime")
-    from rulewright.engines.onnx.models import files, fusions, running
+    from rulewright.engines.onnx.models import files, fusions
 
     source = files.read_model(args.model)
     rulesets = [load(name) for name in args.rules or [SHIPPED / f"{name}.rules" for name in (*DEFAULTS, *FOR_MODELS)]]
@@ -53,21 +55,7 @@ def run(args: argparse.Namespace) -> int:
     _list_steps(result.steps, rules)
     if result.spared:
         print(f"left alone what onnxruntime fuses into {', '.join(result.spared)}")
-    try:
-        folder = source.path.parent
-        found = running.compare(source.model, result.model, folder, exact=args.exact, types=result.types, feed=feed)
-    except running.RuntimeRefusalError as refusal:
-        if feed is not None:
-            raise RulewrightError(
-                f"onnxruntime cannot run the model: {refusal}", "check the inputs", Place(str(args.inputs))
-            ) from None
-        source.refuse_for(files.type_problem(source.model))
-        print(
-            f"warning: the outputs were NOT compared, since onnxruntime cannot run the input: {refusal}",
-            file=sys.stderr,
-        )
-        print("if it needs inputs of a special kind, give them with --inputs", file=sys.stderr)
-    else:
+    if found := _compared(source, result, feed, args):
         if found.problem:
             print(f"{found.problem}; nothing was written. Try --exact, or fewer rules", file=sys.stderr)
             return FAILED
@@ -75,6 +63,23 @@ def run(args: argparse.Namespace) -> int:
     files.write_model(source, result.model, args.out)
     print(f"{args.out}: {len(result.model.graph.node)} nodes, from {len(source.model.graph.node)}")
     return OK
+
+
+def _compared(source: ModelFile, result: Rewritten, feed: Feed | None, args: argparse.Namespace) -> Comparison | None:
+    """How the outputs of the two models compare. None, after a warning, if onnxruntime cannot run a sound input."""
+    from rulewright.engines.onnx.models import files, running
+
+    folder = source.path.parent
+    try:
+        return running.compare(source.model, result.model, folder, exact=args.exact, types=result.types, feed=feed)
+    except running.RuntimeRefusalError as refusal:
+        if feed is not None:
+            problem = f"onnxruntime cannot run the model: {refusal}"
+            raise RulewrightError(problem, "check the inputs", Place(str(args.inputs))) from None
+        source.refuse_for(files.type_problem(source.model))
+        warning = f"warning: the outputs were NOT compared, since onnxruntime cannot run the input: {refusal}"
+        print(warning, "if it needs inputs of a special kind, give them with --inputs", sep="\n", file=sys.stderr)
+        return None
 
 
 def _require(*packages: str) -> None:
