@@ -25,7 +25,7 @@ _LARGEST_COMPARED = 1024
 # A computed constant with more elements than this is left to the engine.
 _LARGEST_FOLDED = 2**16
 # No shape has more axes than this.
-_LONGEST_SHAPE = 64
+LONGEST_SHAPE = 64
 # These types hold any size.
 _WIDE = frozenset({"int32", "int64", "float32", "float64"})
 _ON_SIZES: dict[str, Callable[[Dim, Dim], Dim]] = {"add": sizes.add, "sub": sizes.sub, "mul": sizes.mul}
@@ -129,7 +129,7 @@ class Constants:
         return self._held[term]
 
     def _sizes_in(self, term: Term) -> Shape | None:
-        if term.rank not in (0, 1) or not all(isinstance(dim, int) and dim <= _LONGEST_SHAPE for dim in term.shape):
+        if term.rank not in (0, 1) or not all(isinstance(dim, int) and dim <= LONGEST_SHAPE for dim in term.shape):
             return None
         if term.op in ("literal", "var"):
             array = self.array(term) if term.dtype.is_word else None

@@ -17,6 +17,7 @@ from rulewright.ir.dtypes import INTEGER
 from rulewright.ir.shapes import dim_at
 from rulewright.ir.term import Dim, Term, walk
 from rulewright.ops import NAMED, OPS
+from rulewright.ops.gathers import positions_of
 from rulewright.rewrite.carrying import carry
 from rulewright.rewrite.driver import Driver, collector_paused
 from rulewright.rewrite.facts import Facts
@@ -174,8 +175,8 @@ class _Program:
 
 def _places(node: Term) -> tuple[tuple[Term, Dim], ...]:
     """Each array of positions of a node, with the length of the axis that it indexes."""
-    axes = node.attrs.axis or ()
-    return tuple((index, dim_at(node.args[0], axis)) for index, axis in zip(node.args[-len(axes) :], axes, strict=True))
+    pairs = zip(positions_of(node), node.attrs.axis or (), strict=True)
+    return tuple((index, dim_at(node.args[0], axis)) for index, axis in pairs)
 
 
 class _AsWritten(Sweep):

@@ -23,7 +23,7 @@ ARITHMETIC = frozenset({"add", "sub", "mul", "div", "neg", "abs", "sqrt"})
 
 
 def _along(node: Term, item: Any) -> tuple[Any, ...]:
-    return *[slice(None)] * (node.attrs.axis or (0,))[0], *item
+    return *[slice(None)] * node.axis, *item
 
 
 _MOVES: dict[str, Any] = {

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rulewright.engines.terms import ranked, require
+from rulewright.ir.shapes import replaced
 from rulewright.ir.term import Attrs, Term
 from rulewright.ops.build import apply, make, stretched
 
@@ -45,6 +46,12 @@ def along_axis(x: Term, index: Term, axis: int) -> Term:
     [at] = _axes(x, [index], axis)
     require(x.shape[:at] + x.shape[at + 1 :] == index.shape[:at] + index.shape[at + 1 :], "it may crop")
     return apply("take_along_axis", x, index, axis=at)
+
+
+def for_gather_by_elements(node: Term) -> tuple[Term, Term]:
+    """The array and the positions of a `take_along_axis`, stretched as NumPy would, since engines do not."""
+    x, index = node.args
+    return stretched(x, replaced(ranked(node), node.axis, x.shape[node.axis])), stretched(index, node.shape)
 
 
 def einsum(subscripts: str, operands: Sequence[Term]) -> Term:

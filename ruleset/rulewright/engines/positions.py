@@ -10,7 +10,7 @@ from rulewright.rewrite.graph import arrays
 from rulewright.rules.rule import Rule
 
 INT64 = dtype_named("int64")
-WORDS = (INT64, dtype_named("int32"))
+POSITION_TYPES = (INT64, dtype_named("int32"))
 # Each element of these is one of an operand, or a truth, so that no position can wrap round.
 _CHOOSING = COMPARISONS | {"minimum", "maximum", "clip", "where", "cast", "min", "max", "gather", "take_along_axis"}
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from string import ascii_letters
 
 from rulewright.engines.terms import ranked, sizes_of
-from rulewright.ir.term import Attrs, Term
-from rulewright.ops.build import apply, make, permuted
-from rulewright.ops.contractions import labels_of
+from rulewright.ir.shapes import at_rank
+from rulewright.ir.term import Attrs, Term, literal
+from rulewright.ops.build import apply, cast, make, permuted
+from rulewright.ops.contractions import labels_of, subscripts_of
 from rulewright.rewrite.graph import arrays
 
 
@@ -24,14 +24,11 @@ def _repeated(node: Term) -> Term:
 
 
 def _contracted(node: Term) -> Term:
-    inputs, output = labels_of(node)
-    letters = dict(zip(dict.fromkeys(label for own in inputs for label in own), ascii_letters, strict=False))
-    *operands, result = ("".join(letters[label] for label in own) for own in (*inputs, output))
-    return make("einsum", node.args, Attrs(data=f"{','.join(operands)}->{result}"))
+    return make("einsum", node.args, Attrs(data=subscripts_of(labels_of(node))))
 
 
 def _kronecker(node: Term) -> Term:
-    x, y = ((*[1] * (len(node.shape) - len(arg.shape)), *arg.shape) for arg in node.args)
+    x, y = (at_rank(arg.shape, len(node.shape)) for arg in node.args)
     coarse = apply("reshape", node.args[0], *(dim for size in x for dim in (size, 1)))
     fine = apply("reshape", node.args[1], *(dim for size in y for dim in (1, size)))
     return apply("reshape", apply("mul", coarse, fine), *node.shape)
@@ -39,7 +36,7 @@ def _kronecker(node: Term) -> Term:
 
 def _on_first_axes(scatter: Term) -> Term | None:
     """The axes before those that are indexed go to the end, and back."""
-    [first, *_], (target, updates, *positions) = scatter.attrs.axis or (), arrays(scatter)
+    first, (target, updates, *positions) = scatter.axis, arrays(scatter)
     if not first:
         return None
     turned = [permuted(x, [*range(first, len(ranked(x))), *range(first)]) for x in (target, updates)]
@@ -61,3 +58,11 @@ REWORDED = frozenset({*_REWORDINGS, "swapaxes", "moveaxis"})
 
 def in_basic_terms(node: Term) -> Term | None:
     return _REWORDINGS[node.op](node) if node.op in _REWORDINGS and node.rank is not None else None
+
+
+def counted(node: Term) -> Term:
+    """`nnz` as a sum in its own type, since no engine has the unbounded integers of its definition."""
+    if node.op != "nnz":
+        return node
+    present = apply("ne", node.args[0], literal(0, node.args[0].dtype))
+    return make("sum", (cast(present, node.dtype),), node.attrs._replace(dtype=None))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from rulewright.engines.positions import INT64, WORDS, has_positions, in_words
+from rulewright.engines.positions import INT64, POSITION_TYPES, has_positions, in_words
 from rulewright.engines.spellings import SYNONYMS, UNSIGNED_SYNONYMS, side_as_read, spellings
 from rulewright.ir.dtypes import DType
 from rulewright.ir.term import Term, variables, walk
@@ -62,7 +62,7 @@ class Spec:
         if rule.is_schema:
             # Only its instances have positions that can be given a type.
             return self._offers_of(rule)
-        typed = filter(None, (in_words(rule, word) for word in WORDS)) if has_positions(rule) else [rule]
+        typed = filter(None, (in_words(rule, word) for word in POSITION_TYPES)) if has_positions(rule) else [rule]
         return [offer for each in typed for offer in self._offers_of(each)]
 
     def _offers_of(self, rule: Rule) -> list[SpecOffer]:

@@ -9,13 +9,12 @@ from typing import Any
 from rulewright.engines.constants import Constants
 from rulewright.engines.folding import Array
 from rulewright.engines.layers import Layer
-from rulewright.engines.rewording import in_basic_terms
+from rulewright.engines.rewording import counted, in_basic_terms
 from rulewright.engines.terms import DeclinedError
 from rulewright.ir import shapes
 from rulewright.ir.dtypes import INTEGER, DType
 from rulewright.ir.sizes import is_run
-from rulewright.ir.term import Dim, Term, literal
-from rulewright.ops.build import apply, cast, make
+from rulewright.ir.term import Dim, Term
 from rulewright.ops.expand import definition
 from rulewright.rewrite.graph import arrays, count_uses, uniform
 
@@ -174,11 +173,3 @@ def _weights_of(node: Term, layer: Layer | None) -> tuple[Term, ...]:
 
 def _is_size(term: Term) -> bool:
     return term.op == "cast" and term.args[0].dtype is INTEGER
-
-
-def counted(node: Term) -> Term:
-    """`nnz` as a sum in its own type, since no engine has the unbounded integers of its definition."""
-    if node.op != "nnz":
-        return node
-    present = apply("ne", node.args[0], literal(0, node.args[0].dtype))
-    return make("sum", (cast(present, node.dtype),), node.attrs._replace(dtype=None))

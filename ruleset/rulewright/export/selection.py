@@ -7,8 +7,8 @@ from typing import Any
 
 from rulewright.engines.engine import Engine
 from rulewright.engines.positions import INT64, has_positions, in_words
+from rulewright.engines.rewording import counted
 from rulewright.engines.rules import Spec
-from rulewright.engines.writer import counted
 from rulewright.errors import RulewrightError
 from rulewright.export.result import Claim, Export, InexpressibleError, check_evidence, fields_of
 from rulewright.export.terms import array_nodes, check_extent, inlined

@@ -161,6 +161,11 @@ def replaced(shape: Shape, at: int, *dims: Dim) -> Shape:
     return (*shape[:at], *dims, *shape[at + 1 :])
 
 
+def at_rank(shape: Shape, rank: int) -> Shape:
+    """`shape` with the leading axes of size 1 that bring it up to this rank."""
+    return (*[1] * (rank - len(shape)), *shape)
+
+
 def new_shape(args: Args, need: Need) -> Shape:
     dims = tuple(read_size(arg, need) for arg in args)
     for dim in dims:

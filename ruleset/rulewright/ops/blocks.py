@@ -6,8 +6,8 @@ from functools import reduce
 from typing import Any
 
 from rulewright.ir import shapes, sizes
-from rulewright.ir.shapes import Args, Need
-from rulewright.ir.term import Attrs, Dim, Shape, Term
+from rulewright.ir.shapes import Args, Need, at_rank
+from rulewright.ir.term import Attrs, Dim, Term
 from rulewright.ops.notation import Expr, Indexed, Operand, index_at, inside, op, read, read_stretched, where
 from rulewright.ops.record import NUMERIC, FormulaRule, Op, Parameter, X, Y
 from rulewright.ops.structure import block_of, structure, summed_to
@@ -27,13 +27,9 @@ def _triangle(keeps: str) -> FormulaRule:
     return formula
 
 
-def _at_rank(shape: Shape, rank: int) -> Shape:
-    return (*[1] * (rank - len(shape)), *shape)
-
-
 def _kron(args: Args, attrs: Attrs, need: Need) -> Indexed:
     rank = max(len(shapes.fixed(arg)) for arg in args)
-    pairs = list(zip(*(_at_rank(arg.shape, rank) for arg in args), strict=True))
+    pairs = list(zip(*(at_rank(arg.shape, rank) for arg in args), strict=True))
 
     def element(i: tuple[Expr, ...]) -> Expr:
         places = [index_at(position, pair) for position, pair in zip(i, pairs, strict=True)]
@@ -47,7 +43,7 @@ def _block_diag(args: Args, attrs: Attrs, need: Need) -> Indexed:
     """As in SciPy, a scalar or a vector is a block of one row, and axes before the last two broadcast."""
     if any(sizes.is_run(dim) for arg in args for dim in arg.shape[-2:]):
         raise shapes.UnknownRankError
-    blocks = [_at_rank(arg.shape[-2:], 2) for arg in args]
+    blocks = [at_rank(arg.shape[-2:], 2) for arg in args]
     batch = reduce(lambda a, b: shapes.broadcast(a, b, need), (arg.shape[:-2] for arg in args))
 
     def element(i: tuple[Expr, ...], at: int = 0) -> Operand:
@@ -68,7 +64,7 @@ def _triangle_transpose(node: Term, at: int, ct: Expr) -> Operand:
 def _kron_transpose(node: Term, at: int, ct: Expr) -> Operand:
     """Each axis is split in two, one for each operand, and those of the other operand are summed over."""
     rank = len(node.shape)
-    split = [dim for pair in zip(*(_at_rank(arg.shape, rank) for arg in node.args), strict=True) for dim in pair]
+    split = [dim for pair in zip(*(at_rank(arg.shape, rank) for arg in node.args), strict=True) for dim in pair]
     other = op("reshape", node.args[1 - at], *(1 if axis % 2 == at else dim for axis, dim in enumerate(split)))
     products = op("reshape", ct, *split) * other
     total = op("sum", products, axis=tuple(range(1 - at, 2 * rank, 2))) if rank else products
@@ -76,7 +72,7 @@ def _kron_transpose(node: Term, at: int, ct: Expr) -> Operand:
 
 
 def _block_diag_transpose(node: Term, at: int, ct: Operand) -> Operand:
-    blocks = [_at_rank(arg.shape[-2:], 2) for arg in node.args]
+    blocks = [at_rank(arg.shape[-2:], 2) for arg in node.args]
     for axis in (-2, -1):
         earlier: list[Dim] = [0, *(block[axis] for block in blocks[:at])]
         start = reduce(sizes.add, earlier)

@@ -48,6 +48,14 @@ def labels_of(node: Term) -> Labels:
     return labelling(node.args, node.attrs, shapes.ignore)
 
 
+def subscripts_of(labels: Labels) -> str:
+    """The text of an `einsum` with these labels, which get the letters from `a` on in order of first use."""
+    inputs, output = labels
+    letters = dict(zip(dict.fromkeys(label for own in inputs for label in own), ascii_letters, strict=False))
+    *operands, result = ("".join(letters[label] for label in own) for own in (*inputs, output))
+    return f"{','.join(operands)}->{result}"
+
+
 def _flaw(args: Args, labels: Labels) -> str:
     inputs, output = labels
     if any(len(own) != arg.rank for own, arg in zip(inputs, args, strict=True)):
@@ -66,13 +74,11 @@ def _normal_einsum(args: Args, attrs: Attrs) -> Form:
     text = with_output(str(attrs.data))
     if all(arg.rank is not None for arg in args):
         inputs, output = labels = _einsum_labels(args, attrs, shapes.ignore)
-        used = dict.fromkeys(label for own in inputs for label in own)
+        used = {label for own in inputs for label in own}
         if not _flaw(args, labels) and len(used) <= len(ascii_letters):
             if len(args) == 1 and 0 < len(output) == len(inputs[0]):
                 return "transpose", args, Attrs(axis=tuple(map(inputs[0].index, output)))
-            letters = dict(zip(used, ascii_letters, strict=False))
-            *operands, result = ("".join(letters[label] for label in own) for own in (*inputs, output))
-            text = f"{','.join(operands)}->{result}"
+            text = subscripts_of(labels)
     renamed = dict(zip(dict.fromkeys(filter(str.isalpha, text)), ascii_letters, strict=False))
     return "einsum", args, attrs._replace(data="".join(renamed.get(char, char) for char in text))
 

@@ -114,7 +114,7 @@ def _tile(args: Args, attrs: Attrs, need: Need) -> Indexed:
     cut = max(len(x.shape) - len(counts), 0)
     if any(map(is_run, x.shape[cut:])):
         raise shapes.UnknownRankError
-    tiled = (*[1] * (len(counts) - len(x.shape)), *x.shape[cut:])
+    tiled = shapes.at_rank(x.shape[cut:], len(counts))
 
     def element(i: tuple[Expr, ...]) -> Expr:
         rows = zip(i[cut:], tiled, counts, strict=True)
@@ -138,7 +138,7 @@ def _repeat(args: Args, attrs: Attrs, need: Need) -> Indexed:
 
 def _tile_transpose(node: Term, at: int, ct: Expr) -> Expr:
     shape, counts = node.args[0].shape, [shapes.read_size(count) for count in node.args[1:]]
-    pairs = zip(counts, (*[1] * (len(counts) - len(shape)), *shape), strict=True)
+    pairs = zip(counts, shapes.at_rank(shape, len(counts)), strict=True)
     split = op("reshape", ct, *(dim for pair in pairs for dim in pair))
     return op("reshape", op("sum", split, axis=tuple(range(0, 2 * len(counts), 2))), *shape) if counts else ct
 

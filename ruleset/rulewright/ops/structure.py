@@ -48,7 +48,7 @@ def block_of(x: Operand, start: Dim, count: Dim, length: Dim, axis: int) -> Oper
 
 def summed_to(x: Operand, full: Shape, shape: Shape) -> Operand:
     """The transpose of a broadcast: `x`, of the shape `full`, summed down to `shape`."""
-    dims = (*[1] * (len(full) - len(shape)), *shape)
+    dims = shapes.at_rank(shape, len(full))
     axes = tuple(axis for axis, dim in enumerate(dims) if dim == 1 and full[axis] != 1)
     total = op("sum", x, axis=axes, keepdims=True) if axes else x
     return total if len(dims) == len(shape) else op("reshape", total, *shape)

@@ -11,11 +11,9 @@ from typing import Any
 import onnx
 from onnx import AttributeProto, TensorProto, helper, shape_inference
 
+from rulewright.engines.constants import LONGEST_SHAPE
 from rulewright.engines.onnx.reader import NO_NAMES
 from rulewright.engines.onnx.standard import STANDARD_DOMAINS
-
-# Shape inference is given the elements of a vector up to this length, since it may hold sizes.
-_LONGEST_SHAPE = 64
 
 
 def messages_in(root: Any, kind: type) -> Iterator[Any]:
@@ -105,7 +103,8 @@ def inferred_types(model: Any, nodes: Sequence[Any], constants: Mapping[str, Any
     light.graph.node.extend(nodes)
     light.graph.input.extend(value for value in graph.input if value.name not in constants)
     for name, tensor in constants.items():
-        is_short = len(tensor.dims) <= 1 and sum(tensor.dims) <= _LONGEST_SHAPE
+        # Shape inference is given the elements of a vector that may hold sizes.
+        is_short = len(tensor.dims) <= 1 and sum(tensor.dims) <= LONGEST_SHAPE
         if is_short and tensor.data_location != TensorProto.EXTERNAL:
             light.graph.initializer.append(tensor)
         elif isinstance(name, str):

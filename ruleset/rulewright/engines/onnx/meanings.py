@@ -179,8 +179,9 @@ def _constant_of_shape(node: Node) -> Term:
 
 def _of_computed_shape(x: Term, sizes: Term, node: Node) -> Term:
     """`x` broadcast to sizes that are not known one by one. They may be the shape of a value of unknown rank."""
-    like = {"0": "zeros_like", "0.0": "zeros_like", "False": "zeros_like"}.get(str(_number(x)))
-    like = "ones_like" if _number(x) == 1 else like
+    # A negative zero is not what `zeros_like` gives, so the number is compared as a term.
+    fills = {literal(0, x.dtype): "zeros_like", literal(1, x.dtype): "ones_like"} if x.op == "literal" else {}
+    like = fills.get(x)
     if like and sizes.op == "opaque" and sizes.name == "Shape" and sizes.args[0].dtype is not FOREIGN:
         return cast(apply(like, sizes.args[0]), x.dtype)
     return apply("broadcast_to", x, *node.inferred())

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import reduce
 from typing import Any
 
+from rulewright.engines.indexing import for_gather_by_elements
 from rulewright.engines.layers import Layer, layer_of
 from rulewright.engines.onnx.drafts import Drafter
 from rulewright.engines.onnx.standard import has_attribute, takes_type
@@ -14,8 +15,8 @@ from rulewright.ir import shapes
 from rulewright.ir.term import Shape, Term
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, cast, joined, stretched
+from rulewright.ops.gathers import positions_of
 from rulewright.ops.windows import UNCOUNTED, window_of
-from rulewright.rewrite.graph import arrays
 
 
 def _numbers(dims: Shape) -> list[int]:
@@ -83,16 +84,14 @@ class TensorWriter(Drafter):
         return self.value(joined(columns, len(box)))
 
     def _write_take_along_axis(self, term: Term, x: Any, index: Any) -> Any:
-        source, axis = term.args[0], term.axis
-        whole = (*ranked(term)[:axis], source.shape[axis], *term.shape[axis + 1 :])
-        operands = self.value(stretched(source, whole)), self._positions(stretched(term.args[1], term.shape))
-        return self.draft("GatherElements", term.dtype, *operands, axis=axis)
+        source, positions = for_gather_by_elements(term)
+        return self.draft("GatherElements", term.dtype, self.value(source), self._positions(positions), axis=term.axis)
 
     def _write_scatter(self, term: Term, x: Any, updates: Any, *indices: Any) -> Any:
-        require((term.attrs.axis or (0,))[0] == 0, "ScatterND indexes the first axes")
+        require(term.axis == 0, "ScatterND indexes the first axes")
         adds = {"reduction": "add"} if term.op == "scatter_add" else {}
         require(not adds or has_attribute("ScatterND", self.opset, "reduction"), "old opsets do not add")
-        return self.draft("ScatterND", term.dtype, x, self._coordinates(arrays(term)[2:]), updates, **adds)
+        return self.draft("ScatterND", term.dtype, x, self._coordinates(positions_of(term)), updates, **adds)
 
     _write_scatter_add = _write_scatter
 
@@ -104,7 +103,7 @@ class TensorWriter(Drafter):
     def _write_tile(self, term: Term, x: Any) -> Any:
         source, rank = term.args[0], len(ranked(term))
         if source.rank != rank:
-            x = self.value(apply("reshape", source, *[1] * (rank - len(source.shape)), *source.shape))
+            x = self.value(apply("reshape", source, *shapes.at_rank(source.shape, rank)))
         return self._like(term, x, self._sizes(sizes_of(term)))
 
     def _write_tril(self, term: Term, x: Any) -> Any:

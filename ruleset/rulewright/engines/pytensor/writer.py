@@ -131,7 +131,7 @@ class PyTensorWriter(Writer):
         return self.call(FUNCTIONS[term.op], *xs, *dims, **({"axis": term.axis} if term.attrs.axis else {}))
 
     def _picked(self, term: Term, x: Any, positions: list[Any]) -> Any:
-        return self.subscript(x, (*[slice(None)] * (term.attrs.axis or (0,))[0], *positions))
+        return self.subscript(x, (*[slice(None)] * term.axis, *positions))
 
     def _triangle(self, term: Term, x: Any, offset: Any) -> Any:
         """PyTensor's own multiplies by a mask, which spreads a NaN from the other triangle."""

@@ -53,9 +53,14 @@ class Call(NamedTuple):
     kwargs: dict[str, Any]
 
 
+def listed(*given: Any) -> list[Any]:
+    """Arguments that are given one by one, or as one sequence."""
+    return list(given[0] if len(given) == 1 and isinstance(given[0], list | tuple) else given)
+
+
 def whole(*given: Any) -> list[int]:
-    """Whole numbers that are given one by one, or as one sequence."""
-    parts = list(given[0] if len(given) == 1 and isinstance(given[0], list | tuple) else given)
+    """Whole numbers that are `listed`."""
+    parts = listed(*given)
     require(all(type(part) is int for part in parts), "a size or an axis is computed")
     return parts
 

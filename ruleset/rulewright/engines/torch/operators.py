@@ -28,9 +28,8 @@ _signature = cache(inspect.signature)
 
 
 def term_of(call: Call, result: Term) -> Term:
-    read = _READERS.get(call.name)
-    require(read is not None, "the rule language has no such operator")
-    assert read is not None
+    require(call.name in _READERS, "the rule language has no such operator")
+    read = _READERS[call.name]
     kwargs = call.kwargs | ({"result": result} if "result" in _signature(read).parameters else {})
     try:
         _signature(read).bind(*call.args, **kwargs)

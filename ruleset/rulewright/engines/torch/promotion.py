@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 
+from rulewright.engines.positions import INT64
 from rulewright.engines.terms import DeclinedError, ranked
 from rulewright.engines.torch import ENGINE
-from rulewright.ir.dtypes import BOOL, FLOATS, FOREIGN, DType, dtype_named, one_of
+from rulewright.ir.dtypes import BOOL, FLOATS, FOREIGN, DType, one_of
 from rulewright.ir.term import Term, literal
 from rulewright.ops import OPS
 from rulewright.ops.build import cast
@@ -22,7 +23,6 @@ _FAMILIES = {
 }
 # Every integer type holds the whole numbers from 0 up to below this. Negative ones do no harm where results wrap.
 _SMALL = 128
-INT64 = dtype_named("int64")
 
 
 def our_type(dtype: Any) -> DType:

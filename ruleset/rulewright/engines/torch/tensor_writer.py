@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
+from rulewright.engines.indexing import for_gather_by_elements
+from rulewright.engines.positions import INT64
 from rulewright.engines.terms import DeclinedError, at_most, ranked, require, static
-from rulewright.engines.torch.promotion import INT64, torch_type
+from rulewright.engines.torch.promotion import torch_type
 from rulewright.engines.torch.tensors import is_ambiguous
 from rulewright.ir.term import Term
 from rulewright.ops import NAMED, OPS
 from rulewright.ops.build import apply, cast, stretched
+from rulewright.ops.gathers import positions_of
 from rulewright.ops.windows import UNCOUNTED, window_of
-from rulewright.rewrite.graph import arrays
 
 OPERATORS = frozenset(op.name for op in NAMED if op.hideable and op.family == "structure") - {"roll", "kron"}
 
@@ -33,20 +35,16 @@ def _pool(writer: Any, term: Term, x: Any) -> Any:
 
 
 def _along_axis(writer: Any, term: Term) -> Any:
-    source, axis = term.args[0], term.axis
-    whole = (*ranked(term)[:axis], source.shape[axis], *term.shape[axis + 1 :])
-    x, index = (writer.value(part) for part in (stretched(source, whole), stretched(term.args[1], term.shape)))
+    x, index = map(writer.value, for_gather_by_elements(term))
+    wide = writer.call("to", writer.tensor(index), torch_type(INT64))
     # torch's `gather` does not count from the end.
-    index = writer.call(
-        "remainder", writer.call("to", writer.tensor(index), torch_type(INT64)), writer.size(source.shape[axis])
-    )
-    return writer.call("gather", writer.tensor(x), axis, index)
+    from_start = writer.call("remainder", wide, writer.size(term.args[0].shape[term.axis]))
+    return writer.call("gather", writer.tensor(x), term.axis, from_start)
 
 
 def _positions(writer: Any, term: Term) -> list[Any]:
     """torch takes a narrower type for a mask, or not at all."""
-    given = arrays(term)[-len(term.attrs.axis or ()) :]
-    return [writer.tensor(writer.value(i if i.dtype.name == "int32" else cast(i, INT64))) for i in given]
+    return [writer.tensor(writer.value(i if i.dtype.name == "int32" else cast(i, INT64))) for i in positions_of(term)]
 
 
 def written(writer: Any, term: Term, xs: list[Any], sizes: list[Any]) -> Any:
@@ -58,11 +56,11 @@ def written(writer: Any, term: Term, xs: list[Any], sizes: list[Any]) -> Any:
         case "max_pool" | "avg_pool":
             return _pool(writer, term, *xs)
         case "gather":
-            return writer.indexed(xs[0], (term.attrs.axis or (0,))[0], _positions(writer, term))
+            return writer.indexed(xs[0], term.axis, _positions(writer, term))
         case "take_along_axis":
             return _along_axis(writer, term)
         case "scatter" | "scatter_add":
-            require((term.attrs.axis or (0,))[0] == 0, "`index_put` indexes the first axes")
+            require(term.axis == 0, "`index_put` indexes the first axes")
             return writer.call("index_put", xs[0], _positions(writer, term), xs[1], term.op == "scatter_add")
         case "einsum":
             return writer.call(name, term.attrs.data, xs)

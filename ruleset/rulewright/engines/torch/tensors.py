@@ -8,9 +8,10 @@ from typing import Any
 
 from rulewright.engines import layers
 from rulewright.engines.indexing import along_axis, by_arrays, einsum, gathered, scattered
+from rulewright.engines.positions import INT64
 from rulewright.engines.terms import ranked, require, with_ones
-from rulewright.engines.torch.calls import whole
-from rulewright.engines.torch.promotion import INT64, is_float, tensor
+from rulewright.engines.torch.calls import listed, whole
+from rulewright.engines.torch.promotion import is_float, tensor
 from rulewright.ir.term import Attrs, Term
 from rulewright.ops.build import apply, make
 from rulewright.ops.sliding import Window
@@ -108,13 +109,8 @@ def _index_update(op: str, x: Any, dim: Any, index: Any, source: Any, *, alpha: 
     return scattered(op, x, source, _vector(index), whole(dim)[0])
 
 
-def _listed(given: tuple[Any, ...]) -> list[Term]:
-    """Tensors that are given one by one, or as one sequence."""
-    return _alike(*(given[0] if len(given) == 1 and isinstance(given[0], list | tuple) else given))
-
-
 def _einsum(equation: Any, *operands: Any, path: Any = None) -> Term:
-    xs = _listed(operands)
+    xs = _alike(*listed(*operands))
     require(isinstance(equation, str) and is_float(xs[0].dtype), "torch widens some sums of integers")
     return einsum(equation, xs)
 
@@ -131,7 +127,7 @@ def _tensordot(x: Any, other: Any, dims: Any = 2, dims_other: Any = None, out: A
 
 
 def _stack(tensors: Any, dim: Any = 0) -> Term:
-    xs, [axis] = _listed((tensors,)), whole(dim)
+    xs, [axis] = _alike(*listed(tensors)), whole(dim)
     return apply("concat", *(with_ones(x, [axis]) for x in xs), axis=axis)
 
 
@@ -141,7 +137,7 @@ def _repeat_interleave(x: Any, repeats: Any, dim: Any = None, *, output_size: An
 
 
 def _block_diag(*blocks: Any) -> Term:
-    return apply("block_diag", *_listed(blocks))
+    return apply("block_diag", *_alike(*listed(*blocks)))
 
 
 def is_ambiguous(a: Term, b: Term) -> bool:

@@ -11,9 +11,10 @@ import torch
 from rulewright.engines.constants import Constants
 from rulewright.engines.folding import Array
 from rulewright.engines.layers import Layer, layer_of
+from rulewright.engines.positions import INT64
 from rulewright.engines.terms import DeclinedError, axes_of, sizes_of, static
 from rulewright.engines.torch import ENGINE, tensor_writer
-from rulewright.engines.torch.promotion import INT64, is_exact_number, is_float, makes_floats, torch_type, unknown_type
+from rulewright.engines.torch.promotion import is_exact_number, is_float, makes_floats, torch_type, unknown_type
 from rulewright.engines.writer import Writer
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.ir.term import Term

@@ -104,7 +104,7 @@ def stretched(x: Operation, shape: Shape) -> Operation:
     if own and any(map(is_run, (*own, *shape))):
         raise shapes.UnknownRankError
     if own and len(own) < len(shape):
-        return stretched(_spread(x, (*[1] * (len(shape) - len(own)), *own), range(len(shape))[-len(own) :]), shape)
+        return stretched(_spread(x, shapes.at_rank(own, len(shape)), range(len(shape))[-len(own) :]), shape)
     return _spread(x, shape, range(len(own)))
 
 
