@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rulewright.engines.jax.writer import Call, JaxWriter, Value, call
+from rulewright.engines.jax.calls import Call, Value, call
+from rulewright.engines.jax.writer import JaxWriter
 from rulewright.engines.terms import DeclinedError
 from rulewright.ir.term import variables
 from rulewright.rewrite.graph import count_uses

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jax
 from jax.extend.core import Literal
 
-from rulewright.engines.jax.writer import Call, Value
+from rulewright.engines.jax.calls import Call, Value
 from rulewright.rewrite.graph import count_uses
 
 

@@ -15,9 +15,9 @@ import numpy as np
 
 from rulewright.engines.engine import MACHINE_TYPES
 from rulewright.engines.indexing import einsum
+from rulewright.engines.jax.calls import Value
 from rulewright.engines.jax.graphs import Graph
 from rulewright.engines.jax.library import library_operator
-from rulewright.engines.jax.writer import Value
 from rulewright.engines.reader import Reader
 from rulewright.engines.terms import Subscript, padded, require, subscripted
 from rulewright.ir.dtypes import FOREIGN, DType

@@ -10,9 +10,10 @@ import jax
 from jax.extend.core import ClosedJaxpr
 
 from rulewright.engines.driver import rewrite_graph
+from rulewright.engines.jax.calls import Call, Value
 from rulewright.engines.jax.graphs import Graph
 from rulewright.engines.jax.reader import JaxReader
-from rulewright.engines.jax.writer import Call, JaxWriter, Value
+from rulewright.engines.jax.writer import JaxWriter
 from rulewright.ir.term import Term
 from rulewright.ops import OPS
 from rulewright.rewrite.analysis import Analysis

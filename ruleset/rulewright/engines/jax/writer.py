@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from rulewright.engines.folding import Array
+from rulewright.engines.jax.calls import Call, call
 from rulewright.engines.terms import DeclinedError, axes_of, ranked, require, sizes_of, static
 from rulewright.engines.writer import Writer
 from rulewright.ir.dtypes import INTEGER, DType
@@ -28,40 +27,6 @@ _FUNCTIONS = {
     "tmod": "lax.rem",
     "block_diag": "scipy.linalg.block_diag",
 }
-
-
-class Value(int):
-    """The number of a value that is there already."""
-
-
-@dataclass(frozen=True, eq=False)
-class Call:
-    """A function, by its name under `jax`. An argument may be a value, a call, or a list of those and of numbers.
-
-    With no arguments, it stands for the function itself.
-    """
-
-    function: str
-    args: tuple[Any, ...]
-    options: dict[str, Any]
-
-    @property
-    def operands(self) -> tuple[Value | Call, ...]:
-        found: list[Value | Call] = []
-        self.arguments(found.append)
-        return tuple(found)
-
-    def arguments(self, known: Callable[[Any], Any]) -> list[Any]:
-        def given(arg: Any) -> Any:
-            if isinstance(arg, list):
-                return [given(part) for part in arg]
-            return known(arg) if isinstance(arg, Value | Call) else arg
-
-        return [given(arg) for arg in self.args]
-
-
-def call(function: str, *args: Any, **options: Any) -> Call:
-    return Call(function, args, options)
 
 
 class JaxWriter(Writer):

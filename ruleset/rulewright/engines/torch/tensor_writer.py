@@ -7,6 +7,7 @@ from typing import Any
 from rulewright.engines.indexing import for_gather_by_elements
 from rulewright.engines.positions import INT64
 from rulewright.engines.terms import DeclinedError, at_most, ranked, require, static
+from rulewright.engines.torch.nodes import NodeWriter
 from rulewright.engines.torch.promotion import torch_type
 from rulewright.engines.torch.tensors import is_ambiguous
 from rulewright.ir.term import Term
@@ -18,13 +19,13 @@ from rulewright.ops.windows import UNCOUNTED, window_of
 OPERATORS = frozenset(op.name for op in NAMED if op.hideable and op.family == "structure") - {"roll", "kron"}
 
 
-def convolution(writer: Any, term: Term, x: Any, w: Any, bias: Any = None) -> Any:
+def convolution(writer: NodeWriter, term: Term, x: Any, w: Any, bias: Any = None) -> Any:
     window, transposed = window_of(term), term.op == "conv_transpose"
     stride, padding, dilation = (list(map(static, option)) for option in window[1:4])
     return writer.call("convolution", x, w, bias, stride, padding, dilation, transposed, [0], static(window.groups))
 
 
-def _pool(writer: Any, term: Term, x: Any) -> Any:
+def _pool(writer: NodeWriter, term: Term, x: Any) -> Any:
     lengths = ranked(term.args[0])[2:]
     kernel, stride, padding = (list(map(static, option)) for option in window_of(term)[:3])
     if term.op == "max_pool":
@@ -34,7 +35,7 @@ def _pool(writer: Any, term: Term, x: Any) -> Any:
     return writer.call(f"avg_pool{len(kernel)}d", x, kernel, stride, padding, False, term.attrs.data != UNCOUNTED)
 
 
-def _along_axis(writer: Any, term: Term) -> Any:
+def _along_axis(writer: NodeWriter, term: Term) -> Any:
     x, index = map(writer.value, for_gather_by_elements(term))
     wide = writer.call("to", writer.tensor(index), torch_type(INT64))
     # torch's `gather` does not count from the end.
@@ -42,12 +43,12 @@ def _along_axis(writer: Any, term: Term) -> Any:
     return writer.call("gather", writer.tensor(x), term.axis, from_start)
 
 
-def _positions(writer: Any, term: Term) -> list[Any]:
+def _positions(writer: NodeWriter, term: Term) -> list[Any]:
     """torch takes a narrower type for a mask, or not at all."""
     return [writer.tensor(writer.value(i if i.dtype.name == "int32" else cast(i, INT64))) for i in positions_of(term)]
 
 
-def written(writer: Any, term: Term, xs: list[Any], sizes: list[Any]) -> Any:
+def written(writer: NodeWriter, term: Term, xs: list[Any], sizes: list[Any]) -> Any:
     name = OPS[term.op].torch
     match term.op:
         case "conv" | "conv_transpose":
