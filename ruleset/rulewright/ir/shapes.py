@@ -77,11 +77,16 @@ def read_size(term: Term, need: Need = ignore) -> Dim:
     return value
 
 
+def size_nodes(term: Term) -> list[Term]:
+    """As `walk`, but a size such as `shape(x)[0]` is a leaf, whose array is not looked at."""
+    return walk(term, stop=lambda node: node.op in SIZE_LEAVES)
+
+
 @lru_cache(maxsize=4096)
 def _read_formula(term: Term) -> tuple[Dim, Condition]:
     values: dict[Term, Dim] = {}
     defined: dict[Term, Condition] = {}
-    for node in walk(term, stop=lambda n: n.op in SIZE_LEAVES):
+    for node in size_nodes(term):
         operands = [values.get(arg, arg) for arg in node.args]
         values[node] = _read_node(node, operands)
         defined[node] = _is_defined(node.op, operands, [defined.get(arg, True) for arg in node.args])

@@ -175,63 +175,85 @@ def used_names(trees: Sequence[Node]) -> set[str]:
     return {node.text for node in nodes if node.kind == "name" and node not in types}
 
 
-def classify(names: Names, trees: Sequence[Node], domain: DType, parameters: Iterable[str] = ()) -> None:
-    """Decide from their use which undeclared names are sizes, indices and conditions."""
-    known = {*names.arrays, *names.sizes, *RESERVED, *parameters}
-    in_shapes: list[Node] = []
-    in_sizes: list[Node] = []
-    in_bounds: list[Node] = []
-    conditions: list[Node] = []
-    positions: list[Node] = []
-    entries: list[Node] = []
-    for node in (node for tree in trees for node in tree.walk()):
+@dataclass
+class _Uses:
+    """The parts of some expressions, by what the place that they stand in takes."""
+
+    shapes: list[Node] = field(default_factory=list)
+    sizes: list[Node] = field(default_factory=list)
+    bounds: list[Node] = field(default_factory=list)
+    # Those with an entry for each axis.
+    vectors: list[Node] = field(default_factory=list)
+    positions: list[Node] = field(default_factory=list)
+    conditions: list[Node] = field(default_factory=list)
+
+    def add(self, node: Node) -> None:
         if node.kind == "subscript":
-            in_bounds += node.children[1:]
+            self.bounds += node.children[1:]
         elif node.kind == "vector":
-            entries.append(node.children[0])
-        elif node.kind == "name" and node.text in names.sizes:
-            names.has_vectors |= vectors.is_generic(names.sizes[node.text])
+            self.vectors.append(node.children[0])
         elif node.kind == "generator":
-            in_bounds += [child for child in node.children[1:] if child.kind != "tests"]
+            self.bounds += [child for child in node.children[1:] if child.kind != "tests"]
         elif node.kind in ("size", "index"):
-            (in_sizes if node.kind == "size" else in_bounds).append(node)
+            (self.sizes if node.kind == "size" else self.bounds).append(node)
         elif node.kind == "chain" and any(child.text == "shape" and child.children for child in node.children):
-            in_shapes += node.children
+            self.shapes += node.children
         elif node.kind == "call":
             given = list(zip(SIGNATURES[node.text], node.children, strict=True))
-            in_shapes += [child for param, child in given if param.kind in ("shape", "size")]
-            in_bounds += [child for param, child in given if param.kind in ("offsets", "index", "spatial")]
-            entries += [child for param, child in given if param.kind == "vector"]
-            names.has_vectors |= any(param.kind == "vector" for param, _ in given)
-            positions += [child for param, child in given if param.kind == "positions"]
-            conditions += [child for param, child in given if param.name == "condition"]
-    in_bounds += entries
-    # A lone name may have been meant as a vector.
-    lone = _names_in([node for node in entries if node.kind != "tuple"])
-    names.assumed.update(name for name in lone if name not in known)
+            self.shapes += [child for param, child in given if param.kind in ("shape", "size")]
+            self.bounds += [child for param, child in given if param.kind in ("offsets", "index", "spatial")]
+            self.vectors += [child for param, child in given if param.kind == "vector"]
+            self.positions += [child for param, child in given if param.kind == "positions"]
+            self.conditions += [child for param, child in given if param.name == "condition"]
+
+
+def classify(names: Names, trees: Sequence[Node], domain: DType, parameters: Iterable[str] = ()) -> None:
+    """Decide from their use which undeclared names are sizes, indices and conditions."""
+    uses = _Uses()
+    for node in (node for tree in trees for node in tree.walk()):
+        uses.add(node)
+        names.has_vectors |= _is_about_vectors(node, names)
+    known = {*names.arrays, *names.sizes, *RESERVED, *parameters}
+    _assume_sizes(names, uses, known)
+    _assume_types(names, uses, known | names.sizes.keys(), domain)
+
+
+def _is_about_vectors(node: Node, names: Names) -> bool:
+    if node.kind == "call":
+        return any(param.kind == "vector" for param in SIGNATURES[node.text])
+    return node.kind == "name" and node.text in names.sizes and vectors.is_generic(names.sizes[node.text])
+
+
+def _assume_sizes(names: Names, uses: _Uses, known: set[str]) -> None:
+    """A name in a shape is a size, and one that is only in bounds is an index."""
+    in_sizes, in_bounds = _names_in(uses.shapes + uses.sizes), _names_in(uses.bounds + uses.vectors)
     # A name that is a whole shape might be meant as one, and a bound might be meant to be negative.
-    doubtful = {*(node.text for node in in_shapes if node.kind == "name"), *_names_in(in_bounds)}
-    for leaf, places in ((sizes.size, in_shapes + in_sizes), (sizes.index, in_bounds)):
-        for name in _names_in(places):
-            if name not in known:
-                if leaf is sizes.size and name in doubtful:
-                    names.assumed.add(name)
-                known.add(name)
-                names.sizes[name] = leaf(name)
+    doubtful = {*(node.text for node in uses.shapes if node.kind == "name"), *in_bounds}.intersection(in_sizes)
+    # A lone name may have been meant as a vector.
+    doubtful.update(_names_in([node for node in uses.vectors if node.kind != "tuple"]))
+    names.assumed |= doubtful - known
     # The shape of an unused array never narrows an index, but its names are no arrays.
-    names.sizes.update({dim.name: dim for dim in names.in_shapes if dim.name not in known})
-    known.update(names.sizes)
-    for node in positions:
-        if node.kind == "name" and node.text not in known and not domain.is_integral:
-            names.arrays[node.text] = Declaration(dtype=INTEGER)
+    for leaf in (*map(sizes.size, in_sizes), *map(sizes.index, in_bounds), *names.in_shapes):
+        if leaf.name not in known:
+            names.sizes.setdefault(leaf.name, leaf)
+
+
+def _assume_types(names: Names, uses: _Uses, known: set[str], domain: DType) -> None:
+    """An array of positions has integers and a condition has bools, where the domain would not do."""
+
+    def assume(node: Node, dtype: DType) -> None:
+        if node.kind == "name" and node.text not in known:
+            names.arrays[node.text] = Declaration(dtype=dtype)
             names.assumed.add(node.text)
-    while conditions:
-        node = conditions.pop()
+
+    for node in () if domain.is_integral else uses.positions:
+        assume(node, INTEGER)
+    pending = [] if domain is BOOL else list(uses.conditions)
+    while pending:
+        node = pending.pop()
         if node.kind == "call" and node.text in ("and", "or", "xor", "not") and not domain.is_integral:
-            conditions += node.children
-        elif node.kind == "name" and node.text not in known and domain is not BOOL:
-            names.arrays[node.text] = Declaration(dtype=BOOL)
-            names.assumed.add(node.text)
+            pending += node.children
+        assume(node, BOOL)
 
 
 def _names_in(nodes: list[Node]) -> list[str]:

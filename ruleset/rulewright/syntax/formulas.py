@@ -9,11 +9,12 @@ from rulewright.errors import RulewrightError
 from rulewright.ir import sizes
 from rulewright.ir.dtypes import BOOL, INTEGER
 from rulewright.ir.formula import Formula, bound_name, is_counter, level_of
-from rulewright.ir.shapes import SIZE_LEAVES
+from rulewright.ir.shapes import SIZE_LEAVES, size_nodes
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Attrs, Term, tree_size, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, make, var
+from rulewright.syntax.signatures import written_name
 from rulewright.syntax.weak import multiplied_out, settle
 
 
@@ -112,7 +113,7 @@ class _Closing:
             return bound_name(level_of(node) - self.depth) if is_counter(node) else node
         if OPS[node.op].family not in ("elementwise", "inner"):
             op = node.name if node.op == "schema" else node.op
-            raise _not_scalar("var" if op == "variance" else OPS[op].symbol or op)
+            raise _not_scalar(OPS[op].symbol or written_name(op))
         if node.op == "element":
             if node.args[0] in self._varying:
                 raise _not_scalar("an array")
@@ -136,5 +137,5 @@ class _Closing:
 
 
 def _is_arithmetic_on_sizes(term: Term) -> bool:
-    nodes = walk(term, stop=lambda node: node.op in SIZE_LEAVES)
+    nodes = size_nodes(term)
     return all(node.op in ("literal", *SIZE_LEAVES) or OPS[node.op].family == "elementwise" for node in nodes)

@@ -17,7 +17,7 @@ from rulewright.ops.build import apply, cast
 from rulewright.ops.record import Parameter
 from rulewright.syntax.conversions import before_conversion, is_float_text
 from rulewright.syntax.operands import Operands, ShapeOf
-from rulewright.syntax.tensors import CALLS, flag
+from rulewright.syntax.tensors import CALLS, flag, flat
 from rulewright.syntax.tree import Node, arguments
 from rulewright.syntax.vectors import on_vectors
 from rulewright.syntax.weak import (
@@ -61,9 +61,8 @@ def _reduction(read: Operands, op: str, given: dict[str, Node]) -> Term:
 def _scan(read: Operands, op: str, given: dict[str, Node]) -> Term:
     operand, axis = read.term(given["x"]), given["axis"]
     dtype = read.domain.counting if op == "argsort" else None
-    if axis.kind == "none" and (op.startswith("cum") or (axis.text != "default" and op != "softmax")):
-        flat = operand if operand.rank == 1 else apply("reshape", operand, -1)
-        return read.operation(op, [flat], axis=0, dtype=dtype)
+    if axis.kind == "none" and (op.startswith("cum") or (not axis.is_left_out and op != "softmax")):
+        return read.operation(op, [flat(operand)], axis=0, dtype=dtype)
     return read.operation(op, [operand], axis=read.axis(axis, -1), dtype=dtype)
 
 

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from rulewright import limits
 from rulewright.errors import RulewrightError
-from rulewright.ir.shapes import SIZE_LEAVES, read_size
+from rulewright.ir.shapes import SIZE_LEAVES, read_size, size_nodes
 from rulewright.ir.term import Term, walk
 
 
@@ -70,7 +70,7 @@ class Magnitudes:
 def check_size(size: Term) -> None:
     """Refuse a size expression that would take long to bring into normal form. Its parts are read smallest first."""
     _check_formula(size)
-    for node in walk(size, stop=lambda n: n.op in SIZE_LEAVES):
+    for node in size_nodes(size):
         exponent = read_size(node.args[1]) if node.op == "pow" else 0
         if isinstance(exponent, int) and exponent > limits.SIZE_BITS:
             raise RulewrightError(f"the exponent in a size is beyond {limits.SIZE_BITS}", "use a smaller one")

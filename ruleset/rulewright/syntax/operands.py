@@ -11,7 +11,7 @@ from rulewright.errors import RulewrightError
 from rulewright.ir import shapes, vectors
 from rulewright.ir.dtypes import AXIS_SET, BOOL, FLAGS, INDICES, INTEGER, PERMUTATION, REAL, DType, dtype_named
 from rulewright.ir.sizes import Condition, as_term, both
-from rulewright.ir.term import Attrs, Dim, Term, literal, variables, walk
+from rulewright.ir.term import Attrs, Dim, Term, literal, variables
 from rulewright.ops import OPS
 from rulewright.ops.build import NONE, apply, make, requirements
 from rulewright.syntax.conversions import before_conversion
@@ -121,7 +121,7 @@ class Operands:
         return as_size(term)
 
     def axis(self, node: Node, default: int) -> Dim:
-        given = (default,) if node.text == "default" and node.kind == "none" else self.axes(node)
+        given = (default,) if node.is_left_out else self.axes(node)
         if given is None or len(given) != 1:
             raise RulewrightError("this takes exactly one axis", "write it as in `axis=0`", node.place)
         if isinstance(given[0], Term) and vectors.is_vector(given[0]):
@@ -166,7 +166,7 @@ def refusal(vector: Term, wanted: str, node: Node) -> RulewrightError:
 
 def is_axis(size: Term) -> bool:
     """Whether a size is a number once the ranks, axes and permutations are known."""
-    leaves = [node for node in walk(size, stop=lambda n: n.op in shapes.SIZE_LEAVES) if node.op in shapes.SIZE_LEAVES]
+    leaves = [node for node in shapes.size_nodes(size) if node.op in shapes.SIZE_LEAVES]
     return all(
         leaf.op in ("axis", "ndim", "length") or (leaf.op == "entry" and leaf.args[0].dtype is PERMUTATION)
         for leaf in leaves
@@ -195,7 +195,7 @@ def check_unbounded(test: Term, *written: Node) -> None:
     dtype = test.args[0].dtype if test.args else BOOL
     if not (dtype.is_word or dtype.is_float):
         return
-    nodes = walk(test, stop=lambda node: node.op in shapes.SIZE_LEAVES)
+    nodes = shapes.size_nodes(test)
     leaves = {node.op for node in nodes if node.op in shapes.SIZE_LEAVES or node.op == "var" or node.shape}
     is_asked_for = any(node.kind == "call" and node.text == "cast" for root in written for node in root.walk())
     counts = any(node.op == "cast" and node.args[0].dtype is BOOL for node in nodes)

@@ -18,10 +18,19 @@ from rulewright.ir.term import Dim, Shape, Term, literal, size_names, variables,
 from rulewright.ops import COMPARISONS, OPS
 from rulewright.ops.build import NONE, array_count, substitute
 from rulewright.syntax.ranks import usual_ranks
+from rulewright.syntax.signatures import written_name
 from rulewright.syntax.subscripts import is_one_position
 from rulewright.syntax.tensor_text import ARGUMENTS
-from rulewright.syntax.vector_text import Axis, Whole, each_axis_arguments, needs_all, stand_in, takes_vectors
-from rulewright.syntax.vector_text import as_tuple as _tuple
+from rulewright.syntax.vector_text import (
+    Axis,
+    Whole,
+    as_tuple,
+    each_axis_arguments,
+    listed,
+    needs_all,
+    stand_in,
+    takes_vectors,
+)
 
 _LAZY, _COMPARISON, _PRODUCT, _UNARY, _POWER, _ATOM = 0, 1, 7, 8, 9, 10
 _PLAIN_ZEROS = 15
@@ -102,7 +111,7 @@ class _Printer:
         texts = [self.forms[arg].bare for arg in node.args]
         match node.op:
             case "vector":
-                return _Text(f"({', '.join(text.text for text in texts)}{',' * (len(texts) == 1)})")
+                return _Text(listed([text.text for text in texts]))
             case "shape_of":
                 return _Text(_call("shape", self.alone(node.args[0]).text))
             case "each" | "combined":
@@ -197,12 +206,12 @@ class _Printer:
                 return f"{texts[0].at(_ATOM + words[0][:1].isdigit())}.T"
             case "transpose":
                 order = [a if isinstance(a, Whole) else str(a) for a in attrs.axis or ()]
-                return _call("transpose", words[0], _tuple(order))
+                return _call("transpose", words[0], as_tuple(order))
             case "take" | "gather" if isinstance(node.axis, Axis):
                 is_lone = node.op == "gather" and is_one_position(node.args[1])
                 return _call("take", words[0], f"full((), {words[1]})" if is_lone else words[1], *axis)
             case "iota":
-                return _call("iota", _tuple(words), str(node.axis), *self._type(node.dtype, self.domain.counting))
+                return _call("iota", as_tuple(words), str(node.axis), *self._type(node.dtype, self.domain.counting))
             case _ if takes_vectors(node.op):
                 return _call(node.op, *each_axis_arguments(node, words, axis))
             case "call" if "" in words:
@@ -217,9 +226,9 @@ class _Printer:
                 return self._subscript(node, texts)
             case "broadcast_to" if _is_named_constant(node):
                 name = "ones" if node.args[0].value else "zeros"
-                return _call(name, _tuple(words[1:]), *self._type(node.dtype, self.domain))
+                return _call(name, as_tuple(words[1:]), *self._type(node.dtype, self.domain))
             case "broadcast_to" if node.args[0].rank == 0:
-                return _call("full", _tuple(words[1:]), words[0])
+                return _call("full", as_tuple(words[1:]), words[0])
             case "eye":
                 return _call("eye", *dict.fromkeys(words), *self._type(node.dtype, self.domain))
             case "arange":
@@ -243,9 +252,9 @@ class _Printer:
                 return _call("cast", *words, node.dtype.name)
         if OPS[node.op].family == "structure" and node.op != "set_slice":
             return _call(node.op, *_in_written_order(node, words, axis))
-        name = node.function.name if node.op == "call" else node.name or node.op
+        name = node.function.name if node.op == "call" else node.name or written_name(node.op)
         keywords = [*axis, "keepdims=True"] if attrs.keepdims else axis
-        return _call("var" if node.op == "variance" else name, *words, *keywords)
+        return _call(name, *words, *keywords)
 
     def _formula(self, node: Term) -> _Forms:
         formula = formula_in(node)
@@ -257,7 +266,7 @@ class _Printer:
         if not shape and (body.op == "generator" or (body.op == "element" and self.bound is not None)):
             return forms
         head = f"lambda {', '.join(names[: len(shape)])}".rstrip()
-        bare, pinned = (_Text(_call("fromfunction", f"{head}: {form.text}", _tuple(shape))) for form in forms[:2])
+        bare, pinned = (_Text(_call("fromfunction", f"{head}: {form.text}", as_tuple(shape))) for form in forms[:2])
         return forms._replace(bare=bare, pinned=pinned)
 
     def _generator(self, node: Term, words: list[str]) -> str:
@@ -347,7 +356,7 @@ def _in_written_order(node: Term, words: list[str], axis: list[str]) -> list[str
         if param.kind in ("axis", "axes"):
             written += [] if node.attrs.axis == (param.default,) else axis
         elif param.kind == "shape":
-            written.append(_tuple(list(sizes)))
+            written.append(as_tuple(list(sizes)))
         else:
             written.append(next(arrays if param.kind == "array" else sizes))
     return written

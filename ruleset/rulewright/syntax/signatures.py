@@ -22,8 +22,14 @@ _HIDEABLE: dict[str, tuple[Parameter, ...]] = {
     "std": (X, AXES, KEEPDIMS),
     "norm": (X, Parameter("ord", "other", optional=True), AXES, KEEPDIMS),
 }
-# In a term, `var` is a variable.
-SIGNATURES = {"var" if name == "variance" else name: op.signature for name, op in OPS.items() if op.signature}
+
+
+def written_name(op: str) -> str:
+    """What rule text calls an operator. In a term, `var` is a variable."""
+    return "var" if op == "variance" else op
+
+
+SIGNATURES = {written_name(name): op.signature for name, op in OPS.items() if op.signature}
 SIGNATURES |= _SHORTHANDS | _HIDEABLE
 SPELLINGS = {
     **{op.numpy: name for name, op in OPS.items() if op.numpy not in ("", name, "var") and "." not in op.numpy},

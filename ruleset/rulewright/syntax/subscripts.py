@@ -5,8 +5,8 @@ from __future__ import annotations
 from rulewright import limits
 from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import BOOL, INTEGER, WEAK
-from rulewright.ir.shapes import SIZE_LEAVES, SIZE_OPS
-from rulewright.ir.term import Term, walk
+from rulewright.ir.shapes import SIZE_OPS, size_nodes
+from rulewright.ir.term import Term
 from rulewright.ops.build import NONE, apply, joined, make
 from rulewright.syntax.operands import Operands
 from rulewright.syntax.tree import Node
@@ -17,8 +17,7 @@ _NO_MASKS = ("an array of bools cannot be an index", "choose with `where(p, x, 0
 
 def is_one_position(index: Term) -> bool:
     """Whether an index is a size, and so no array."""
-    nodes = walk(index, stop=lambda node: node.op in SIZE_LEAVES)
-    return index.dtype is INTEGER and all(node.op in SIZE_OPS for node in nodes)
+    return index.dtype is INTEGER and all(node.op in SIZE_OPS for node in size_nodes(index))
 
 
 def positions_in(read: Operands, node: Node) -> Term:

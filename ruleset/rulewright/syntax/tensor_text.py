@@ -6,14 +6,11 @@ from collections.abc import Callable, Sequence
 
 from rulewright.ir.term import Term
 from rulewright.ops import OPS, windows
-
-
-def _listed(items: Sequence[object]) -> str:
-    return f"({', '.join(map(str, items))}{',' * (len(items) == 1)})"
+from rulewright.syntax.vector_text import listed
 
 
 def _one_or_all(items: Sequence[object]) -> str:
-    return str(items[0]) if len(items) == 1 else _listed(items)
+    return str(items[0]) if len(items) == 1 else listed(items)
 
 
 def _sliding(node: Term, words: list[str]) -> list[str]:
@@ -24,7 +21,7 @@ def _sliding(node: Term, words: list[str]) -> list[str]:
     is_implied = node.name == windows.ALIKE or (ranks[:1] == [2 + len(options[0])] and ranks[0] in windows.RANKS)
     written = words[: record.arity]
     for param, sizes in zip(record.signature[record.arity :], options, strict=False):
-        option = text[sizes[0]] if is_implied and len(set(sizes)) == 1 else _listed([text[size] for size in sizes])
+        option = text[sizes[0]] if is_implied and len(set(sizes)) == 1 else listed([text[size] for size in sizes])
         if not param.optional:
             written.append(option)
         elif option != str(written[record.arity] if param.default is None else param.default):

@@ -36,13 +36,13 @@ def _arrays(read: Operands, name: str, nodes: tuple[Node, ...]) -> list[Term]:
 
 def flag(given: Given, name: str, default: bool) -> bool:
     node = given[name]
-    is_left_out = node.kind == "none" and (node.text == "default" or not default)
-    if not is_left_out and node.text not in ("True", "False"):
+    is_default = node.is_left_out or (node.kind == "none" and not default)
+    if not is_default and node.text not in ("True", "False"):
         raise RulewrightError(f"`{name}` must be True or False", f"write `{name}={not default}`", node.place)
-    return default if is_left_out else node.text == "True"
+    return default if is_default else node.text == "True"
 
 
-def _flat(x: Term) -> Term:
+def flat(x: Term) -> Term:
     return x if x.rank == 1 else apply("reshape", x, -1)
 
 
@@ -71,7 +71,7 @@ def _sliding(name: str, read: Operands, given: Given) -> Term:
 def _size(read: Operands, node: Node, default: int | None = None) -> Term:
     if node.kind != "none":
         return read.size(node)
-    if default is None or node.text != "default":
+    if default is None or not node.is_left_out:
         raise RulewrightError("`None` is not a size", "write a whole number or a size name", node.place)
     return as_term(default)
 
@@ -80,14 +80,14 @@ def _take(read: Operands, given: Given) -> Term:
     x, index = read.term(given["x"]), positions_in(read, given["indices"])
     name = "take" if is_one_position(index) else "gather"
     if given["axis"].kind == "none":
-        return apply(name, _flat(x), index, axis=0)
+        return apply(name, flat(x), index, axis=0)
     return read.operation(name, [x, index], axis=(read.axis(given["axis"], 0),))
 
 
 def _take_along_axis(read: Operands, given: Given) -> Term:
     x, index, axis = read.term(given["x"]), positions_in(read, given["indices"]), given["axis"]
-    if axis.kind == "none" and axis.text != "default":
-        return apply("take_along_axis", _flat(x), index, axis=0)
+    if axis.kind == "none" and not axis.is_left_out:
+        return apply("take_along_axis", flat(x), index, axis=0)
     return read.operation("take_along_axis", [x, index], axis=(read.axis(axis, -1),))
 
 
@@ -144,7 +144,7 @@ def _tensordot(read: Operands, given: Given) -> Term:
     if node.kind == "tuple":
         pairs = tuple(_numbers(read, side) for side in node.children)
     else:
-        count = 2 if node.text == "default" and node.kind == "none" else _numbers(read, node)[0]
+        count = 2 if node.is_left_out else _numbers(read, node)[0]
         pairs = (tuple(range(-count, 0)), tuple(range(count))) if 0 <= count <= limits.RANK else ()
     if len(pairs) != 2 or len(pairs[0]) != len(pairs[1]):
         remedy = "write how many axes are summed, or as many of each array, as in `([1, 2], [0, 1])`"
@@ -211,7 +211,7 @@ def _roll(read: Operands, given: Given) -> Term:
 def _repeat(read: Operands, given: Given) -> Term:
     x, count = read.term(given["x"]), _size(read, given["repeats"])
     if given["axis"].kind == "none":
-        return apply("repeat", _flat(x), count, axis=0)
+        return apply("repeat", flat(x), count, axis=0)
     return read.operation("repeat", [x, count], axis=(read.axis(given["axis"], 0),))
 
 

@@ -39,6 +39,11 @@ class Node:
     children: tuple[Node, ...] = ()
     depth: int | None = None
 
+    @property
+    def is_left_out(self) -> bool:
+        """Whether this stands for an argument that a call does not give. A written `None` is given."""
+        return self.kind == "none" and self.text == "default"
+
     def walk(self) -> list[Node]:
         """Every node, children first and left to right."""
         order, stack = [], [self]

@@ -26,10 +26,12 @@ class Whole(Axis):
     __slots__ = ()
 
 
+def listed(items: Sequence[object]) -> str:
+    return f"({', '.join(map(str, items))}{',' * (len(items) == 1)})"
+
+
 def as_tuple(words: Sequence[str]) -> str:
-    if len(words) == 1 and isinstance(words[0], Whole):
-        return words[0]
-    return f"({', '.join(words)}{',' * (len(words) == 1)})"
+    return words[0] if len(words) == 1 and isinstance(words[0], Whole) else listed(words)
 
 
 def stand_in(node: Term, text_of: Callable[[Term], str]) -> Term:
@@ -37,8 +39,8 @@ def stand_in(node: Term, text_of: Callable[[Term], str]) -> Term:
     op, args, attrs, axis = vectors.base_parts(node) if node.op == "schema" else (node.name, node.args, Attrs(), NONE)
     if axis is not NONE:
         items = axis.args if axis.op == "vector" else [axis]
-        listed = tuple(item.value if item.op == "literal" else _spelled(text_of(item)) for item in items)
-        attrs = attrs._replace(axis=listed)  # type: ignore[arg-type]
+        shown = tuple(item.value if item.op == "literal" else _spelled(text_of(item)) for item in items)
+        attrs = attrs._replace(axis=shown)  # type: ignore[arg-type]
     printed = Term()
     printed.op, printed.args, printed.attrs = op, args, attrs
     printed.dtype, printed.shape, printed.flaw = node.dtype, node.shape, node.flaw

@@ -19,6 +19,7 @@ from rulewright.ops.build import NONE, apply, cast, make, schema
 from rulewright.ops.instantiate import Choice, instance_with_conditions
 from rulewright.ops.record import Parameter
 from rulewright.syntax.operands import Operands, ShapeOf, is_axis, refusal
+from rulewright.syntax.signatures import written_name
 from rulewright.syntax.subscripts import is_one_position
 from rulewright.syntax.tree import Node, arguments
 from rulewright.syntax.weak import settle, unify, weak_number
@@ -183,7 +184,7 @@ def _where(read: Operands, condition: Node, *branches: Node) -> Term | None:
 def _names_axes(test: Term) -> bool:
     if test.dtype is not WEAK:
         return test.dtype is AXIS_SET
-    nodes = walk(test, stop=lambda node: node.op in shapes.SIZE_LEAVES)
+    nodes = shapes.size_nodes(test)
     return any(node.op == "axis" or (node.op == "entry" and is_axis(node)) for node in nodes)
 
 
@@ -261,7 +262,7 @@ def _each_axis(read: Operands, name: str, given: dict[str, Node]) -> Term:
     arrays, columns = [], []
     for param in record.signature:
         node = given[param.name]
-        is_default = node.kind == "none" and node.text == "default" and param.default is not None
+        is_default = node.is_left_out and param.default is not None
         if param.kind == "array":
             arrays.append(weak_number(param.default or 0) if is_default else read.term(node))
         elif param.kind == "vector":
@@ -303,7 +304,7 @@ def checked(term: Term) -> Term:
 def _check_axis(name: str, axis: Term) -> None:
     types = {item.dtype for item in (axis.args if axis.op == "vector" else [axis])}
     listing = [param for param in OPS[name].signature if param.kind == "axes"]
-    word = "var" if name == "variance" else name
+    word = written_name(name)
     if PERMUTATION in types and (name != "transpose" or axis.op == "vector"):
         remedy = "take one of its axes, as in `p[a]`; only `transpose(x, p)` takes it whole"
         raise RulewrightError(f"`{word}` cannot take this permutation", remedy)

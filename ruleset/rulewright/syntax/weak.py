@@ -13,7 +13,7 @@ from rulewright.errors import RulewrightError
 from rulewright.ir.dtypes import BOOL, INTEGER, REAL, WEAK, DType
 from rulewright.ir.formula import formula_in
 from rulewright.ir.numbers import Number
-from rulewright.ir.shapes import SIZE_LEAVES, SIZE_OPS
+from rulewright.ir.shapes import SIZE_OPS, size_nodes
 from rulewright.ir.term import Attrs, Term, intern, walk
 from rulewright.ops import Op
 from rulewright.ops.build import apply, cast, retype, transform
@@ -105,11 +105,12 @@ def _as(group: Sequence[Term], dtype: DType) -> list[Term]:
 def as_size(term: Term) -> Term:
     """A term that stands in a shape or a slice, as an unbounded integer."""
     term = settle(term, INTEGER)
-    for node in walk(term, stop=lambda n: n.op in SIZE_LEAVES):
+    nodes = size_nodes(term)
+    for node in nodes:
         if node.op == "var":
             remedy = f"declare `{node.name}: index`, or use the size of an axis"
             raise RulewrightError(f"the array `{node.name}` is used as a size", remedy)
-    if term.dtype is not INTEGER or any(n.op not in SIZE_OPS for n in walk(term, stop=lambda n: n.op in SIZE_LEAVES)):
+    if term.dtype is not INTEGER or any(node.op not in SIZE_OPS for node in nodes):
         raise RulewrightError("this is not a size", "use whole numbers and size names, with + - * // and %")
     check_size(term)
     return term
