@@ -229,6 +229,10 @@ def read_query(node: Term) -> Dim | Condition:
     return TESTS[node.op](node.args[0].shape, node.args[1].shape) if node.op in TESTS else read_size(node)
 
 
+def scalar(args: Args, attrs: Attrs, need: Need) -> Shape:
+    return ()
+
+
 def elementwise(args: Args, attrs: Attrs, need: Need) -> Shape:
     shape = args[0].shape
     for arg in args[1:]:

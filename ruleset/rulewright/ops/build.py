@@ -189,11 +189,16 @@ def _shape(op: str, args: tuple[Term, ...], attrs: Attrs, need: shapes.Need) -> 
         return OPS[op].shape(args, attrs, need)
     function, binding = attrs.data, _bind(attrs.data, args, need)
     if function.condition:
-        holds = shapes.read_size(substitute(function.condition, binding), need)
-        need(holds if isinstance(holds, Term) else bool(holds), f"the arguments of `{function.name}` break its `if`")
+        need_condition(function.name, substitute(function.condition, binding), need)
     body = _inlined(attrs.data, args)
     need(not body.flaw, body.flaw)
     return body.shape
+
+
+def need_condition(name: str, condition: Term, need: shapes.Need) -> None:
+    """Ask for the `if` of a definition, on the sizes of one call."""
+    holds = shapes.read_size(condition, need)
+    need(holds if isinstance(holds, Term) else bool(holds), f"the arguments of `{name}` break its `if`")
 
 
 def requirements(*terms: Term) -> list[Term]:
@@ -302,9 +307,14 @@ def substitute(term: Term, binding: Mapping[Term, Term]) -> Term:
 
 
 def operand_under(node: Term, old: Term, new: Term) -> Term:
-    """Only a written -1 is the wildcard of `reshape`, so a size that turns out to be -1 must stay a formula."""
+    """What takes the place of an operand of `node` when `old` is replaced by `new`."""
     is_new_size = node.op == "reshape" and new is not old and old in node.args[1:]
-    return sizes.node("sub", 0, 1) if is_new_size and new is as_term(-1) else new
+    return not_wild(new) if is_new_size else new
+
+
+def not_wild(size: Term) -> Term:
+    """Only a written -1 is the wildcard of `reshape`, so a size that turns out to be -1 must stay a formula."""
+    return sizes.node("sub", 0, 1) if size is as_term(-1) else size
 
 
 def _dim_under(dim: Dim, binding: Mapping[Term, Term]) -> Dim:

@@ -7,7 +7,6 @@ operators are arrays of rank 0 and of the type `integer`, since they may be know
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 from rulewright.ir import shapes, sizes
@@ -15,7 +14,7 @@ from rulewright.ir.formula import is_size
 from rulewright.ir.shapes import Args, Need, read_size
 from rulewright.ir.sizes import both, either, eq, is_run, le, lt
 from rulewright.ir.term import Attrs, Dim, Term
-from rulewright.ops.notation import Expr, Indexed, Operand, inside, loop, op, read, where
+from rulewright.ops.notation import Expr, Indexed, Operand, all_of, inside, loop, op, read, unstretched, where
 from rulewright.ops.record import AXES, DTYPE, NUMERIC, FormulaRule, Op, Parameter, X, Y
 from rulewright.ops.structure import structure, summed_to
 
@@ -73,7 +72,7 @@ def _pad_each(args: Args, attrs: Attrs, need: Need) -> Indexed:
         spots = [(at - low, sizes.add(gap, 1)) for at, low, gap in zip(i, lows, gaps, strict=True)]
         source = [moved if period == 1 else moved // period for moved, period in spots]
         on_grid = [op("eq", moved % period, 0) for moved, period in spots if period != 1]
-        is_own = reduce(lambda a, b: op("and", a, b), on_grid, inside(source, x.shape))
+        is_own = all_of([inside(source, x.shape), *on_grid])
         return where(is_own, read(x, source), read(value, ()))
 
     return Indexed(tuple(shape), element)
@@ -103,7 +102,7 @@ def _dynamic_slice(args: Args, attrs: Attrs, need: Need) -> Indexed:
 
     def element(i: tuple[Expr, ...]) -> Expr:
         value = read(x, [at + start for at, start in zip(i, corner, strict=True)])
-        return op("provided", reduce(lambda a, b: a & b, tests), value) if tests else value
+        return op("provided", all_of(tests), value) if tests else value
 
     return Indexed(shape, element)
 
@@ -153,8 +152,7 @@ def _correlate(args: Args, attrs: Attrs, need: Need) -> Indexed:
 
 def _read_along(array: Term, given: dict[int, Expr], i: tuple[Expr, ...], shape: Sequence[Dim]) -> Expr:
     """The element at the `given` positions, and along the other axes the one that broadcasting puts at `i`."""
-    spots = zip(array.shape, shape, i, strict=True)
-    stretched = [at if own == full else where(op("eq", own, 1), 0, at) for own, full, at in spots]
+    stretched = map(unstretched, i, array.shape, shape)
     return read(array, [given.get(axis, at) for axis, at in enumerate(stretched)])
 
 

@@ -7,23 +7,31 @@ together, and there is one for each of the consecutive axes in `attrs.axis`. A n
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 from rulewright.ir import shapes, sizes
 from rulewright.ir.dtypes import INTEGER
 from rulewright.ir.shapes import Args, Need
 from rulewright.ir.term import Attrs, Dim, Shape, Term
-from rulewright.ops.notation import Expr, Indexed, Operand, index_at, loop, op, put, read, read_stretched, where
+from rulewright.ops.notation import (
+    Expr,
+    Indexed,
+    Operand,
+    all_of,
+    index_at,
+    loop,
+    op,
+    put,
+    read,
+    read_stretched,
+    where,
+)
 from rulewright.ops.record import AXIS, NUMERIC, FormulaRule, Op, Parameter, X
 from rulewright.ops.structure import structure
 
 INDICES = Parameter("indices", "positions")
 GATHERS, SCATTERS = ("gather", "take_along_axis"), ("scatter", "scatter_add")
-
-
-def _all(tests: Sequence[Operand]) -> Operand:
-    return reduce(partial(op, "and"), tests)
 
 
 def _position(index: Term, spot: Sequence[Operand], shape: Shape, length: Dim) -> tuple[Expr, Expr]:
@@ -50,11 +58,11 @@ class _Places(NamedTuple):
         """The positions at one spot of the box, and whether all are in range."""
         pairs = zip(self.indices, self.x.shape[self.first : self.last], strict=True)
         found = [_position(index, spot, self.box, length) for index, length in pairs]
-        return [position for position, _ in found], _all([test for _, test in found])
+        return [position for position, _ in found], all_of([test for _, test in found])
 
     def hits(self, i: Sequence[Expr], spot: Sequence[Operand]) -> Operand:
         """Whether a spot of the box names the element `i` of `x`."""
-        return _all([op("eq", *pair) for pair in zip(self.at(spot)[0], i[self.first : self.last], strict=True)])
+        return all_of([op("eq", *pair) for pair in zip(self.at(spot)[0], i[self.first : self.last], strict=True)])
 
     def beside(self, i: Sequence[Operand], spot: Sequence[Operand]) -> tuple[Operand, ...]:
         """The index of the update that a spot of the box has for the element `i` of `x`."""
@@ -157,11 +165,8 @@ def along_axis(x: Operand, shape: Shape, index: Operand, axis: int) -> Expr:
 def _scatter_tangent(node: Term, dx: Expr, du: Expr) -> Expr:
     """The updates' numbers are scattered instead, which tells the one that wins at each place."""
     places = _places(node.args[0], node.args[2:], node.attrs, shapes.ignore)
-    before, written, after = (
-        node.shape[: places.first],
-        node.shape[places.first : places.last],
-        node.shape[places.last :],
-    )
+    before, after = node.shape[: places.first], node.shape[places.last :]
+    written = node.shape[places.first : places.last]
     if 0 in places.box:
         return dx
     nowhere = op("broadcast_to", -1, *written)

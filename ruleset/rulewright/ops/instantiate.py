@@ -13,7 +13,18 @@ from rulewright.ir.dtypes import DType
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Attrs, Dim, Function, Shape, Term, walk
 from rulewright.ops import OPS
-from rulewright.ops.build import apply, bind_call, call, make, operand_under, rebuild, requirements, var
+from rulewright.ops.build import (
+    apply,
+    bind_call,
+    call,
+    make,
+    need_condition,
+    not_wild,
+    operand_under,
+    rebuild,
+    requirements,
+    var,
+)
 from rulewright.ops.entries import Entries, Value, Vectors, as_number, numbers
 
 _NOTHING: Mapping[Term, Term] = MappingProxyType({})
@@ -155,7 +166,7 @@ class _Reader(Vectors):
         args: list[Term] = []
         for old, value in zip(written, values, strict=True):
             # An entry of -1 is a negative size, and no wildcard.
-            args += map(_not_wild, self.listed(value)) if vectors.is_vector(old) else [_term(value)]
+            args += map(not_wild, self.listed(value)) if vectors.is_vector(old) else [_term(value)]
         return make(name, tuple(args), attrs)
 
     def _call(self, function: Function, values: Sequence[Value]) -> Term:
@@ -166,9 +177,7 @@ class _Reader(Vectors):
             self._check_argument(param, value, function.name)
         done: dict[Term, Value] = {**passed, **bind_call(function.name, plain, self.need)}
         if function.condition:
-            holds = shapes.read_size(_term(self.value(function.condition, done)), self.need)
-            problem = f"the arguments of `{function.name}` break its `if`"
-            self.need(holds if isinstance(holds, Term) else bool(holds), problem)
+            need_condition(function.name, _term(self.value(function.condition, done)), self.need)
         return _term(self.value(function.body, done))
 
     def _check_argument(self, param: Term, value: Value, name: str) -> None:
@@ -187,10 +196,6 @@ class _Reader(Vectors):
 def _term(value: Value) -> Term:
     assert isinstance(value, Term), "a vector stands where the parser allows none"
     return value
-
-
-def _not_wild(size: Term) -> Term:
-    return sizes.node("sub", 0, 1) if size is as_term(-1) else size
 
 
 def _atoms(condition: Term) -> Term:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple, TypeAlias
 
 from rulewright.ir.term import NO_ATTRS, Attrs, Dim, Shape, Term
@@ -63,7 +63,12 @@ def read_stretched(array: Term, index: Sequence[Operand], shape: Sequence[Dim]) 
     """The element that broadcasting `array` to `shape` puts at `index`."""
     start = len(shape) - len(array.shape)
     spots = zip(array.shape, shape[start:], index[start:], strict=True)
-    return read(array, [i if own == full else where(op("eq", own, 1), 0, i) for own, full, i in spots])
+    return read(array, [unstretched(i, own, full) for own, full, i in spots])
+
+
+def unstretched(i: Operand, own: Dim, full: Dim) -> Operand:
+    """The position that `i` reads along an axis of the length `own`, when that is broadcast to `full`."""
+    return i if own == full else where(op("eq", own, 1), 0, i)
 
 
 def loop(step: str, extents: Sequence[Operand], body: Callable[[tuple[Expr, ...]], Operand]) -> Expr:
@@ -76,10 +81,13 @@ def put(index: Sequence[Operand], axis: int, *items: Operand) -> Index:
     return (*index[:axis], *items, *index[axis + 1 :])
 
 
+def all_of(tests: Sequence[Operand]) -> Operand:
+    return reduce(partial(op, "and"), tests) if tests else True
+
+
 def inside(index: Sequence[Expr], shape: Sequence[Dim]) -> Operand:
     """Whether an index lies within a shape."""
-    tests = [(i >= 0) & (i < extent) for i, extent in zip(index, shape, strict=True)]
-    return reduce(lambda a, b: a & b, tests) if tests else True
+    return all_of([(i >= 0) & (i < extent) for i, extent in zip(index, shape, strict=True)])
 
 
 def flat_position(index: Sequence[Expr], shape: Sequence[Dim]) -> Operand:

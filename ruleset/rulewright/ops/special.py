@@ -13,10 +13,6 @@ def _declared(args: Args, attrs: Attrs, need: Need) -> Shape:
     return attrs.shape
 
 
-def _scalar(args: Args, attrs: Attrs, need: Need) -> Shape:
-    return ()
-
-
 def _dim(args: Args, attrs: Attrs, need: Need) -> Shape:
     shapes.along(args, attrs, need)
     return ()
@@ -38,10 +34,10 @@ RECORDS = [
         Op(name, "leaf", arity=0, result="attrs", shape_rule=_declared)
         for name in ("var", "literal", "size", "index", "none")
     ),
-    Op("ndim", "query", (X,), picks=(0, 0), result="attrs", shape_rule=_scalar),
+    Op("ndim", "query", (X,), picks=(0, 0), result="attrs", shape_rule=shapes.scalar),
     Op("dim", "query", picks=(0, 0), result="attrs", shape_rule=_dim),
-    Op("same_shape", "query", arity=2, picks=(0, 0), result="bool", shape_rule=_scalar),
-    Op("fits", "query", (X, Y), arity=2, picks=(0, 0), result="bool", shape_rule=_scalar),
+    Op("same_shape", "query", arity=2, picks=(0, 0), result="bool", shape_rule=shapes.scalar),
+    Op("fits", "query", (X, Y), arity=2, picks=(0, 0), result="bool", shape_rule=shapes.scalar),
     # A user's `def`.
     Op("call", "call", arity=0, picks=(0, 0), result="attrs", shape_rule=_declared),
     # A computation that only its maker knows. It states its type and shape.
@@ -60,11 +56,11 @@ RECORDS = [
         transcendental=True,
         accumulates=True,
     ),
-    Op("element", "inner", picks=(0, 1), shape_rule=_scalar),
-    Op("generator", "inner", picks=(0, 1), shape_rule=_scalar),
+    Op("element", "inner", picks=(0, 1), shape_rule=shapes.scalar),
+    Op("generator", "inner", picks=(0, 1), shape_rule=shapes.scalar),
     # See `ops.formulas` for these.
-    Op("read", "inner", picks=(0, 1), shape_rule=_scalar),
-    Op("loop", "inner", picks=(0, 1), shape_rule=_scalar),
-    Op("provided", "inner", picks=(1, 2), shape_rule=_scalar),
-    Op("regardless", "inner", shape_rule=_scalar),
+    Op("read", "inner", picks=(0, 1), shape_rule=shapes.scalar),
+    Op("loop", "inner", picks=(0, 1), shape_rule=shapes.scalar),
+    Op("provided", "inner", picks=(1, 2), shape_rule=shapes.scalar),
+    Op("regardless", "inner", shape_rule=shapes.scalar),
 ]

@@ -8,10 +8,6 @@ from rulewright.ir.term import Attrs, Shape
 from rulewright.ops.record import Op
 
 
-def _scalar(args: Args, attrs: Attrs, need: Need) -> Shape:
-    return ()
-
-
 def _unknown(args: Args, attrs: Attrs, need: Need) -> Shape:
     raise shapes.UnknownRankError
 
@@ -22,13 +18,16 @@ def _never(args: Args, attrs: Attrs, need: Need) -> Shape:
 
 
 RECORDS = [
-    *(Op(name, "generic", arity=0, picks=(0, 0), result="attrs", shape_rule=_scalar) for name in vectors.WORDS),
+    *(Op(name, "generic", arity=0, picks=(0, 0), result="attrs", shape_rule=shapes.scalar) for name in vectors.WORDS),
     # Their sizes may be divided by zero.
     *(
-        Op(name, "generic", picks=(0, 0), result="attrs", shape_rule=_scalar, partial=True)
+        Op(name, "generic", picks=(0, 0), result="attrs", shape_rule=shapes.scalar, partial=True)
         for name in (*vectors.VECTORS, *vectors.SIZES)
     ),
-    *(Op(name, "generic", picks=(0, 0), result="bool", shape_rule=_scalar, partial=True) for name in vectors.TESTS),
+    *(
+        Op(name, "generic", picks=(0, 0), result="bool", shape_rule=shapes.scalar, partial=True)
+        for name in vectors.TESTS
+    ),
     # It may stand for any operator, so it has every hazard.
     Op("schema", "generic", picks=(0, 0), shape_rule=_unknown, partial=True, transcendental=True, accumulates=True),
     # An instance that cannot even be built, for the reason in `attrs.name`.

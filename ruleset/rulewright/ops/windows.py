@@ -14,7 +14,7 @@ from rulewright.ir import shapes, sizes
 from rulewright.ir.shapes import Args, Need, dim_at, read_size
 from rulewright.ir.sizes import eq, le
 from rulewright.ir.term import Attrs, Dim, Shape, Term
-from rulewright.ops.notation import Expr, Indexed, Operand, inside, loop, op, read, where
+from rulewright.ops.notation import Expr, Indexed, Operand, all_of, inside, loop, op, read, where
 from rulewright.ops.record import FRACTIONAL, NUMERIC, Form, FormulaRule, Op, Parameter, X
 from rulewright.ops.sliding import Window, avg_pool_transposed, conv_transposed, max_pool_tangent
 from rulewright.ops.structure import structure
@@ -159,7 +159,7 @@ def _conv_transpose(args: Args, attrs: Attrs, need: Need) -> Indexed:
             tests.append(is_met if axis in found else inside([source], [x.shape[2 + axis]]))
         channel, own = (k[0], i[1]) if groups == 1 else (i[1] // outputs * inputs + k[0], i[1] % outputs)
         term = read(x, (i[0], channel, *spot)) * read(w, (channel, own, *taps))
-        return where(reduce(partial(op, "and"), tests), term, 0)
+        return where(all_of(tests), term, 0)
 
     box = (inputs, *window.kernel, *(dim_at(x, 2 + axis) for axis in searched))
     shape = (dim_at(x, 0), sizes.mul(groups, outputs), *lengths)
