@@ -115,9 +115,8 @@ class Writer(ABC):
                 return (self.constants.recipes[node],)
             if layer := self.as_layer(node):
                 layers[node] = layer
-            for operand in _weights_of(node, layer) if self._folds else ():
-                if operand not in self.values and (array := self._weights(operand)) is not None:
-                    self.values[operand] = self.constant(array, operand.dtype)
+            if self._folds:
+                self._fold_weights(_weights_of(node, layer))
             return layer.operands if layer else arrays(node)
 
         for node in count_uses([term], needs):
@@ -129,8 +128,13 @@ class Writer(ABC):
                 self.values[node] = self._written(node)
         return self.values[term]
 
-    def _weights(self, operand: Term) -> Array | None:
-        return None if uniform(operand) else self.constants.weights(operand)
+    def _fold_weights(self, operands: Sequence[Term]) -> None:
+        """Write as constants those that are made of constants, however large."""
+        for operand in operands:
+            if operand not in self.values and not uniform(operand):
+                array = self.constants.weights(operand)
+                if array is not None:
+                    self.values[operand] = self.constant(array, operand.dtype)
 
     def _written(self, node: Term) -> Any:
         if _is_size(node):

@@ -134,30 +134,45 @@ def _arguments_end(text: str, start: int) -> int | None:
     return None
 
 
+def _obstacle_in(text: str) -> str:
+    """Why a call cannot be imported, as far as its text shows; empty if nothing."""
+    if _VECTORS.search(text):
+        return "it is about vectors"
+    if re.search(r"\bOverflow\b", text):
+        return "it is about the marker of an overflow"
+    member = re.search(r"\w+(?:\.|->)[a-z_]\w*", text)
+    return f"it uses the C++ value `{member[0][:40]}`" if member else ""
+
+
+def _named_operands(source: Source, start: int, left: Node) -> dict[str, Node]:
+    """The operands of a left side, by the names that the C++ code has for them at `start`."""
+    declared = _OPERANDS.findall(source.text, 0, start)
+    names = re.findall(r"\w+", declared[-1]) if declared else ["a", "b"]
+    own = {each.head for each in left.walk()}
+    return {name: arg for name, arg in zip(names, left.args, strict=False) if name not in own}
+
+
+def _tests_around(source: Source, start: int, context: Sequence[Sequence[Span]]) -> list[str]:
+    """The C++ conditions under which the call at `start` is made, without spaces."""
+    spans = (span for spans in context for span in spans if not span[0] <= start < span[1])
+    return ["".join(source.text[first:last].split()) for first, last in spans]
+
+
 def _statement(source: Source, start: int, context: Sequence[Sequence[Span]]) -> Statement:
     place, end = source.place(start), _arguments_end(source.text, start)
     if end is None:
         raise RulewrightError("the call is never closed", "add its closing bracket", place)
     text = source.excerpt(start, end)
-    if _VECTORS.search(text):
-        return Statement(text, place, obstacle="it is about vectors")
-    if re.search(r"\bOverflow\b", text):
-        return Statement(text, place, obstacle="it is about the marker of an overflow")
-    if member := re.search(r"\w+(?:\.|->)[a-z_]\w*", text):
-        return Statement(text, place, obstacle=f"it uses the C++ value `{member[0][:40]}`")
+    if obstacle := _obstacle_in(text):
+        return Statement(text, place, obstacle=obstacle)
     call = c_expression(c_tokens(source, start, end))
     if len(call.args) not in (2, 3):
         raise RulewrightError(f"the call has {len(call.args)} arguments", _USAGE, place)
-    left, right, *guards = call.args
-    names = [["a", "b"], *(re.findall(r"\w+", each) for each in _OPERANDS.findall(source.text, 0, start))][-1]
-    own = {each.head for each in left.walk()}
-    operands = {name: arg for name, arg in zip(names, left.args, strict=False) if name not in own}
-    right, guards = _with(right, operands), [part for each in guards for part in _conjuncts(_assumed(each))]
-    spans = (span for spans in context for span in spans if not span[0] <= start < span[1])
-    tests = ["".join(source.text[first:last].split()) for first, last in spans]
-    tests += filter(None, map(_type_test, guards))
-    types, guards = set(_TYPES), [guard for guard in guards if not _type_test(guard)]
-    for test in tests:
+    left, right, *given = call.args
+    right = _with(right, _named_operands(source, start, left))
+    conditions = [part for each in given for part in _conjuncts(_assumed(each))]
+    types, guards = set(_TYPES), [condition for condition in conditions if not _type_test(condition)]
+    for test in (*_tests_around(source, start, context), *filter(None, map(_type_test, conditions))):
         if (passing := _types(test)) is not None:
             types &= passing
         elif test == "denominator_non_zero" and len(left.args) == 2:

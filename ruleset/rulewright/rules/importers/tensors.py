@@ -245,11 +245,7 @@ def translate(statement: Statement) -> Draft:
         shapes.agree(a, b)
     shapes.choose_groups()
     first, rest = shapes.solve()
-    distinct = [size for size in dict.fromkeys(first) if size >= len(shapes.numbers)]
-    letters = (_LETTERS[at] if at < len(_LETTERS) else f"n{at}" for at in range(len(distinct)))
-    spelled = [*map(str, shapes.numbers), *(variable_name(f"?{letter}", translator.names) for letter in letters)]
-    by_size = dict(zip([*range(len(shapes.numbers)), *distinct], spelled, strict=True))
-    names = [by_size[size] for size in first]
+    names = _size_names(first, shapes.numbers, translator.names)
     any_rank = _ANY_RANK.issuperset(heads) and "{" not in left.text + right.text
     declarations = {
         name: f"{name}[*s]" if any_rank and axes else f"{name}[{', '.join(names[axis.sizes[0]] for axis in axes)}]"
@@ -258,7 +254,18 @@ def translate(statement: Statement) -> Draft:
     conditions = [*(f"{_Axis(a)} == {_Axis(b)}" for a, b in rest), *shapes.conditions]
     stated = dict.fromkeys(condition.format(*names) for condition in conditions)
     guard = " and ".join(condition for condition in stated if not _PLAINLY_TRUE.fullmatch(condition))
-    sides = (
-        re.sub(r"\((\d+)\) // 2", lambda n: str(int(n[1]) // 2), side.text.format(*names)) for side in (left, right)
-    )
-    return Draft(next(sides), next(sides), declarations, guard)
+    return Draft(_written(left, names), _written(right, names), declarations, guard)
+
+
+def _size_names(first: list[int], numbers: list[int], taken: dict[str, str]) -> list[str]:
+    """The text of each unknown size: that of the `first` that it equals, which is a number or gets a new name."""
+    spelled = dict(enumerate(map(str, numbers)))
+    for at, size in enumerate(size for size in dict.fromkeys(first) if size >= len(numbers)):
+        letter = _LETTERS[at] if at < len(_LETTERS) else f"n{at}"
+        spelled[size] = variable_name(f"?{letter}", taken)
+    return [spelled[size] for size in first]
+
+
+def _written(side: _Tensor, names: list[str]) -> str:
+    """A side with its sizes filled in, and with the padding of a known kernel as a number."""
+    return re.sub(r"\((\d+)\) // 2", lambda n: str(int(n[1]) // 2), side.text.format(*names))

@@ -75,6 +75,11 @@ def _refusing() -> Iterator[None]:
         raise RuntimeRefusalError(" ".join(str(error).split())[:300]) from None
 
 
+def _outputs(loaded: Any, inputs: Feed) -> Any:
+    with _refusing():
+        return loaded.run(None, inputs)
+
+
 def fused_graph(model: Any, folder: Path) -> Any:
     """The graph that onnxruntime makes of a model."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -110,25 +115,31 @@ def with_stand_ins(model: Any, types: Mapping[str, int]) -> tuple[Any, set[str]]
     graph = copy.graph
     declared = {value.name: value for value in (*graph.value_info, *graph.output)}
     for node in graph.node:
-        if not _is_unknown(node, known):
+        if _is_unknown(node, known):
+            replaced.add(node.op_type)
+            nodes += _stand_ins(node, graph, declared, types)
+        else:
             nodes.append(node)
-            continue
-        replaced.add(node.op_type)
-        for position, name in enumerate(filter(None, node.input)):
-            nodes.append(
-                helper.make_node("Identity", [name], [f"operand {position} of {node.op_type} {len(graph.output)}"])
-            )
-            graph.output.add(name=nodes[-1].output[0])
-        for name in filter(None, node.output):
-            given = declared[name].type.tensor_type if name in declared else onnx.TypeProto().tensor_type
-            code = given.elem_type or types.get(name, TensorProto.FLOAT)
-            if given.HasField("shape") or not any(node.input):
-                graph.input.add(name=name).type.tensor_type.MergeFrom(given)
-                graph.input[-1].type.tensor_type.elem_type = code
-            else:
-                nodes.append(helper.make_node("Cast", [next(filter(None, node.input))], [name], to=code))
     set_nodes(graph, nodes)
     return copy, replaced
+
+
+def _stand_ins(node: Any, graph: Any, declared: Mapping[str, Any], types: Mapping[str, int]) -> list[Any]:
+    """The nodes that take the place of an unknown one. The inputs and outputs that they need are added to `graph`."""
+    nodes, operands = [], [name for name in node.input if name]
+    for position, name in enumerate(operands):
+        shown = f"operand {position} of {node.op_type} {len(graph.output)}"
+        nodes.append(helper.make_node("Identity", [name], [shown]))
+        graph.output.add(name=shown)
+    for name in filter(None, node.output):
+        given = declared[name].type.tensor_type if name in declared else onnx.TypeProto().tensor_type
+        code = given.elem_type or types.get(name, TensorProto.FLOAT)
+        if given.HasField("shape") or not operands:
+            graph.input.add(name=name).type.tensor_type.MergeFrom(given)
+            graph.input[-1].type.tensor_type.elem_type = code
+        else:
+            nodes.append(helper.make_node("Cast", operands[:1], [name], to=code))
+    return nodes
 
 
 def made_up_feeds(model: Any) -> Iterator[Feed]:
@@ -179,16 +190,14 @@ def compare(
         return Comparison(0, problem=f"onnxruntime cannot load the rewritten model: {error}")
     for inputs in made_up_feeds(old) if feed is None else [next(made_up_feeds(old), {}) | feed]:
         try:
-            with _refusing():
-                expected = old_session.run(None, inputs)
+            expected = _outputs(old_session, inputs)
         except RuntimeRefusalError as error:
             refusal = error
             # A run that failed may have drawn random numbers.
             old_session, new_session = session(old, folder), session(new, folder)
             continue
         try:
-            with _refusing():
-                found = new_session.run(None, inputs)
+            found = _outputs(new_session, inputs)
         except RuntimeRefusalError as error:
             return Comparison(runs, problem=f"onnxruntime cannot run the rewritten model: {error}")
         for output, a, b in zip(old.graph.output, expected, found, strict=True):
