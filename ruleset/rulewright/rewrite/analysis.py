@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rulewright.ir import shapes
-from rulewright.ir.dtypes import BOOL, INTEGER
+from rulewright.ir.dtypes import BOOL, INTEGER, DType
 from rulewright.ir.sizes import is_run
 from rulewright.ir.term import Dim, Shape, Term
 from rulewright.ops import COMPARISONS, OPS
@@ -25,10 +25,12 @@ from rulewright.rewrite.ranges import (
     widest,
 )
 from rulewright.rewrite.structure import Structures, claim
-from rulewright.rules.rule import conjuncts
+from rulewright.rules.rule import conjuncts, tested
 
 MIRROR = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _IMPLIED = {"lt": ("le", "ne"), "gt": ("ge", "ne"), "eq": ("le", "ge")}
+# A lower bound on the least element holds of every element, as does an upper bound on the greatest.
+_BOUNDS_ALL = {"gt": "min", "ge": "min", "lt": "max", "le": "max"}
 _TRUE = Range(1, 1, True, certain=True)
 _NEEDS_ELEMENTS = frozenset({"sum", *AVERAGES, "all", "any"})
 
@@ -109,6 +111,7 @@ class Analysis:
 
     def _state(self, term: Term, known: Range) -> None:
         earlier = self.stated.get(term, known)
+        # Both ways round, since `intersect` drops what its first operand knows if only the second is certain.
         self.stated[term] = intersect(intersect(earlier, known), earlier)
 
     def know(self, leaf: Term, known: Known) -> None:
@@ -125,9 +128,9 @@ class Analysis:
             self.structures.state(*claimed)
         if condition.op == "not" and condition.args[0].rank == 0:
             self._state(condition.args[0], Range(0, 0, certain=True))
-        if condition.op != "all" or condition.attrs.axis is not None:
+        test = tested(condition)
+        if test is condition:
             return
-        test = condition.args[0]
         self._state(test, _TRUE)
         if test.op == "fits":
             self.fitting.add((test.args[0].shape, test.args[1].shape))
@@ -140,20 +143,26 @@ class Analysis:
 
     def _bound(self, term: Term, op: str, by: Range) -> None:
         """Take in that `term op by` holds at every element."""
-        step = int(op in ("lt", "gt") and (term.dtype.is_integral or term.dtype is BOOL))
-        low = by.low + step if op in ("gt", "ge", "eq") else -INF
-        high = by.high - step if op in ("lt", "le", "eq") else INF
-        strict = (op == "gt" and by.low >= 0) or (op == "lt" and by.high <= 0) or (op == "ne" and not by.nonzero)
-        known = Range(low, high, strict or low > 0 or high < 0, certain=op != "ne" or not term.dtype.is_float)
+        known = _compared(op, by, term.dtype)
         self._state(term, known)
-        if term.op == "nnz" and term.attrs.axis is None and high < INF and not term.dtype.is_word:
-            self._counts[term.args[0]] = Range(0, high, certain=True)
-            if high < 1:
+        if term.op == "nnz" and term.attrs.axis is None and known.high < INF and not term.dtype.is_word:
+            self._counts[term.args[0]] = Range(0, known.high, certain=True)
+            if known.high < 1:
                 self._state(term.args[0], Range(0, 0, certain=True))
-        elif term.op == {"gt": "min", "ge": "min", "lt": "max", "le": "max"}.get(op) and term.attrs.axis is None:
+        elif term.op == _BOUNDS_ALL.get(op) and term.attrs.axis is None:
             self._bound(term.args[0], op, by)
         elif term.op == "abs" and known.nonzero:
             self._state(term.args[0], Range(nonzero=True, certain=known.certain))
+
+
+def _compared(op: str, by: Range, dtype: DType) -> Range:
+    """The values `x` of a type for which `x op by` holds."""
+    step = int(op in ("lt", "gt") and (dtype.is_integral or dtype is BOOL))
+    low = by.low + step if op in ("gt", "ge", "eq") else -INF
+    high = by.high - step if op in ("lt", "le", "eq") else INF
+    excludes_zero = (op == "gt" and by.low >= 0) or (op == "lt" and by.high <= 0) or (op == "ne" and not by.nonzero)
+    # A NaN passes `!=`, and no other comparison.
+    return Range(low, high, excludes_zero or low > 0 or high < 0, certain=op != "ne" or not dtype.is_float)
 
 
 def _unknown(analysis: Analysis, node: Term, parts: list[Range]) -> Range:

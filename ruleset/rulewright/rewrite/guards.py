@@ -13,7 +13,7 @@ from rulewright.rewrite.graph import ELEMENTWISE, arrays
 from rulewright.rewrite.match import Binding, build, build_node
 from rulewright.rewrite.ranges import Bound, Range, compare, of_number, of_truth
 from rulewright.rewrite.structure import claim, equates_matrices
-from rulewright.rules.rule import Rule, conjuncts
+from rulewright.rules.rule import Rule, conjuncts, tested
 
 # How surely a guard holds: not known to, with floats read as reals, or of the floats themselves.
 UNKNOWN, AS_REALS, CERTAIN = range(3)
@@ -35,7 +35,7 @@ class Guard:
 
     def _sort(self, condition: Term) -> None:
         """The commonest conditions are decided without building a term."""
-        test = condition.args[0] if condition.op == "all" else condition
+        test = tested(condition)
         if test.op == "fits" and all(arg.op == "var" for arg in test.args):
             self._fits.append((test.args[0], test.args[1], condition))
             return
@@ -47,9 +47,13 @@ class Guard:
                     a = a.args[0]
                 if a.op == "var":
                     self._bounds.append((a, op, bound, condition))
-                    self.pins.update({a: bound.low} if op == "eq" else {})
+                    if op == "eq":
+                        self.pins[a] = bound.low
                     return
-        (self.structural if claim(condition) or equates_matrices(condition) else self._others).append(condition)
+        if claim(condition) or equates_matrices(condition):
+            self.structural.append(condition)
+        else:
+            self._others.append(condition)
 
     def holds(self, binding: Binding, analysis: Analysis) -> int:
         """CERTAIN; AS_REALS if it holds with floats read as reals; or UNKNOWN."""
@@ -94,18 +98,16 @@ class Guard:
             if node in binding or term.op != node.op or node.op == "call" or not node.args:
                 ranges[node] = analysis.of(term)
             else:
-                ranges[node] = _sizes_compared(node, term) or analysis.step(
-                    term, [ranges[a] for a in arrays(node)], True
-                )
+                parts = [ranges[arg] for arg in arrays(node)]
+                ranges[node] = _sizes_compared(node, term) or analysis.step(term, parts, as_reals=True)
             if node.args and node not in self._on_left:
                 well_formed = well_formed and is_well_formed(term, analysis)
         is_open = ranges[condition].low < 1 or not ranges[condition].certain
         is_constant = is_open and all(analysis.of(terms[leaf]).const for leaf in variables(condition))
         if is_constant and (truth := analysis.truth(terms[condition])):
             return truth
-        was_stated = any(
-            terms[node] in analysis.stated for node in (condition, *condition.args[: condition.op == "all"])
-        )
+        # What the caller states is well-formed.
+        was_stated = terms[condition] in analysis.stated or terms[tested(condition)] in analysis.stated
         return ranges[condition] if well_formed or was_stated else None
 
 

@@ -70,7 +70,8 @@ def _exactly(value: Number) -> Bound:
 
 def stated_bound(value: Number, outward: int) -> Bound:
     """A caller's lower (-1) or upper (1) bound, in a form that can be added to either infinity."""
-    return _exactly(value) if abs(value) <= sys.float_info.max else _loosened(value, outward)
+    is_in_range = -sys.float_info.max <= value <= sys.float_info.max
+    return _exactly(value) if is_in_range else _loosened(value, outward)
 
 
 def of_number(value: Number) -> Range:
@@ -139,10 +140,15 @@ def _reciprocal(bound: Bound) -> Bound:
     return 0 if isinstance(bound, float) else 1 / Fraction(bound)
 
 
+def _square(a: Range) -> Span:
+    size = Range(*_abs(a))
+    return _mul(size, size)
+
+
 def _pow(a: Range, b: Range) -> Span:
     even = b.low == b.high and b.low % 2 == 0
     if b.low == b.high == 2:
-        return _mul(Range(*_abs(a)), Range(*_abs(a)))
+        return _square(a)
     zero = a.low == a.high == 0 and b.positive
     return 0 if a.low >= 0 or even else -INF, 0 if zero else INF, a.nonzero
 
@@ -281,20 +287,7 @@ def transfer(node: Term, parts: Sequence[Range], filled: bool, as_reals: bool = 
     op, top = node.op, widest(node.dtype)
     certain = all(part.certain for part in parts)
     defined = all(part.defined for part in parts) and (not OPS[op].partial or _in_domain(node, parts, filled))
-    if op in COMPARISONS:
-        low, high, nonzero = of_truth(compare(op, *parts) if certain or as_reals else None)
-    elif op in _LOGIC and node.dtype is BOOL:
-        low, high, nonzero = parts[0].span if filled and op in ("all", "any") else _LOGIC[op](*parts)
-    elif op == "cast":
-        low, high, nonzero = _cast(node, parts[0])
-    elif op == "mul" and node.args[0] is node.args[1]:
-        low, high, nonzero = _pow(parts[0], of_number(2))
-    elif op in _SPANS and (certain or as_reals or op not in ("nnz", "sign")):
-        low, high, nonzero = _SPANS[op](*parts)
-        if op == "sum" and filled:
-            nonzero = parts[0].positive
-    else:
-        low, high, nonzero = top.span
+    low, high, nonzero = _span(node, parts, filled, trusted=certain or as_reals)
     if low < top.low or high > top.high:
         # The value may have wrapped round.
         low, high, nonzero = top.span
@@ -307,6 +300,24 @@ def transfer(node: Term, parts: Sequence[Range], filled: bool, as_reals: bool = 
     return Range(
         _tidy(low, -1), _tidy(high, 1), nonzero, defined, certain or not (as_reals or node.dtype.is_float), const
     )
+
+
+def _span(node: Term, parts: Sequence[Range], filled: bool, trusted: bool) -> Span:
+    """The bounds before any wrapping. Only `trusted` bounds on the operands may decide a test of them."""
+    op = node.op
+    if op in COMPARISONS:
+        return of_truth(compare(op, *parts) if trusted else None)
+    if op in _LOGIC and node.dtype is BOOL:
+        return parts[0].span if filled and op in ("all", "any") else _LOGIC[op](*parts)
+    if op == "cast":
+        return _cast(node, parts[0])
+    if op == "mul" and node.args[0] is node.args[1]:
+        return _square(parts[0])
+    if op not in _SPANS or (op in ("nnz", "sign") and not trusted):
+        return widest(node.dtype).span
+    if op == "sum" and filled:
+        return _signed(parts[0], parts[0].positive)
+    return _SPANS[op](*parts)
 
 
 def _cast(node: Term, a: Range) -> Span:

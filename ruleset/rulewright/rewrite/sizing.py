@@ -13,7 +13,7 @@ from rulewright.ir.term import Term, variables, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import replace_nodes, requirements, substitute, var
 from rulewright.rewrite.facts import Facts
-from rulewright.rules.rule import conjuncts
+from rulewright.rules.rule import conjuncts, tested
 
 
 class Unified(NamedTuple):
@@ -74,7 +74,7 @@ def unify(roots: Sequence[Term], facts: Facts, others: Sequence[Term] = ()) -> U
 
 
 def _equal_sizes(roots: Sequence[Term], facts: Facts) -> list[tuple[Term, ...]]:
-    conditions = [atom.args[0] if atom.op == "all" else atom for atom in conjuncts(facts.guard)]
+    conditions = [tested(condition) for condition in conjuncts(facts.guard)]
     runs = []
     for stated in [condition for condition in conditions if condition.op == "same_shape"]:
         a, b = (arg.shape for arg in stated.args)

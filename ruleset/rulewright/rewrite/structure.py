@@ -17,6 +17,7 @@ from rulewright.ir.term import Term
 from rulewright.rewrite.facts import Structure
 from rulewright.rewrite.graph import ELEMENTWISE, arrays, count_uses, uniform
 from rulewright.rewrite.ranges import Range
+from rulewright.rules.rule import tested
 
 NOTHING = Structure(0)
 SYMMETRIC, SEMIDEFINITE, DEFINITE = Structure.SYMMETRIC, Structure.SEMIDEFINITE, Structure.DEFINITE
@@ -53,7 +54,7 @@ class Word(NamedTuple):
 
 def claim(condition: Term) -> tuple[Term, Structure] | None:
     """The matrix and the structure that a condition of a guard speaks of, if it is one of the usual spellings."""
-    test = condition.args[0] if condition.op == "all" and condition.attrs.axis is None else condition
+    test = tested(condition)
     if test.op == "spd":
         return test.args[0], DEFINITE
     for a, b in (test.args, test.args[::-1]) if test.op in ("eq", "ne") else ():
@@ -81,7 +82,7 @@ def _equation(a: Term, b: Term) -> tuple[Term, Structure] | None:
 
 
 def equates_matrices(condition: Term) -> bool:
-    test = condition.args[0] if condition.op == "all" and condition.attrs.axis is None else condition
+    test = tested(condition)
     return test.op == "eq" and all(side.rank == 2 for side in test.args)
 
 
@@ -118,13 +119,13 @@ class Structures:
 
     def holds(self, condition: Term) -> bool:
         """Whether a condition follows from the structure of the matrices in it."""
-        if (claimed := claim(condition)) and claimed[1] in self.of(claimed[0]):
-            return True
-        if claimed and claimed[1] is DEFINITE and claimed[0] in self.on_trial:
-            return True
+        if claimed := claim(condition):
+            matrix, structure = claimed
+            if structure in self.of(matrix) or (structure is DEFINITE and matrix in self.on_trial):
+                return True
         if not equates_matrices(condition):
             return False
-        a, b = condition.args[0].args
+        a, b = tested(condition).args
         return a.shape == b.shape and self.word(a).equals(self.word(b))
 
     def of(self, term: Term) -> Structure:
@@ -150,8 +151,10 @@ class Structures:
         given = self.stated.get(node, NOTHING) | getattr(node.attrs.data, "structure", NOTHING)
         found = given | (self._of_word(word) if word else self._of_operator(node))
         self._found[node] = found = _closed(found) if is_square(node) else found & ORTHONORMAL
-        is_whole = word is None or given or len(word.letters) > _LONGEST_WORD or len(word.scalars) > _LONGEST_WORD
-        self._words[node] = Word((Letter(node, found),)) if is_whole or word is None else word
+        # What is stated of a product would be lost among its factors.
+        if word is None or given or max(len(word.letters), len(word.scalars)) > _LONGEST_WORD:
+            word = Word((Letter(node, found),))
+        self._words[node] = word
 
     def _as_product(self, node: Term) -> Word | None:
         words = self._words

@@ -85,7 +85,7 @@ class Use:
         gappy = {
             v.name for v in self._variables if not (exact and v.dtype.is_float) and not analysis.of(binding[v]).defined
         }
-        if gappy and (gappy & self._flow(binding).more or not self._filled(binding, analysis)):
+        if gappy and (gappy & self._flow(binding).more or not self._has_no_empty_axis(binding, analysis)):
             return f"{min(gappy)} is not known to be defined"
         return ""
 
@@ -97,7 +97,7 @@ class Use:
             return True
         if all(analysis.of(binding[variable]).defined for variable in self._variables):
             return self.reversible or self._total
-        return self._keeps_gaps(binding, analysis) and self._filled(binding, analysis)
+        return self._keeps_gaps(binding, analysis) and self._has_no_empty_axis(binding, analysis)
 
     @cached_property
     def shuffles(self) -> bool:
@@ -175,7 +175,7 @@ class Use:
         shaped = {} if ranked else {**binding, **{v: var(v.name, v.dtype, binding[v].shape) for v in self._variables}}
         return _flow_of(*self._sides, tuple(shaped.items()))
 
-    def _filled(self, binding: Binding, analysis: Analysis) -> bool:
+    def _has_no_empty_axis(self, binding: Binding, analysis: Analysis) -> bool:
         """Whether no variable can be empty and no size 0, as the comparison of what is read supposes."""
         if self._elementwise:
             return True

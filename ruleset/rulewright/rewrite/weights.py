@@ -21,7 +21,7 @@ def magnitude(term: Term, analysis: Analysis) -> Bound:
     """The size of the largest element, or a bound on it."""
     if (fill := uniform(term)) is not None:
         # Its range would be open above if it is huge.
-        return abs(fill.value)
+        return max(fill.value, -fill.value)
     known = analysis.of(term)
     size = max(-known.low, known.high)
     elements = analysis.elements(term) if size == INF and known.const else None
