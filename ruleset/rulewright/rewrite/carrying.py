@@ -6,7 +6,7 @@ e-graph finds such paths too, but its budget does not reach every layer of a net
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from rulewright.ir.term import Term
@@ -16,6 +16,7 @@ from rulewright.rewrite.greedy import Sweep
 from rulewright.rewrite.index import Index
 from rulewright.rewrite.result import Step
 from rulewright.rewrite.run import Run
+from rulewright.rewrite.steps import Steps
 
 # The operators that are carried: a scalar or constant factor, and those that pick or reorder elements.
 _CARRIED = frozenset({"transpose", "gather", "take", "mul", "div"})
@@ -54,14 +55,9 @@ class _Carrying(Sweep):
 
     def _best(self, term: Term, level: int, depth: int) -> _Path | None:
         self._left -= 1
-        paths = [self._followed(step, level, depth) for step in self._steps(term, level)]
+        options = Steps(self.run, self.index, level=level).options(term)
+        paths = [self._followed(step, level, depth) for step in options]
         return min(paths, key=lambda path: self._loss(term, path.result), default=None)
-
-    def _steps(self, term: Term, level: int) -> Iterator[Step]:
-        for candidate in self.index.candidates(term, self.run.analysis):
-            for registers in candidate.use.pattern.matches(term):
-                if (found := self.run.justify(candidate, registers, level)) and found[1] is not term:
-                    yield Step(candidate.name, term, found[1], candidate.proved)
 
     def _followed(self, step: Step, level: int, depth: int) -> _Path:
         """The step, and the best way on from each copy of the operator that it has put further in."""
@@ -79,6 +75,8 @@ class _Carrying(Sweep):
         return _Path(replace_nodes([step.after], moved)[0], steps)
 
     def _is_carried(self, node: Term) -> bool:
-        if node.op not in _CARRIED or node.op not in ELEMENTWISE:
-            return node.op in _CARRIED
+        if node.op not in _CARRIED:
+            return False
+        if node.op not in ELEMENTWISE:
+            return True
         return bool(node.shape) and any(not arg.shape or self.run.analysis.of(arg).const for arg in node.args)

@@ -5,10 +5,11 @@ An e-graph needs about n**4 / 24 matches to hold every order of n matrices. Dyna
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rulewright.ir.term import Term
 from rulewright.ops.build import make
+from rulewright.rewrite.cost import CostModel
 from rulewright.rewrite.graph import count_uses
 from rulewright.rewrite.index import Index
 from rulewright.rewrite.run import Run
@@ -30,22 +31,24 @@ def order_chains(run: Run, index: Index, roots: list[Term]) -> list[Term]:
         return roots
     levels = run.watch.levels(roots, uses)
 
-    def is_link(node: Term) -> bool:
-        dense = all(cost.storage.stored(arg) is None for arg in node.args)
-        return node.op == "matmul" and dense and node.rank in (1, 2) and all(arg.rank in (1, 2) for arg in node.args)
-
-    inner = {arg for node in uses if is_link(node) for arg in node.args if is_link(arg) and uses[arg] == 1}
+    links = {node for node in uses if is_chain_link(node, cost) and node.shape}
+    inner = {arg for node in links for arg in node.args if arg in links and uses[arg] == 1}
     # A product that gives a vector may only stand at an end.
-    inner -= {a for n in uses if is_link(n) for a in n.args if a.rank == 1 and turns(n, a)}
+    inner -= {arg for node in links for arg in node.args if arg.rank == 1 and turns(node, arg)}
     done: dict[Term, Term] = {}
     for node in uses:
         operands = cost.operands(node)
         done[node] = cost.rebuild(node, [done[arg] for arg in operands]) if operands else node
-        if is_link(node) and node not in inner:
-            factors = [done[factor] for factor in _factors(node, inner)]
+        if node in links and node not in inner:
+            factors = [done[factor] for factor in factors_of(node, inner.__contains__)]
             if _SHORTEST <= len(factors) <= _LONGEST:
                 done[node] = _Chain(run, index, factors, levels.get(node, FREE)).reordered(done[node], node, inner)
     return [done[root] for root in roots]
+
+
+def is_chain_link(node: Term, cost: CostModel) -> bool:
+    """Whether this is a product of dense matrices or vectors."""
+    return node.op == "matmul" and all(arg.rank in (1, 2) and cost.storage.stored(arg) is None for arg in node.args)
 
 
 def turns(product: Term, vector: Term) -> bool:
@@ -53,15 +56,23 @@ def turns(product: Term, vector: Term) -> bool:
     return vector.op == "matmul" and (vector.args[0].rank == 1) != (product.args[0] is vector)
 
 
-def _factors(top: Term, inner: set[Term]) -> list[Term]:
+def factors_of(top: Term, is_inner: Callable[[Term], bool]) -> list[Term]:
+    """The factors of a product from left to right, looking inside the products that `is_inner` picks."""
     found, stack = [], list(top.args[::-1])
     while stack:
         node = stack.pop()
-        if node in inner:
+        if is_inner(node):
             stack += node.args[::-1]
         else:
             found.append(node)
     return found
+
+
+def edges_of(factors: Sequence[Term], cost: CostModel) -> list[float]:
+    """The rows of the first factor, then the columns of each. A vector is a row if it is first, and else a column."""
+    first, *rest = factors
+    rows = cost.size(first.shape[0]) if first.rank == 2 else 1
+    return [rows, cost.size(first.shape[-1]), *(cost.size(each.shape[1]) if each.rank == 2 else 1 for each in rest)]
 
 
 class _Chain:
@@ -99,14 +110,12 @@ class _Chain:
         pending = [(top, 0, len(self.factors))]
         for node, start, stop in pending:
             left, right = node.args
-            middle = splits[start, stop] = start + (len(_factors(left, inner)) if left in inner else 1)
+            middle = splits[start, stop] = start + (len(factors_of(left, inner.__contains__)) if left in inner else 1)
             pending += [part for part in ((left, start, middle), (right, middle, stop)) if part[0] in inner]
         return splits
 
     def _best(self) -> dict[tuple[int, int], int]:
-        size, first, count = self.run.cost.size, self.factors[0], len(self.factors)
-        edges = [size(first.shape[0]) if first.rank == 2 else 1, size(first.shape[-1])]
-        edges += [size(factor.shape[1]) if factor.rank == 2 else 1 for factor in self.factors[1:]]
+        edges, count = edges_of(self.factors, self.run.cost), len(self.factors)
         least = {(at, at + 1): 0.0 for at in range(count)}
         splits = {}
         for length in range(2, count + 1):

@@ -87,9 +87,15 @@ class Factoring:
         return _SMALL_MULTIPLY_ADD if rows < FEWEST_ROWS else _MULTIPLY_ADD
 
     def _batches(self, node: Term) -> float:
-        is_vector = node.op == "solve" and len(node.args[1].shape) == 1
-        own = {"det": 0, "logabsdet": 0}.get(node.op, 1 if is_vector else 2)
-        return math.prod(map(self._size, node.shape[: len(node.shape) - own]))
+        return math.prod(map(self._size, node.shape[: batch_rank(node)]))
+
+
+def batch_rank(node: Term) -> int:
+    """How many leading axes of an inverse, a solve, a determinant or a factor run over a stack of matrices."""
+    if node.op in ("det", "logabsdet"):
+        return len(node.shape)
+    is_vector = node.op == "solve" and len(node.args[1].shape) == 1
+    return len(node.shape) - (1 if is_vector else 2)
 
 
 def count_choleskys(roots: Iterable[Term]) -> int:

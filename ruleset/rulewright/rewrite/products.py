@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from rulewright.ir.term import Term
 from rulewright.ops.build import make
-from rulewright.rewrite.chains import turns
+from rulewright.rewrite.chains import edges_of, factors_of, is_chain_link, turns
 from rulewright.rewrite.graph import count_uses
 from rulewright.rewrite.grouping import Grouping, Price, Product
 from rulewright.rewrite.steps import Steps
@@ -44,19 +44,10 @@ class Products:
         self.factors = {node: self._flat(node, self._whole) for node in lengths if node in self._readers}
 
     def is_link(self, node: Term) -> bool:
-        if node.op != "matmul" or node in self._steps.sealed:
-            return False
-        return all(arg.rank in (1, 2) and self._cost.storage.stored(arg) is None for arg in node.args)
+        return is_chain_link(node, self._cost) and node not in self._steps.sealed
 
     def _flat(self, top: Term, whole: set[Term]) -> list[Term]:
-        found, stack = [], list(top.args[::-1])
-        while stack:
-            node = stack.pop()
-            if self.is_link(node) and node not in whole:
-                stack += node.args[::-1]
-            else:
-                found.append(node)
-        return found
+        return factors_of(top, lambda node: self.is_link(node) and node not in whole)
 
     def is_diagonal_only(self, top: Term) -> bool:
         return top.rank == 2 and top.shape[0] == top.shape[1] and set(self._readers[top]) <= {"diag", "trace"}
@@ -85,9 +76,7 @@ class Products:
     def _pricer(
         self, factors: list[Term], letters: Sequence[int], mirrors: Sequence[int], only: bool, may_invert: bool
     ) -> Price:
-        cost, first, count = self._cost, factors[0], len(factors)
-        edges = [cost.size(first.shape[0]) if first.rank == 2 else 1, cost.size(first.shape[-1])]
-        edges += [cost.size(factor.shape[1]) if factor.rank == 2 else 1 for factor in factors[1:]]
+        cost, count, edges = self._cost, len(factors), edges_of(factors, self._cost)
         inverses = [unturned(x) if self._is_applied(unturned(x)) else None for x in factors]
         shares = [self._share_of_work(factor) for factor in factors]
 
@@ -114,10 +103,8 @@ class Products:
         """How much of the work of a dense product is left, given this factor's zeros."""
         if factor.op == "diag" and factor.rank == 2:
             return 0.0
-        is_triangular = self._cost.analysis.structures.of(factor) & DIAGONAL and not self._cost.factoring.is_plain(
-            factor
-        )
-        return 0.6 if is_triangular else 1.0
+        has_zeros = self._cost.analysis.structures.of(factor) & DIAGONAL
+        return 0.6 if has_zeros and not self._cost.factoring.is_plain(factor) else 1.0
 
     def regrouped(self, wanted: dict[Term, Splits], change: Callable[[Term, Term], Term]) -> list[Term]:
         """The roots with some products regrouped. Each node then goes through `change`, as in `Steps.upwards`."""

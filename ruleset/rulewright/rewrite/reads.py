@@ -23,7 +23,7 @@ from rulewright.ops.build import apply
 from rulewright.ops.expand import definition, expand
 from rulewright.ops.formulas import has_formula, index_formula
 from rulewright.ops.traits import is_elementwise
-from rulewright.rewrite.factoring import FACTORED
+from rulewright.rewrite.factoring import FACTORED, batch_rank
 from rulewright.rewrite.graph import ELEMENTWISE
 
 Labels: TypeAlias = tuple[int | None, ...]
@@ -117,7 +117,7 @@ def _of_factored(node: Term, labels: Labels, summed: Iterator[int]) -> list[tupl
     """Each element reads a whole matrix, and in a solve one whole column of the right-hand side."""
     matrix, *right = node.args
     is_vector = bool(right) and right[0].rank == 1
-    batch = labels[: len(labels) - {"det": 0, "logabsdet": 0}.get(node.op, 1 if is_vector else 2)]
+    batch = labels[: batch_rank(node)]
     found = [(matrix, (*batch, next(summed), next(summed)))]
     found += [(side, (next(summed),) if is_vector else (*batch, next(summed), labels[-1])) for side in right]
     return [(operand, own[len(own) - len(operand.shape) :]) for operand, own in found]

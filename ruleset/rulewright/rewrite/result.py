@@ -72,9 +72,8 @@ class Result:
 
 
 def duration(nanoseconds: float) -> str:
-    unit, scale = next(
-        (u, s) for u, s in (("s", 1e9), ("ms", 1e6), ("us", 1e3), ("ns", 1)) if nanoseconds >= s or s == 1
-    )
+    units = (("s", 1e9), ("ms", 1e6), ("us", 1e3))
+    unit, scale = next(((unit, scale) for unit, scale in units if nanoseconds >= scale), ("ns", 1.0))
     return f"{float(f'{nanoseconds / scale:.3g}'):g} {unit}"
 
 

@@ -18,7 +18,7 @@ from rulewright.rewrite.library import Source, offers
 from rulewright.rewrite.offers import DEFAULTS, Offer, PythonRule
 from rulewright.rewrite.result import Result
 from rulewright.rewrite.run import FOLDING
-from rulewright.rewrite.sizing import Unified, unify
+from rulewright.rewrite.sizing import unify
 from rulewright.rules.parse import parse_expression
 from rulewright.rules.policy import Policy
 from rulewright.rules.rule import Expression
@@ -45,8 +45,8 @@ class Rewriter:
         cost: bool = True,
     ) -> None:
         rules = DEFAULTS if rules is None else rules
-        sources = rules if _is_many(rules) else [rules]
-        loaded = [rule for source in sources for rule in offers(source, unproved)]  # type: ignore[arg-type,union-attr]
+        sources = rules if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules]
+        loaded = [rule for source in sources for rule in offers(source, unproved)]
         off = _select(loaded, [name for name in as_names(disable) if name != FOLDING])
         ordered = [rule for rule in dict.fromkeys([*_select(loaded, as_names(prefer)), *loaded]) if rule not in off]
         phases = None if phases is None else list(phases)
@@ -81,7 +81,8 @@ class Rewriter:
         for root in roots:
             if root.flaw:
                 raise RulewrightError(f"the program is ill-formed: {root.flaw}", "check the shapes")
-        start, known, originals = Unified(list(roots), facts or Facts(), {})
+        start, known = list(roots), facts or Facts()
+        originals: dict[Term, Term] = {}
         if any(isinstance(dim, Term) for node in nodes if not node.args for dim in node.shape):
             start, known, originals = unify(start, known)
         run = self._driver.start(known, safeguard)
@@ -116,10 +117,6 @@ def simplify(
     given = expression if isinstance(expression, Expression) else parse_expression(expression)
     rewriter = Rewriter(rules, exact=exact, risky=risky, unproved=unproved)
     return Expression(rewriter.rewrite([given.term], Facts(guard=given.guard)).roots[0], given.guard, given.domain)
-
-
-def _is_many(rules: object) -> bool:
-    return isinstance(rules, Iterable) and not isinstance(rules, str)
 
 
 def _select(rules: Sequence[Offer | PythonRule], names: Sequence[str]) -> dict[Offer | PythonRule, None]:

@@ -18,7 +18,7 @@ _PATTERN_DEPTH = 4
 
 
 class Saturation:
-    """`worth(subject, right)` may turn down a rewrite. Every node is watched at `level`."""
+    """`worth(candidate, subject, right)` may turn down a rewrite. Every node is watched at `level`."""
 
     def __init__(
         self,
