@@ -10,7 +10,7 @@ import numpy as np
 
 from rulewright.autodiff import factors, linalg, scalars
 from rulewright.autodiff.algebra import Algebra, uniform
-from rulewright.autodiff.gathering import gather, numbered, position_type, scatter
+from rulewright.autodiff.gathering import flattened, gather, numbered, position_type, scatter
 from rulewright.autodiff.sites import Site, has_several_results, mapped, term_for, traced
 from rulewright.compile.forms import Form, sizes_of
 from rulewright.compile.replay import Method
@@ -86,10 +86,6 @@ def _linalg(algebra: Algebra, site: Site) -> Term:
     return rule(algebra, site.node, site.term(site.args[0]), *map(site.d, site.args))
 
 
-def _flat(algebra: Algebra, term: Term) -> Term:
-    return algebra.reshape(term, (product(term.shape),))
-
-
 def _moved(algebra: Algebra, site: Site) -> Term:
     """The call is made again on the elements' numbers, which tells where each element of the result came from."""
     moved = _moved_arguments(site)
@@ -100,11 +96,11 @@ def _moved(algebra: Algebra, site: Site) -> Term:
             return 0
         places = numbered(algebra, leaf.shape)
         places = algebra.add(places, literal(sum(sizes_of(source)[0] for source in sources), places.dtype))
-        sources.append(_flat(algebra, site.d(leaf)))
+        sources.append(flattened(algebra, site.d(leaf)))
         return wrap(places)
 
     args = [mapped(numbers if at in moved else traced, arg) for at, arg in enumerate(site.args)]
-    places = _flat(algebra, _made_again(site, args))
+    places = flattened(algebra, _made_again(site, args))
     source = joined(sources)
     if any(operand.dtype is BOOL for operand in site.call.args):
         source = _chosen(algebra, source, places)
@@ -148,8 +144,8 @@ def _bincount(algebra: Algebra, site: Site) -> Term:
 def _add_at(algebra: Algebra, site: Site) -> Term:
     target, index, values = site.args
     places = term_of(wrap(numbered(algebra, target.shape))[mapped(traced, index)])
-    added = _flat(algebra, broadcast(site.d(values), places.shape))
-    total = scatter(algebra, added, _flat(algebra, places), product(target.shape))
+    added = flattened(algebra, broadcast(site.d(values), places.shape))
+    total = scatter(algebra, added, flattened(algebra, places), product(target.shape))
     return algebra.add(site.d(target), algebra.reshape(total, target.shape))
 
 

@@ -11,7 +11,7 @@ from functools import reduce
 from itertools import product
 
 from rulewright.autodiff.algebra import Algebra
-from rulewright.autodiff.gathering import gather, numbered, position_type
+from rulewright.autodiff.gathering import flattened, gather, numbered, position_type
 from rulewright.errors import RulewrightError
 from rulewright.ir import sizes
 from rulewright.ir.dtypes import BOOL, INTEGER
@@ -91,7 +91,7 @@ class _Grid:
             # An index may be out of range in an element that is not used.
             safe = self._each("clip", self.value(at), self._size(0), self._size(sizes.sub(dim, 1)))
             position = self._each("add", self._each("mul", position, self._size(dim)), safe)
-        source, places = (algebra.reshape(x, (sizes.product(x.shape),)) for x in (array, position.term))
+        source, places = flattened(algebra, array), flattened(algebra, position.term)
         return position._replace(term=algebra.reshape(gather(algebra, source, places), position.term.shape))
 
     def _runs_along(self, at: Term, dim: Dim) -> bool:

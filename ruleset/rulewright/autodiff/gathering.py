@@ -18,6 +18,10 @@ def numbered(algebra: Algebra, shape: Shape) -> Term:
     return algebra.reshape(apply("arange", sizes.product(shape), dtype=position_type(algebra)), shape)
 
 
+def flattened(algebra: Algebra, term: Term) -> Term:
+    return algebra.reshape(term, (sizes.product(term.shape),))
+
+
 def along(algebra: Algebra, vector: Term, axis: int, rank: int) -> Term:
     """A vector, shaped to lie along one axis."""
     return algebra.reshape(vector, (*vector.shape, *(1,) * (rank - axis - 1)))

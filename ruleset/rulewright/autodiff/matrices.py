@@ -8,7 +8,7 @@ from rulewright.autodiff.algebra import Algebra, is_zero, permutation, uniform, 
 from rulewright.autodiff.arrays import reduced_axes
 from rulewright.autodiff.branches import cleaned
 from rulewright.autodiff.formulas import written_with_arrays
-from rulewright.autodiff.gathering import numbered
+from rulewright.autodiff.gathering import flattened, numbered
 from rulewright.autodiff.linalg import exponential_slope, resolve
 from rulewright.autodiff.pieces import Piece, Pieces
 from rulewright.autodiff.reverse import linear_nodes
@@ -250,8 +250,7 @@ def _gather(algebra: Algebra, node: Term) -> Term:
     before, picked, after = x.shape[: axes[0]], x.shape[axes[0] : axes[-1] + 1], x.shape[axes[-1] + 1 :]
     places = apply("gather", numbered(algebra, picked), *indices, axis=range(len(axes))) if indices[1:] else indices[0]
     source = algebra.reshape(x, (*before, sizes.product(picked), *after))
-    listed = algebra.reshape(places, (sizes.product(places.shape),))
-    return algebra.reshape(apply("gather", source, listed, axis=axes[0]), node.shape)
+    return algebra.reshape(apply("gather", source, flattened(algebra, places), axis=axes[0]), node.shape)
 
 
 def _scatter_add(algebra: Algebra, node: Term) -> Term:
