@@ -199,7 +199,6 @@ a Hessian as a pairing of axes. The derivative tables are tested, not proved; th
 
 All figures come from one harness, on #n("machine"), with one thread for each contender. It checks that results agree,
 times the contenders in shuffled turns, and reports medians. Means of ratios are geometric. Versions: #n("versions").
-The figures for the array miner's `linalg` are those of the first release.
 
 == Verification <verification>
 
@@ -229,7 +228,7 @@ That campaign shares the parser with the provers. In a second one, the judge is 
 
 #data("mining", [Ruler's tasks: three variables, and at most this many operators a side. Time by the clock, proofs included.]) <mined>
 
-@mined sets the miner beside cvc5's rule synthesis in the same run. Our rulesets at size 3 derive #n("peers_derived") of the
+@mined sets the miner beside cvc5's rule synthesis in the same run. Our rulesets at size 3 derive #n("peers_derived")
 rules that Ruler and CVC4 published for the same domains, counting for the rationals those that are true here and within our
 operators and size. At size 4, the #n("large_terms") terms of bv4 give #n("large_rules")
 rules in #n("large_time") and #n("large_memory"). A hundred workers could make that at most
@@ -237,8 +236,8 @@ rules in #n("large_time") and #n("large_memory"). A hundred workers could make t
 operators and #n("taso_derived") of TASO's core equations. Linear algebra at
 size 4 has #n("linalg_terms") terms, and takes #n("linalg_time") and #n("linalg_memory") when only the rules that lower the order of the cost are kept.
 
-With Halide's operators, our rules derive #n("rulewright_goals") of the guarded goals on which Chompy @chompy is scored. By the same
-measure its own derive #n("chompy_goals"). Our score is tuned: Halide's 84 goals were held out at first, and 73 of them
+With Halide's operators, our #n("rulewright_rules") rules derive #n("rulewright_goals") guarded goals on which Chompy @chompy is scored. By the same
+measure its own #n("chompy_rules") derive #n("chompy_goals"). Our score is tuned: Halide's 84 goals were held out at first, and 73 of them
 followed. Likewise the rules mined for convolutions derive #n("taso_mined") of TASO's equations, and derived 79% before we looked.
 
 == Rewriting NumPy code

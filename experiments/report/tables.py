@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from textwrap import shorten
 
 import numpy as np
 import pandas as pd
@@ -85,6 +86,13 @@ def imported() -> Table:
     frame = read("imported_rules.files")
     frame["other"] = frame.directions - frame.proved - frame.refuted
     return table(frame, {"File": ("file", str), **_counts("directions", "proved", "refuted", "other", "not_imported")})
+
+
+@shown
+def halide_source() -> Table:
+    totals = read("halide_source.files").drop(columns="file").sum().to_frame().T
+    kinds = {"about vectors": ("vectors", count), "about scalars": ("scalar", count)}
+    return table(totals, {**kinds, **_counts("proved", "refuted", "not_imported")})
 
 
 def mining_frame() -> Frame:
@@ -211,7 +219,7 @@ def audit_faults() -> Table:
     columns: Columns = {
         "Kind": ("kind", str),
         "Program": ("program", code),
-        "What happens": ("detail", lambda s: s[:100]),
+        "What happens": ("detail", lambda text: shorten(text, 110)),
     }
     return table(frame, {"Engine": ("engine", str), **columns})
 
@@ -252,7 +260,7 @@ def tensor_mining() -> Table:
 
 @shown
 def mining_speed() -> Table:
-    timing = {"first release": ("release_s", seconds), "now": ("now_s", seconds), "speed-up": ("speedup", times)}
+    timing = {"first release": ("release_s", seconds), "this version": ("now_s", seconds), "speed-up": ("speedup", times)}
     return table(read("mining_speed.tasks"), {"Task": ("task", str), **timing})
 
 
