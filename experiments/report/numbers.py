@@ -198,7 +198,7 @@ def _outside_rules() -> dict[str, str]:
 
 def _outside_goals() -> dict[str, str]:
     totals = read("guard_mining.derived").groupby("contender").agg({"derived": "sum", "goals": "sum", "rules": "first"})
-    found = {}
+    found: dict[str, str] = {}
     for name, row in totals.iterrows():
         found |= {f"{name.lower()}_goals": f"{row.derived} of {row.goals}", f"{name.lower()}_rules": count(row.rules)}
     return found | {"taso_mined": f"{target('tensor_mining', 'TASO'):.0f}%"}

@@ -44,3 +44,8 @@ def nearest(word: str, known: Iterable[str], otherwise: str) -> str:
     """A remedy for a misspelt name: the closest known one, or `otherwise`."""
     matches = get_close_matches(word.lower(), sorted(known), n=1)
     return f"did you mean `{matches[0]}`?" if matches else otherwise
+
+
+def how_many(count: int, noun: str) -> str:
+    """A count with its noun, as in `1 rule` and `2 rules`."""
+    return f"{count} {noun}{'s' * (count != 1)}"

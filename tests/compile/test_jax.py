@@ -279,3 +279,8 @@ def test_a_function_with_side_effects_sees_real_arrays_once(effect, capsys):
 
     with pytest.warns(UserWarning, match="side effects"):
         assert history(rw.optimize(function)) == history(function)
+
+
+def test_our_derivatives_point_to_those_of_jax():
+    with pytest.raises(rw.RulewrightError, match=r"jax\.grad"):
+        rw.grad(lambda x: jnp.sum(x**2))(jnp.ones(3))

@@ -17,9 +17,10 @@ from rulewright.engines.onnx.proto import ProtoReader
 from rulewright.engines.pytensor.reader import PyTensorReader
 from rulewright.engines.torch.reader import TorchReader
 from rulewright.engines.torch.writer import TorchWriter
+from rulewright.ir.dtypes import INT64
 from rulewright.ir.term import variables, walk
 from rulewright.ops.build import make
-from rulewright_verify.audit.program import INT64, Program, UnsupportedError, reference_inputs
+from rulewright_verify.audit.program import Program, UnsupportedError, reference_inputs
 from rulewright_verify.reference import approximate, evaluate
 
 SHAPES = {"x": (1, 2, 5, 4), "w": (2, 2, 2, 3), "g": (4, 1, 2, 2), "s": (1, 2, 6), "k": (3, 2, 2), "t": (2,)}

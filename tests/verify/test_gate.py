@@ -3,6 +3,7 @@ from xml.etree import ElementTree
 import pytest
 from msgspec.structs import replace
 
+import rulewright as rw
 from rulewright.cli.main import main
 from rulewright.rules.acceptance import with_acceptance
 from rulewright.rules.lock import Entry, Lock
@@ -78,3 +79,14 @@ def test_an_accepted_verdict_passes_and_a_new_or_changed_rule_does_not(tmp_path,
 def test_acceptance_ends_when_the_verdict_changes(before, now, kept):
     old = Lock("team", "1.0.0", (replace(Entry("id", "name", "", *before, ""), accepted=True),))
     assert with_acceptance([Entry("id", "name", "", *now, "")], old)[0].accepted == kept
+
+
+def test_the_rewriter_leaves_an_accepted_rule_out_and_uses_the_others(tmp_path):
+    path = tmp_path / "team.rules"
+    path.write_text("ruleset team 1.0.0\nunit: x * 1 => x in float32\nzero: x + 0 => x in float32\n")
+    assert main(["lock", str(path)]) == 1
+    with pytest.raises(rw.RulewrightError, match="`zero` has no proof"):
+        rw.Rewriter(path)
+    assert main(["lock", str(path), "--accept", "zero"]) == 0
+    result = rw.Rewriter(path).rewrite([rw.parse_expression("x * 1 + 0 in float32").term])
+    assert [step.rule for step in result.steps] == ["unit"]

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from rulewright.errors import how_many
 from rulewright.rules.lock import Status
 from rulewright.rules.rule import Rule
 from rulewright_verify.clock import Clock
@@ -206,7 +207,7 @@ def _verdict(rule: Rule, claims: list[_Claim]) -> Verdict:
     trials = min(claim.search.passed for claim in claims if claim.status == status)
     scopes = [(claim, claim.proof.scope) for claim in claims]
     if status == "tested":
-        scope = f"passed {trials} random trial{'s' * (trials != 1)}"
+        scope = f"passed {how_many(trials, 'random trial')}"
     elif status not in ("proved", "bounded"):
         scope = ""
     else:

@@ -7,6 +7,7 @@ from html import escape
 from textwrap import indent
 from typing import Any
 
+from rulewright.errors import how_many
 from rulewright.rules.behaviour import describe_floats
 from rulewright.rules.lock import FloatReport, Status
 from rulewright.rules.rule import Rule
@@ -93,7 +94,7 @@ class Verdicts(list[Verdict], Tabular):
         return [row_of(verdict.rule) | _cells(verdict) for verdict in self]
 
     def _caption(self) -> str:
-        return f"{len(self)} rule{'s' * (len(self) != 1)}"
+        return how_many(len(self), "rule")
 
 
 def _cells(verdict: Verdict) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from rulewright import __version__
 from rulewright.cli.run import OK, UNDECIDED, Parser, positive, run
+from rulewright.errors import how_many
 from rulewright.rules.lock import lock_path
 from rulewright_miner.cli.display import display
 from rulewright_miner.mining import Mined, beside, mine
@@ -77,7 +78,8 @@ def _summary(mined: Mined, out: Path | None) -> dict[str, object]:
 
 def _sentences(mined: Mined, out: Path | None) -> list[str]:
     where = f": {out}, {lock_path(out)}" if out else ""
-    lines = [f"proved {len(mined.ruleset.rules)} rules from {mined.terms:,} terms in {mined.seconds:.1f} s{where}"]
+    rules = how_many(len(mined.ruleset.rules), "rule")
+    lines = [f"proved {rules} from {mined.terms:,} terms in {mined.seconds:.1f} s{where}"]
     if mined.undecided:
         report = f"see {beside(out, '.undecided')}" if out else "give --out to have them listed"
         lines.append(f"{len(mined.undecided)} candidates stayed undecided and were left out; {report}")

@@ -36,5 +36,5 @@ def _words(term: Term) -> list[str]:
 
 
 def _word(node: Term) -> str:
-    op = node.name if node.op == "schema" else node.op
+    op = node.operator
     return node.function.name if op == "call" else op

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from rulewright.ir.dtypes import BFLOAT16, BOOL, INTEGER, REAL, DType, dtype_named
+from rulewright.ir.dtypes import BFLOAT16, BOOL, INT64, INTEGER, REAL, DType
 from rulewright.ir.numbers import Number
 from rulewright.ir.term import Term
 from rulewright.ops import COMPARISONS, NAMED
@@ -32,7 +32,6 @@ from rulewright_verify.exhaustive import (
 )
 from rulewright_verify.reference import approximate
 
-_INT64 = dtype_named("int64")
 # Reals that differ by less than this fraction are taken to be equal.
 _NOISE = 1e-12
 # The low bits of a real's 52 that are rounded away before it is hashed, since they hold that noise.
@@ -42,7 +41,7 @@ _DROPPED_BITS = 26
 def numpy_type(dtype: DType) -> np.dtype[Any]:
     if dtype is REAL or dtype.is_float:
         return np.dtype({REAL: "float64", BFLOAT16: "float32"}.get(dtype, dtype.name))
-    return storage(_INT64 if dtype is INTEGER else dtype)
+    return storage(INT64 if dtype is INTEGER else dtype)
 
 
 def column(numbers: Sequence[Number], dtype: DType) -> Values:
@@ -133,7 +132,7 @@ def step(node: Term, operands: Sequence[Values]) -> Lanes:
     op, dtype = node.op, node.dtype
     if op == "literal":
         return Lanes(column([node.value], dtype))
-    source, word = node.args[0].dtype, _INT64 if dtype is INTEGER else dtype
+    source, word = node.args[0].dtype, INT64 if dtype is INTEGER else dtype
     if op == "cast" and (dtype is REAL or dtype.is_float):
         return Lanes(
             rounded(operands[0], dtype), np.isfinite(operands[0]) if dtype is REAL and source.is_float else None

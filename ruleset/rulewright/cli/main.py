@@ -19,7 +19,7 @@ COMMANDS = {
     "list": ("rulewright.cli.listing", "show the shipped rulesets, or the rules of one"),
     "lock": ("rulewright_verify.cli.lock", "verify a rules file and write its lock"),
     "diff": ("rulewright.cli.diff", "compare two rulesets, and name the version bump"),
-    "import": ("rulewright.cli.importing", "read the rules of Ruler, egg, cvc5, Halide or TASO"),
+    "import": ("rulewright.cli.importing", "read the rules of Ruler, egg, egglog, cvc5, Halide or TASO"),
     "derives": ("rulewright_miner.cli.derives", "report how much of one ruleset follows from another"),
     "export": ("rulewright.cli.export", "write a ruleset for another engine"),
     "onnx": ("rulewright.cli.onnx", "apply rulesets to an ONNX model"),

@@ -17,7 +17,7 @@ from rulewright.cli.run import FAILED, OK
 from rulewright.engines.edits import Applied
 from rulewright.engines.onnx import ENGINE
 from rulewright.engines.rules import Rules, Spec
-from rulewright.errors import Place, RulewrightError
+from rulewright.errors import Place, RulewrightError, how_many
 from rulewright.export.selection import select
 from rulewright.rewrite.offers import DEFAULTS, FOR_MODELS
 from rulewright.rules.store import SHIPPED, LockedRuleset, load
@@ -128,6 +128,6 @@ def _list_steps(steps: list[Applied], rules: Rules) -> None:
 
 
 def _agreement(found: Comparison) -> str:
-    runs = f"{found.runs} input{'s' * (found.runs > 1)}"
+    runs = how_many(found.runs, "input")
     stand_ins = f", with made-up values for {', '.join(found.replaced)}" if found.replaced else ""
     return f"outputs agree under onnxruntime on {runs}{stand_ins} (largest difference {found.error:.2g})"

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 
-from rulewright.errors import Place, RulewrightError
+from rulewright.errors import Place, RulewrightError, how_many
 from rulewright.rules.lock import Lock, lock_path
 from rulewright.rules.policy import Policy
 from rulewright.rules.store import LockedRuleset
@@ -32,7 +32,7 @@ def with_evidence(locked: LockedRuleset, policy: Policy) -> LockedRuleset:
     if policy.unproved or not lacking:
         return locked
     ruleset = locked.ruleset
-    count = f"{len(lacking)} rule{'s' * (len(lacking) > 1)}"
+    count = how_many(len(lacking), "rule")
     print(f"verifying {count} with no lock; `rulewright lock {ruleset.path}` would keep the evidence", file=sys.stderr)
     # Applying rules needs no solver, so the verifier is loaded only here.
     verifier = import_module("rulewright_verify.evidence")

@@ -140,6 +140,8 @@ class Staged(Inlinable):
 
     def _without_code(self, problem: BaseException | None, args: Args, kwargs: Kwargs) -> Any:
         if self.transform is not None:
+            if isinstance(problem, Untraceable) and _has_jax_arrays(args, kwargs):
+                raise RulewrightError("these derivatives do not take JAX's arrays", "use `jax.grad`, or NumPy's arrays")
             changed = Untraceable("what it reads changed while it was being traced", None)
             raise problem if isinstance(problem, Exception) else _as_error(problem or changed)  # type: ignore[arg-type]
         if problem is None:
@@ -176,12 +178,7 @@ class Staged(Inlinable):
             self._warn_once("as written", describe(self.function, problem), getattr(problem, "place", None))
 
     def is_for_jax(self, args: Args, kwargs: Kwargs) -> bool:
-        """No argument can be JAX's unless JAX was imported."""
-        if self.transform is not None or "jax" not in sys.modules:
-            return False
-        from rulewright.compile.through_jax import has_jax_arrays
-
-        return has_jax_arrays(args, kwargs)
+        return self.transform is None and _has_jax_arrays(args, kwargs)
 
     def jax_call(self, args: Args, kwargs: Kwargs) -> JaxCall:
         """The call, traced by JAX and rewritten. Raises `Untraceable`."""
@@ -248,6 +245,15 @@ def _can_be_cut(function: Any) -> bool:
     from rulewright.compile.pieces.running import can_be_cut
 
     return can_be_cut(function)
+
+
+def _has_jax_arrays(args: Args, kwargs: Kwargs) -> bool:
+    """No argument can be JAX's unless JAX was imported."""
+    if "jax" not in sys.modules:
+        return False
+    from rulewright.compile.through_jax import has_jax_arrays
+
+    return has_jax_arrays(args, kwargs)
 
 
 def _kept_exact(function: Callable[..., Any]) -> Callable[..., Any]:

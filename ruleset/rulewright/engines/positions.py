@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from rulewright.ir.dtypes import INTEGER, DType, dtype_named
+from rulewright.ir.dtypes import INT64, INTEGER, DType, dtype_named
 from rulewright.ir.term import Term, literal, walk
 from rulewright.ops import COMPARISONS, OPS
 from rulewright.ops.build import cast, make, var
 from rulewright.rewrite.graph import arrays
 from rulewright.rules.rule import Rule
 
-INT64 = dtype_named("int64")
 POSITION_TYPES = (INT64, dtype_named("int32"))
 # Each element of these is one of an operand, or a truth, so that no position can wrap round.
 _CHOOSING = COMPARISONS | {"minimum", "maximum", "clip", "where", "cast", "min", "max", "gather", "take_along_axis"}

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from rulewright.engines.positions import INT64, POSITION_TYPES, has_positions, in_words
+from rulewright.engines.positions import POSITION_TYPES, has_positions, in_words
 from rulewright.engines.spellings import SYNONYMS, UNSIGNED_SYNONYMS, side_as_read, spellings
-from rulewright.ir.dtypes import DType
+from rulewright.ir.dtypes import INT64, DType
 from rulewright.ir.term import Term, variables, walk
 from rulewright.ops.build import apply, rebuild, var
 from rulewright.rewrite.choices import Guess

@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from rulewright.engines.engine import Engine
-from rulewright.engines.positions import INT64, has_positions, in_words
+from rulewright.engines.positions import has_positions, in_words
 from rulewright.engines.rewording import counted
 from rulewright.engines.rules import Spec
 from rulewright.errors import RulewrightError
 from rulewright.export.result import Claim, Export, InexpressibleError, check_evidence, fields_of
 from rulewright.export.terms import array_nodes, check_extent, inlined
-from rulewright.ir.dtypes import BOOL, FLOAT32, REAL, DType
+from rulewright.ir.dtypes import BOOL, FLOAT32, INT64, REAL, DType
 from rulewright.ir.term import Term, tree_size, walk
 from rulewright.ops import OPS
 from rulewright.ops.build import transform

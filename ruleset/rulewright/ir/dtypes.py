@@ -126,3 +126,6 @@ def dtype_named(name: str) -> DType:
     common = [known for known, dtype in _BY_NAME.items() if dtype.bits in (0, 8, 16, 32, 64)]
     remedy = choices if re.fullmatch(r"(u?int|float)\d*", key) else nearest(key, common, choices)
     raise RulewrightError(f"unknown type `{name}`", remedy)
+
+
+INT64 = dtype_named("int64")

@@ -95,6 +95,11 @@ class Term:
         return self.attrs.axis[0]
 
     @property
+    def operator(self) -> str:
+        """`op`, but for a node whose axes are still variables, the operator that its instances have."""
+        return self.name if self.op == "schema" else self.op
+
+    @property
     def rank(self) -> int | None:
         """The number of axes, or None if it is not fixed."""
         return rank_of(self.shape)

@@ -48,16 +48,12 @@ def depends_on_rank(rule: Rule) -> bool:
 
 
 def _is_respelt(node: Term) -> bool:
-    return OPS[_operator(node)].normal is not None and any(arg.rank is None for arg in (node, *node.args))
-
-
-def _operator(part: Term) -> str:
-    return part.name if part.op == "schema" else part.op
+    return OPS[node.operator].normal is not None and any(arg.rank is None for arg in (node, *node.args))
 
 
 def operators_for(part: Term) -> tuple[str, ...]:
     """The operators that a program may have where a left side has this part."""
-    name = _operator(part)
+    name = part.operator
     return (name, *_PLAIN_MOVES) if OPS[name].moves and _is_respelt(part) else (name,)
 
 
@@ -87,7 +83,7 @@ class Guesser:
         self._leaves = rule.axis_variables
         self._runs = {dim for leaf in rule.variables for dim in leaf.shape if sizes.is_run(dim)}
         # `squeeze` is a `reshape` only where the sizes that it drops are plainly 1.
-        self._sees_ones = any(_operator(node) == "squeeze" for node in walk(self._left))
+        self._sees_ones = any(node.operator == "squeeze" for node in walk(self._left))
 
     def guesses(self, subject: Term, forms: Forms, root: Forms) -> list[Guess]:
         overlays = islice(self._overlays(self._left, subject, forms, root), _MOST_GUESSES)
@@ -125,7 +121,7 @@ class Guesser:
 
 def _is_filled(part: Term) -> bool:
     """Whether this is an array of one number, which a program may spell in several ways."""
-    return _operator(part) == "broadcast_to" and part.args[0].op == "literal"
+    return part.operator == "broadcast_to" and part.args[0].op == "literal"
 
 
 def _options(leaf: Term, overlay: Overlay) -> Iterable[Value]:

@@ -52,8 +52,13 @@ def offers(source: Source, unproved: bool) -> list[Offer | PythonRule]:
     return [offer for rule, entry in source.entries() for offer in _parsed(rule, entry, name)]
 
 
+def _is_settled(entry: Entry | None) -> bool:
+    """A rule whose verdict was accepted is no surprise. Having no proof, it is left unused."""
+    return entry is not None and (entry.status == "proved" or entry.accepted)
+
+
 def _insist_on_proofs(locked: LockedRuleset) -> None:
-    lacking = [(rule, entry) for rule, entry in locked.entries() if entry is None or entry.status != "proved"]
+    lacking = [(rule, entry) for rule, entry in locked.entries() if not _is_settled(entry)]
     if not lacking:
         return
     (rule, entry), path = lacking[0], locked.ruleset.path

@@ -25,6 +25,8 @@ def with_acceptance(entries: Sequence[Entry], old: Lock | None, words: Sequence[
 def check_words(words: Sequence[str], labels: Sequence[str]) -> None:
     """Refuse a word that is no status, and none of the names and ids in `labels`."""
     for word in words:
+        if word in ("refuted", "vacuous") and word not in labels:
+            raise RulewrightError(f"cannot accept all {word} rules at once", "give the name or id of each")
         if word not in (choices := [*UNDECIDED, *filter(None, labels)]):
             remedy = nearest(word, choices, f"give a rule's name or id, or one of: {', '.join(UNDECIDED)}")
             raise RulewrightError(f"cannot accept `{word}`", remedy)

@@ -112,7 +112,7 @@ class _Closing:
         if not node.args:
             return bound_name(level_of(node) - self.depth) if is_counter(node) else node
         if OPS[node.op].family not in ("elementwise", "inner"):
-            op = node.name if node.op == "schema" else node.op
+            op = node.operator
             raise _not_scalar(OPS[op].symbol or written_name(op))
         if node.op == "element":
             if node.args[0] in self._varying:

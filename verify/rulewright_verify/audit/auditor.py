@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain, count, islice, zip_longest
 
-from rulewright.ir.term import Term, tree_size
+from rulewright.ir.term import tree_size
 from rulewright.rewrite.graph import ELEMENTWISE
 from rulewright.rules.lock import Direction
 from rulewright.rules.rule import Rule
@@ -72,18 +72,14 @@ def _in_order(rules: Iterable[tuple[Rule, Direction | None]]) -> list[tuple[Rule
     by_size = sorted(rules, key=lambda pair: tree_size(pair[0].left))
     groups: dict[str, list[int]] = defaultdict(list)
     for at, (rule, _) in enumerate(by_size):
-        if (head := _operator(rule.left)) not in ELEMENTWISE:
+        if (head := rule.left.operator) not in ELEMENTWISE:
             groups[head].append(at)
     for head, group in groups.items():
         # Every optimiser merges an operator with itself.
-        group.sort(key=lambda at: head not in map(_operator, by_size[at][0].left.args))
+        group.sort(key=lambda at: head not in (arg.operator for arg in by_size[at][0].left.args))
     rounds = [at for turn in zip_longest(*groups.values()) for at in turn if at is not None]
     places = dict.fromkeys(chain.from_iterable(zip_longest(range(len(by_size)), rounds)))
     return [by_size[at] for at in places if at is not None]
-
-
-def _operator(node: Term) -> str:
-    return node.name if node.op == "schema" else node.op
 
 
 def _findings(engine: Engine, version: str, sightings: list[Sighting], timeout: float) -> Iterator[Finding]:

@@ -9,13 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from rulewright.errors import RulewrightError
-from rulewright.ir.dtypes import BOOL
+from rulewright.ir.dtypes import BOOL, INT64
 from rulewright.ir.term import Term, literal, variables
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, make, rebuild, substitute
 from rulewright.rewrite.graph import arrays
 from rulewright_verify.audit.instances import draw
-from rulewright_verify.audit.program import INT64, Program, array_nodes, replaced, shape_of, with_arrays
+from rulewright_verify.audit.program import Program, array_nodes, replaced, shape_of, with_arrays
 
 # Operators that a matcher could take for one another.
 _FAMILIES = [

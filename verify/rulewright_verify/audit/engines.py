@@ -17,7 +17,7 @@ from rulewright_verify.audit.program import Program
 class Engine:
     """`write` gives the text of `build()`. `compile(build(), optimiser)` turns optimisation on, and None leaves it off.
 
-    `programs` is how many it can be given in about a minute. Where `compile` takes a quicker way than users do,
+    `programs` is how many it is given by default. Where `compile` takes a quicker way than users do,
     `usual` takes theirs, and each grave finding is tried with it too.
     """
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.errors import RulewrightError
-from rulewright.ir.dtypes import BOOL, FLOAT32, INTEGER, REAL, DType
+from rulewright.ir.dtypes import BOOL, FLOAT32, INT64, INTEGER, REAL, DType
 from rulewright.ir.shapes import read_size
 from rulewright.ir.sizes import as_term, is_run
 from rulewright.ir.term import Dim, Shape, Term, literal, variables, walk
@@ -25,7 +25,6 @@ from rulewright.rewrite.match import aligned
 from rulewright.rules.instances import typical
 from rulewright.rules.rule import Rule, conjuncts
 from rulewright_verify.audit.program import (
-    INT64,
     MACHINE_TYPES,
     Program,
     Values,

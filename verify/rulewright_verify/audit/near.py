@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, DType, dtype_named
+from rulewright.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType, dtype_named
 from rulewright.ir.sizes import as_term
 from rulewright.ir.term import Term, literal, variables
 from rulewright.ops import OPS
@@ -21,7 +21,7 @@ from rulewright.rewrite.graph import arrays
 from rulewright.rules.instances import typical
 from rulewright.rules.rule import Rule, conjuncts
 from rulewright_verify.audit.instances import Case, cases, declared_sizes, draw, filled, program_of, special_values
-from rulewright_verify.audit.program import INT64, Program, array_nodes, replaced, shape_of
+from rulewright_verify.audit.program import Program, array_nodes, replaced, shape_of
 
 _INT32 = dtype_named("int32")
 _UINT8 = dtype_named("uint8")

@@ -19,7 +19,6 @@ from rulewright.syntax.printer import declaration, show
 from rulewright_verify.reference import UNDEFINED, Array, array_of
 
 Values: TypeAlias = dict[str, NDArray[Any]]
-INT64 = dtype_named("int64")
 # NumPy has no bfloat16, in which to feed a program.
 MACHINE_TYPES = frozenset(engine.MACHINE_TYPES) - {BFLOAT16}
 

@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print one object for each finding, with its script")
     parser.add_argument(
-        "--programs", type=positive(int), metavar="N", help="how many programs to try (default: about a minute's worth)"
+        "--programs", type=positive(int), metavar="N", help="how many programs to try (default: set by the engine)"
     )
     parser.add_argument(
         "--timeout",

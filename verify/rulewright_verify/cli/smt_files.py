@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from rulewright.errors import how_many
 from rulewright.export.result import InexpressibleError, comment
 from rulewright.files import write_files
 from rulewright_verify import workers
@@ -51,7 +52,7 @@ class Written:
 
 
 def _files(count: int) -> str:
-    return f"{count} SMT-LIB file{'s' * (count != 1)}"
+    return how_many(count, "SMT-LIB file")
 
 
 def write_scripts(verdict: Verdict, folder: Path, timeout: float) -> Written:

@@ -12,10 +12,9 @@ from rulewright.engines.constants import storage
 from rulewright.engines.folding import Array
 from rulewright.engines.onnx.reader import OnnxReader
 from rulewright.engines.onnx.standard import TYPE_CODES, Tensor, has_attribute, has_form, has_kernel, takes_type
-from rulewright.engines.positions import INT64
 from rulewright.engines.terms import DeclinedError
 from rulewright.engines.writer import Writer
-from rulewright.ir.dtypes import BFLOAT16, FLOAT64, DType
+from rulewright.ir.dtypes import BFLOAT16, FLOAT64, INT64, DType
 from rulewright.ir.term import Dim, Term
 from rulewright.ops import OPS
 from rulewright.rewrite.graph import arrays, count_uses

@@ -12,10 +12,9 @@ from rulewright.engines.layers import layer_of
 from rulewright.engines.onnx.meanings import meaning
 from rulewright.engines.onnx.node import Node
 from rulewright.engines.onnx.standard import FIRST_OPSET, Tensor, has_form, has_kernel, shares_one_type
-from rulewright.engines.positions import INT64
 from rulewright.engines.reader import Reader
 from rulewright.engines.terms import DeclinedError, ranked
-from rulewright.ir.dtypes import FLOAT32, FOREIGN, DType
+from rulewright.ir.dtypes import FLOAT32, FOREIGN, INT64, DType
 from rulewright.ir.term import Dim, Shape, Term
 from rulewright.ops.windows import CONVOLUTIONS
 from rulewright.rewrite.facts import Foreign

@@ -9,9 +9,9 @@ from rulewright.engines.indexing import for_gather_by_elements
 from rulewright.engines.layers import Layer, layer_of
 from rulewright.engines.onnx.drafts import Drafter
 from rulewright.engines.onnx.standard import has_attribute, takes_type
-from rulewright.engines.positions import INT64
 from rulewright.engines.terms import ranked, require, sizes_of, static
 from rulewright.ir import shapes
+from rulewright.ir.dtypes import INT64
 from rulewright.ir.term import Shape, Term
 from rulewright.ops import OPS
 from rulewright.ops.build import apply, cast, joined, stretched

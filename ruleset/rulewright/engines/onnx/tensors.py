@@ -10,9 +10,9 @@ from rulewright.engines import layers
 from rulewright.engines.indexing import along_axis, scattered
 from rulewright.engines.layers import Margins, Statistics
 from rulewright.engines.onnx.node import Node
-from rulewright.engines.positions import INT64
 from rulewright.engines.terms import ranked, require, static, subscripted
 from rulewright.ir import shapes, sizes
+from rulewright.ir.dtypes import INT64
 from rulewright.ir.term import Shape, Term
 from rulewright.ops.build import apply
 from rulewright.ops.sliding import Window

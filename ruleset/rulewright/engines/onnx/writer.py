@@ -8,10 +8,9 @@ from rulewright.engines.onnx.drafts import Draft
 from rulewright.engines.onnx.meanings import diagonal_positions
 from rulewright.engines.onnx.standard import END, TYPE_CODES, has_attribute, takes_type
 from rulewright.engines.onnx.tensor_writer import TensorWriter
-from rulewright.engines.positions import INT64
 from rulewright.engines.spellings import respelled
 from rulewright.engines.terms import DeclinedError, at_most, axes_of, moved_ones, ranked, sizes_of, static
-from rulewright.ir.dtypes import FLOAT32
+from rulewright.ir.dtypes import FLOAT32, INT64
 from rulewright.ir.term import Dim, Term
 from rulewright.ops import OPS
 from rulewright.ops.expand import definition

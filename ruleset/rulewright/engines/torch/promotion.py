@@ -7,10 +7,9 @@ from typing import Any
 
 import torch
 
-from rulewright.engines.positions import INT64
 from rulewright.engines.terms import DeclinedError, ranked
 from rulewright.engines.torch import ENGINE
-from rulewright.ir.dtypes import BOOL, FLOATS, FOREIGN, DType, one_of
+from rulewright.ir.dtypes import BOOL, FLOATS, FOREIGN, INT64, DType, one_of
 from rulewright.ir.term import Term, literal
 from rulewright.ops import OPS
 from rulewright.ops.build import cast

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 
-from rulewright.engines.positions import INT64
 from rulewright.engines.reader import Reader
 from rulewright.engines.terms import DeclinedError, is_safe_shift
 from rulewright.engines.torch.calls import LAYERS, QUERIES, RECORDS, call_of, example_of, is_call, is_pair, name_of
@@ -16,7 +15,7 @@ from rulewright.engines.torch.modes import regions_of
 from rulewright.engines.torch.operators import term_of
 from rulewright.engines.torch.promotion import is_float, makes_floats, our_type, promoted, unknown_type
 from rulewright.ir import sizes
-from rulewright.ir.dtypes import BOOL, FOREIGN, DType
+from rulewright.ir.dtypes import BOOL, FOREIGN, INT64, DType
 from rulewright.ir.term import Dim, Shape, Term
 from rulewright.ops.build import var
 from rulewright.rewrite.facts import Foreign

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from rulewright.engines.indexing import for_gather_by_elements
-from rulewright.engines.positions import INT64
 from rulewright.engines.terms import DeclinedError, at_most, ranked, require, static
 from rulewright.engines.torch.nodes import NodeWriter
 from rulewright.engines.torch.promotion import torch_type
 from rulewright.engines.torch.tensors import is_ambiguous
+from rulewright.ir.dtypes import INT64
 from rulewright.ir.term import Term
 from rulewright.ops import NAMED, OPS
 from rulewright.ops.build import apply, cast, stretched

@@ -8,10 +8,10 @@ from typing import Any
 
 from rulewright.engines import layers
 from rulewright.engines.indexing import along_axis, by_arrays, einsum, gathered, scattered
-from rulewright.engines.positions import INT64
 from rulewright.engines.terms import ranked, require, with_ones
 from rulewright.engines.torch.calls import listed, whole
 from rulewright.engines.torch.promotion import is_float, tensor
+from rulewright.ir.dtypes import INT64
 from rulewright.ir.term import Attrs, Term
 from rulewright.ops.build import apply, make
 from rulewright.ops.sliding import Window

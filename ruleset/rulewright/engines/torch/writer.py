@@ -8,12 +8,11 @@ from typing import Any
 import torch
 
 from rulewright.engines.layers import Layer, layer_of
-from rulewright.engines.positions import INT64
 from rulewright.engines.terms import DeclinedError, axes_of, sizes_of, static
 from rulewright.engines.torch import ENGINE, tensor_writer
 from rulewright.engines.torch.nodes import NodeWriter, Scalar
 from rulewright.engines.torch.promotion import is_exact_number, is_float, makes_floats, torch_type
-from rulewright.ir.dtypes import BOOL
+from rulewright.ir.dtypes import BOOL, INT64
 from rulewright.ir.term import Term
 from rulewright.ops import NAMED, OPS
 

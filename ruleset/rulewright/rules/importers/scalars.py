@@ -6,7 +6,7 @@ import keyword
 import re
 from functools import reduce
 
-from rulewright.errors import RulewrightError
+from rulewright.errors import RulewrightError, how_many
 from rulewright.ir.dtypes import BOOL, DType
 from rulewright.rules.importers.defines import RUST, undefined
 from rulewright.rules.importers.tree import Draft, InexpressibleError, Node, Statement
@@ -58,7 +58,7 @@ class _Translation:
         if head.startswith(RUST):
             raise InexpressibleError(undefined(node.head, len(args)))
         if counts := sorted(count for name, count in self.table if name == head):
-            problem = f"`{node.head}` has {len(args)} operand{'s' * (len(args) != 1)}"
+            problem = f"`{node.head}` has {how_many(len(args), 'operand')}"
             raise RulewrightError(problem, f"give it {' or '.join(map(str, counts))}", node.place)
         if head in ("/", "div", "%", "mod") and self.format != "cvc5" and self.domain is not BOOL:
             raise InexpressibleError(f"`{head}` needs a way to round integers: give `--division {'|'.join(DIVISIONS)}`")

@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from rulewright.errors import how_many
 from rulewright.ir.term import Term, walk
 from rulewright.ops.build import apply
 from rulewright_verify.prove.axes.flat import holds_when_flat
@@ -102,15 +103,11 @@ def admits_nothing(problem: Problem, goals: Goals, filled: Collection[str]) -> b
 def _prove(schema: Schema, goals: Goals) -> None:
     cases, kinds = schema.frames.cases(), schema.frames.kinds()
     goals.search.steps.append(
-        f"the axes are labelled: the named ones lie in {_counted(len(cases), 'way')}, "
-        f"and the others are of {_counted(len(kinds), 'kind')}"
+        f"the axes are labelled: the named ones lie in {how_many(len(cases), 'way')}, "
+        f"and the others are of {how_many(len(kinds), 'kind')}"
     )
     for case in cases:
         _CaseProof(schema, case, goals).prove(kinds)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _numbered(axes: Iterable[Axis], start: int = 0) -> dict[Label, Axis]:
