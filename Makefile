@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 EXTRAS := dev,cluster,sparse,onnxscript,onnxsim,onnxslim,pytensor,fx,jax,egglog,pdll,experiments
 
-.PHONY: demo check test lint experiments experiments-quick experiments-heavy paper clean
+.PHONY: demo check test test-all lint experiments experiments-quick experiments-heavy paper clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -37,6 +37,10 @@ check: lint
 
 test: $(VENV)/.dev
 	$(PYTEST)
+
+# The same, with every shipped rule where `test` takes a sample.
+test-all: $(VENV)/.dev
+	RULEWRIGHT_TEST_ALL=1 $(PYTEST)
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .

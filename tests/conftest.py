@@ -1,3 +1,4 @@
+import gc
 import signal
 
 from hypothesis import HealthCheck, settings
@@ -9,3 +10,8 @@ settings.load_profile("seeded")
 
 # A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    # The engines are imported by now. Without this, each full collection walks their millions of objects.
+    gc.freeze()

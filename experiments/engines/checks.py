@@ -25,7 +25,7 @@ from rulewright.rewrite.graph import VIEWS, uniform
 from rulewright.rewrite.offers import SEARCH_STEPS
 from rulewright.rules.policy import Policy, mentions_domain
 from rulewright.rules.rule import Rule
-from rulewright.rules.store import load
+from rulewright.rules.store import LockedRuleset
 from rulewright_verify.audit.instances import instances
 from rulewright_verify.audit.near import near_misses
 from rulewright_verify.audit.program import Program, UnsupportedError
@@ -63,10 +63,9 @@ def _alone(module: Any, *positions: int) -> Any:
     return module.Rules(specs, module._RULES.policy)
 
 
-@cache
-def exported(name: str, target: str, risky: bool = True) -> Exported:
-    account = export(load(name), target, Policy(risky=risky))
-    return Exported(target, account, load_module(account.text, f"exported_{name}_{target}"))
+def exported(locked: LockedRuleset, target: str, risky: bool = True) -> Exported:
+    account = export(locked, target, Policy(risky=risky))
+    return Exported(target, account, load_module(account.text, f"exported_{locked.ruleset.name}_{target}"))
 
 
 @cache
@@ -177,3 +176,8 @@ def _must_not_fire(claim: Claim, near: Program, types: list[str]) -> bool:
         return near.rewritten is None or cost([near.rewritten, inner]) > 1.001 * dearest
     may_swap = near.variation == "guard" and OPS[claim.rule.left.op].commutative
     return near.variation in ("literal", "guard") and near.rewritten is None and not may_swap
+
+
+def is_idle(problem: str) -> bool:
+    """Whether all that `check_rule` found is that the rule was never seen to fire."""
+    return problem.startswith(("it does not fire", "no instance"))

@@ -26,7 +26,7 @@ PACKAGES = {"onnxscript": {"onnx", "onnxscript"}, "pytensor": {"pytensor"}, "fx"
 
 @pytest.fixture(scope="module")
 def algebra():
-    return exported("algebra", "pytensor", risky=False).module
+    return exported(load("algebra"), "pytensor", risky=False).module
 
 
 def operators(*outputs):

@@ -10,13 +10,14 @@ import pytest
 
 from experiments.engines.checks import exported
 from experiments.engines.random_onnx import difference, random_model
+from rulewright.rules.store import load
 
 CHAIN = "ab = MatMul(A, B) abc = MatMul(ab, C) y = MatMul(abc, v)"
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def algebra():
-    return exported("algebra", "onnxscript", risky=False)
+    return exported(load("algebra"), "onnxscript", risky=False)
 
 
 def parsed(inputs, body, outputs="float[?] y"):

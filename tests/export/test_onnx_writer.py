@@ -13,6 +13,7 @@ from rulewright.engines.onnx.writer import REWORDINGS
 from rulewright_verify import verify
 from rulewright_verify.audit.program import elements
 from rulewright_verify.reference import evaluate
+from tests.support import some
 
 INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
 TYPES = ["float16", "bfloat16", "float32", "float64", *INTEGERS, "bool"]
@@ -86,7 +87,7 @@ def outputs_of(model, x):
     return session.run(None, {**feed, "given": x})
 
 
-@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("dtype", some(TYPES, 7))
 def test_what_is_written_is_valid_and_runs_to_the_right_value(module_of, dtype):
     rules = rules_in(dtype)
     module = module_of("\n".join(map(str, rules.values())), "onnxscript", risky=True)

@@ -26,7 +26,7 @@ from rulewright_verify.reference import UNDEFINED, evaluate
 from rulewright_verify.smt_unknowns import WithUnknowns
 from tests.ops.test_records import NAMED as AT_FIXED_SIZES
 from tests.ops.test_records import cases
-from tests.support import ROOT
+from tests.support import ROOT, some_rules
 
 TRUE = [
     "x + zeros_like(y) => x if fits(y, x)",
@@ -76,10 +76,11 @@ def test_solvers_accept_true_rules_and_refute_false_ones(export_text, answers):
 
 @pytest.mark.parametrize("name", shipped_names())
 def test_shipped_rulesets_load_everywhere(name):
-    script = export(load(name), "smtlib", Policy()).text
+    locked = some_rules(name, 60)
+    script = export(locked, "smtlib", Policy()).text
     assert z3_answers(script.replace("(check-sat)", "")) == cvc5_answers(script, solve=False) == []
-    run_egglog(export(load(name), "egglog", Policy()).text)
-    jsonschema.validate(json.loads(export(load(name), "json", Policy()).text), json.loads(schema()))
+    run_egglog(export(locked, "egglog", Policy()).text)
+    jsonschema.validate(json.loads(export(locked, "json", Policy()).text), json.loads(schema()))
 
 
 def test_conversions_have_their_standard_names(export_text):

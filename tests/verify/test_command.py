@@ -61,10 +61,10 @@ def test_a_closed_pipe_ends_quietly():
     assert process.returncode == 141
 
 
-def cvc5_answers(path):
+def cvc5_answers(path, seconds=20):
     terms = cvc5.TermManager()
     solver = cvc5.Solver(terms)
-    solver.setOption("tlimit-per", "20000")
+    solver.setOption("tlimit-per", str(1000 * seconds))
     solver.setOption("fp-exp", "true")
     parser = cvc5.InputParser(solver)
     parser.setFileInput(cvc5.InputLanguage.SMT_LIB_2_6, str(path))
@@ -134,11 +134,12 @@ def test_a_second_solver_can_fault_the_unrolled_rule(tmp_path, capsys):
     verdicts = emitted(rules, tmp_path, capsys)
     assert [verdict["status"] for verdict in verdicts] == ["proved", "refuted"] * len(UNROLLED)
     for verdict in verdicts:
-        answers = (cvc5_answers(name) for name in verdict["unrolled"])
+        files = verdict["unrolled"]
         if verdict["status"] == "refuted":
-            assert ["sat"] in answers, verdict["rule"]
+            # One of these files is too hard, and need not be waited for.
+            assert ["sat"] in (cvc5_answers(name, seconds=4) for name in files), verdict["rule"]
         else:
-            assert verdict["unrolled"] and all(answer == ["unsat"] for answer in answers), verdict["rule"]
+            assert files and all(cvc5_answers(name) == ["unsat"] for name in files), verdict["rule"]
 
 
 def test_a_function_that_smtlib_lacks_never_gives_a_false_alarm(tmp_path, capsys):

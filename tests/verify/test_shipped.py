@@ -5,11 +5,12 @@ import pytest
 from rulewright.rules.store import load, shipped_names
 from rulewright_verify.cli.lock import mismatches, unconfirmed
 from rulewright_verify.evidence import lock_entries
-from tests.support import corpus
+from rulewright_verify.prove import Budget, prove
+from tests.support import corpus, some
 
 ENGINES = ["systemml", "mindspore", "aegir", "neureka", "onnxruntime", "xla"]
-# The float and integer findings cost ten times the proof. `rulewright lock --check` does them for every rule.
-SAMPLED = 8
+# The float and integer findings cost a hundred times the proof.
+SAMPLED = 2
 
 
 @pytest.mark.parametrize("name", shipped_names())
@@ -18,9 +19,9 @@ def test_the_lock_is_fresh_and_every_rule_is_proved_again(name):
     rules = loaded.ruleset.rules
     assert mismatches(loaded.ruleset, loaded.lock) == []
     assert {entry.status for entry in loaded.lock.entries} == {"proved"}
-    entries = lock_entries(rules, undefined=False, exact=False, risk=False, also_in=False)
-    assert [entry.name or entry.rule for entry in entries if entry.status != "proved"] == []
-    assert unconfirmed(loaded.lock, lock_entries(rules[:: 1 + len(rules) // SAMPLED])) == []
+    directions = [direction for rule in rules for direction in rule.directions()]
+    assert [str(rule) for rule in directions if prove(rule, Budget(40)).status != "proved"] == []
+    assert unconfirmed(loaded.lock, lock_entries(some(rules, SAMPLED))) == []
 
 
 def test_the_engines_rulesets_are_the_corpus():
