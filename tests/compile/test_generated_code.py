@@ -238,3 +238,36 @@ def test_one_element_is_stored_by_its_index():
 
     check(corner, A, B)
     assert "[3, 298] = " in rw.explain(corner, A, B).code
+
+
+def leapfrog(u, v, edge):
+    u, v = u * 2, v * 2
+    for step in range(4):
+        u[0] = edge[step]
+        u[1:] -= 0.5 * (v[1:] - v[:-1])
+        v[:-1, 1:] /= 2 + u[1:, :-1] ** 2
+    return u, v
+
+
+def overlapping(u, v, edge):
+    u = u * 2
+    u[1:] += u[:-1]
+    u[:, :3] = u[:, 1:4] * v[0, :3]
+    before = u[2:] - v[2:]
+    u[2:] = before
+    return u, before
+
+
+@pytest.mark.parametrize("function", [leapfrog, overlapping])
+def test_blocks_that_are_updated_in_place_keep_their_values(function):
+    fast = rw.optimize(function)
+    for rows in (30, 31, 40):
+        u, v = np.random.default_rng(rows).normal(size=(2, rows, 9))
+        for got, wanted in zip(fast(u, v, u[0]), function(u, v, u[0]), strict=True):
+            np.testing.assert_allclose(got, wanted, atol=1e-12)
+
+
+def test_a_stencil_copies_no_array_between_its_steps():
+    u = np.random.default_rng(0).normal(size=(30, 9))
+    code = rw.explain(leapfrog, u, u + 1, u[0]).code
+    assert "np.array(" not in code and code.count("] -= ") == code.count("] /= ") == 4

@@ -260,9 +260,37 @@ def added_block(node: Term) -> Plan | None:
     return None
 
 
+def _starts(node: Term) -> list[Dim]:
+    """Where the block of a `set_slice` begins on each axis."""
+    whole, _, *offsets = node.args
+    return [*map(read_size, offsets), *[0] * (len(whole.shape) - len(offsets))]
+
+
+def updated_block(node: Term) -> Plan | None:
+    """A `set_slice` that stores `x[place] + y` at that same place, as `x[place] += y`; and so for `-`, `*` and `/`."""
+    (whole, block), starts = node.args[:2], _starts(node)
+    if block.op not in ("add", "sub", "mul", "div") or not block.dtype.is_float or count_of(block) < 2:
+        return None
+    part, other = block.args
+    if part.shape != block.shape or _slice_starts(part, whole) != starts:
+        return None
+    text = f"{{0}}[{_place(starts, block, whole)}] {OPS[block.op].symbol}= {{1}}"
+    return Plan(text, (whole, other), overwrites=0)
+
+
+def _slice_starts(part: Term, whole: Term) -> list[Dim] | None:
+    """Where `part` begins on each axis, if it is a block of `whole`."""
+    starts = list[Dim]([0] * len(whole.shape))
+    while part is not whole and part.op == "slice" and part.args[0].rank == whole.rank:
+        first, step, _ = slice_parts(part.args, part.args[0].shape[part.axis])
+        if step != 1:
+            return None
+        starts[part.axis], part = add(starts[part.axis], first), part.args[0]
+    return starts if part is whole else None
+
+
 def set_slice(node: Term, names: Namespace) -> Plan:
-    whole, block, *offsets = node.args
-    starts = [*map(read_size, offsets), *[0] * (len(whole.shape) - len(offsets))]
+    (whole, block), starts = node.args[:2], _starts(node)
     place, value = _place(starts, block, whole), assigned(block)
     if set(block.shape) == {1} and not value.shape and all(isinstance(at, int) for at in starts):
         # One element is stored several times quicker by its index than through a slice.

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from heapq import heappop, heappush
 
 from rulewright.compile.forms import count_of
 from rulewright.compile.generate.step import Step
 
 
 def lean_order(depth_first: list[Step], results: list[Step]) -> list[Step]:
-    """The better of two orders.
+    """The best of a few orders.
 
     Finishing one result before starting the next is usually best. But when a loop also totals something of each
     iterate, that would keep every iterate, so the other order runs what reads a shared array as early as it can.
@@ -23,7 +25,54 @@ def lean_order(depth_first: list[Step], results: list[Step]) -> list[Step]:
         ):
             urgent.add(step)
     early = _after_operands([*sorted(filter(urgent.__contains__, depth_first), key=depth.__getitem__), *results])
-    return min(depth_first, early, key=lambda order: _peak(order, results))
+    orders = [depth_first, early]
+    if any(map(_shared_target, depth_first)):
+        orders.insert(0, _updating_last(depth_first))
+    return min(orders, key=lambda order: _peak(order, results))
+
+
+def _shared_target(step: Step) -> Step | None:
+    """The array of the code's own that this step updates, if other steps read it too."""
+    if step.plan is None or step.plan.overwrites is None:
+        return None
+    target = step.operands[step.plan.overwrites]
+    return target if target.plan is not None and target.uses > 1 else None
+
+
+def _updating_last(order: list[Step]) -> list[Step]:
+    """The same order, but an update waits for the other readers of its array, which spares it a copy."""
+    place = {step: at for at, step in enumerate(order)}
+    users: dict[Step, list[Step]] = defaultdict(list)
+    readers: dict[Step, set[Step]] = defaultdict(set)
+    missing: Counter[Step] = Counter()
+    for step in order:
+        for operand in step.operands:
+            users[operand].append(step)
+            missing[step] += operand in place
+            for base in operand.memory:
+                readers[base].add(step)
+    ready, waiting = [place[step] for step in order if not missing[step]], set[int]()
+    done: list[Step] = []
+    while ready or waiting:
+        # If nothing else can run, the first update makes its copy.
+        is_forced = not ready
+        step = order[min(waiting) if is_forced else heappop(ready)]
+        if not is_forced and (target := _shared_target(step)) and len(readers[target]) > 1:
+            waiting.add(place[step])
+            continue
+        waiting.discard(place[step])
+        done.append(step)
+        freed = []
+        for base in {base for operand in step.operands for base in operand.memory}:
+            readers[base].remove(step)
+            freed += [x for x in readers[base] if place[x] in waiting] if len(readers[base]) == 1 else []
+        for user in users[step]:
+            missing[user] -= 1
+            freed += [user] * (not missing[user])
+        for each in dict.fromkeys(freed):
+            waiting.discard(place[each])
+            heappush(ready, place[each])
+    return done
 
 
 def _after_operands(steps: Iterable[Step]) -> list[Step]:

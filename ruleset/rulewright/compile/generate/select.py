@@ -99,6 +99,8 @@ class Selector:
     def _fused(self, node: Term) -> Plan | None:
         if OPS[node.op].family == "reduction":
             return self._reduction(node)
+        if node.op == "set_slice":
+            return dense.updated_block(node) if self._can_vanish(node.args[1]) else None
         if node.op not in ("add", "sub"):
             return None
         if plan := fused.shifted_diagonal(node, self.names) or dense.added_block(node):
@@ -114,6 +116,11 @@ class Selector:
         if temporary or any(x.op in VIEWS for x in operands[::2]):
             return None
         return Plan(f"{self.names.helper(built_in('axpy', np.ndarray))}({{0}}, {{1}}, {{2}})", operands)
+
+    def _can_vanish(self, node: Term) -> bool:
+        """Whether the one step that reads a node may do its work too, since it needs no check and no kernel."""
+        is_own = self.uses.get(node) == 1 and node not in self.inputs and node not in self.safeguards.marks
+        return is_own and self.kinds.keys().isdisjoint(node.args) and not self._registered(node.op, node.args)
 
     def _reduction(self, node: Term) -> Plan | None:
         x, plan = node.args[0], None
