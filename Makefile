@@ -25,7 +25,8 @@ demo: $(VENV)/.base
 	$(BIN)/mine-rules elementwise --size 2 --jobs 2 --out build/demo/elementwise.rules
 	$(BIN)/rulewright simplify 'relu(exp(x)) * 1 + log(exp(y)) - 0' --rules build/demo/elementwise.rules --explain
 
-PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto --dist worksteal
+# Many tests start a command, which without bytecode would compile the package each time.
+PYTEST := PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto --dist worksteal
 # The tests that are quick and need no engine: reading rules, proving them, rewriting, and compiling NumPy code.
 CORE := tests/syntax/test_parsing.py tests/rules/test_ids_and_locks.py tests/verify/test_verify.py \
 	tests/rewrite/test_matching.py tests/rewrite/test_control.py tests/compile/test_rewriting.py \
