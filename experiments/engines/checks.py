@@ -181,3 +181,7 @@ def _must_not_fire(claim: Claim, near: Program, types: list[str]) -> bool:
 def is_idle(problem: str) -> bool:
     """Whether all that `check_rule` found is that the rule was never seen to fire."""
     return problem.startswith(("it does not fire", "no instance"))
+
+
+def changes_a_result(problem: str) -> bool:
+    return problem.startswith("it changes the result")

@@ -7,7 +7,19 @@ from contextlib import suppress
 import numpy as np
 
 from experiments.harness import geometric_mean
-from experiments.report.data import SKIPPED, count, figure, megabytes, read, read_optional, seconds, target, times, wide
+from experiments.report.data import (
+    SKIPPED,
+    Frame,
+    count,
+    figure,
+    megabytes,
+    read,
+    read_optional,
+    seconds,
+    target,
+    times,
+    wide,
+)
 from experiments.report.tables import (
     choice_frame,
     derivative_frame,
@@ -196,6 +208,20 @@ def _outside_rules() -> dict[str, str]:
     }
 
 
+def _exports() -> dict[str, str]:
+    def passed(frame: Frame) -> str:
+        totals = frame.groupby("target").sum(numeric_only=True)
+        shares = totals.passed / (totals.directed - totals.lacking_operator)
+        return f"{shares.min():.0%} to {shares.max():.0%}"
+
+    counts, targets = read("export_rules.counts"), read("targets", benchmark="export_rules")
+    return {
+        "exports_passed": passed(counts),
+        "exports_without_halide": passed(counts[counts.ruleset != "halide"]),
+        "exports_wrong": count(targets[targets.figure.str.contains("change a result")].measured.sum()),
+    }
+
+
 def _outside_goals() -> dict[str, str]:
     totals = read("guard_mining.derived").groupby("contender").agg({"derived": "sum", "goals": "sum", "rules": "first"})
     found: dict[str, str] = {}
@@ -233,4 +259,4 @@ def _text_campaign() -> dict[str, str]:
     return {"false_texts": false, "false_text_proofs": proved}
 
 
-_OUTSIDE = (_outside_rules, _outside_goals, _outside_programs, _npbench, _frameworks, _text_campaign)
+_OUTSIDE = (_exports, _outside_rules, _outside_goals, _outside_programs, _npbench, _frameworks, _text_campaign)
