@@ -227,7 +227,9 @@ def audit_faults() -> Table:
 @shown
 def mined_gains() -> Table:
     columns = {"Cost": ("gain", code), "speed-up": ("speedup", times)}
-    return table(read("mined_gains.rules"), {"Rule": ("rule", code), **columns})
+    rules = read("mined_gains.rules").sort_values("speedup", ascending=False)
+    evenly = np.linspace(0, len(rules) - 1, 7).round().astype(int)
+    return table(rules.iloc[evenly], {"Rule": ("rule", code), **columns})
 
 
 @shown
@@ -260,7 +262,11 @@ def tensor_mining() -> Table:
 
 @shown
 def mining_speed() -> Table:
-    timing = {"first release": ("release_s", seconds), "this version": ("now_s", seconds), "speed-up": ("speedup", times)}
+    timing = {
+        "first release": ("release_s", seconds),
+        "this version": ("now_s", seconds),
+        "speed-up": ("speedup", times),
+    }
     return table(read("mining_speed.tasks"), {"Task": ("task", str), **timing})
 
 
