@@ -8,7 +8,7 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.passes.shape_prop import ShapeProp
 
-from experiments.engines.checks import exported as shipped
+from experiments.engines.checks import exported
 from rulewright.engines.spellings import as_read
 from rulewright.engines.torch.reader import TorchReader
 from rulewright.engines.torch.writer import TorchWriter
@@ -16,9 +16,15 @@ from rulewright.ir.dtypes import FLOAT64
 from rulewright.ir.term import walk
 from rulewright.ops import NAMED
 from rulewright.ops.build import apply, var
+from rulewright.rules.store import load
 from rulewright_verify.audit.program import elements
 from rulewright_verify.reference import evaluate
 from tests.export.torch_checking import TRACERS, N, assert_alike, calls, compiled, inputs, observed, propagated
+
+
+@pytest.fixture(scope="module")
+def algebra():
+    return exported(load("algebra"), "fx", risky=False).module
 
 
 def chain(a, b, c, v):
@@ -32,8 +38,8 @@ def factors(*sizes):
 
 
 @pytest.mark.parametrize("tracer", ["propagated", "make_fx", "symbolic", "compile", "dynamic"])
-def test_a_chain_of_products_is_reordered_by_search(tracer):
-    module, examples, graphs = shipped("algebra", "fx", risky=False).module, factors(60, 70, 80, 90), []
+def test_a_chain_of_products_is_reordered_by_search(algebra, tracer):
+    module, examples, graphs = algebra, factors(60, 70, 80, 90), []
 
     def backend(graph, _):
         graphs.append(module.rewrite(graph, cheaper_only=True))
@@ -57,9 +63,9 @@ def test_a_chain_of_products_is_reordered_by_search(tracer):
     ("after", "is_reordered"),
     [(torch.argmax, True), (torch.special.erfc, True), (torch.nan_to_num, False), (torch.isinf, False)],
 )
-def test_what_is_tested_for_nan_keeps_its_bits(after, is_reordered):
+def test_what_is_tested_for_nan_keeps_its_bits(algebra, after, is_reordered):
     graph = propagated(lambda a, b, v: after(a @ b @ v), factors(60, 70, 80))
-    result = shipped("algebra", "fx", risky=False).module.rewrite(graph)
+    result = algebra.rewrite(graph)
     assert (result.code != graph.code) == is_reordered
 
 
