@@ -205,7 +205,7 @@ times the contenders in shuffled turns, and reports medians. Means of ratios are
 #data("verdicts", [Verdicts on the corpus, with ten seconds for each rule. The `-hold` rules are true and the `-fail` rules false.]) <verdicts>
 
 The corpus restates the rewrites of five engines, identities of XLA's simplifier, wrong rewrites from public bug reports
-with their true forms, and traps for verifiers. Its labels are model-labelled. @verdicts has the outcome: the median proof
+with their true forms, and traps for verifiers. It is model-labelled. @verdicts has the outcome: the median proof
 takes #n("median_proof"), with no hints. For #n("repaired") false rules from engines and reports, a search over shape, sign and
 range conditions finds a guard under which the rule is proved. Of the rules published with Ruler and TASO @taso,
 #n("imported_proved") directions are proved and #n("imported_refuted") are false as directed rules, mostly because they
@@ -274,10 +274,10 @@ more than a handful of times, and is not worth it for small arrays outside a lon
 
 *Which rules, and how much search?* With no rules at all, sharing and the code generator give #n("no_rules_gain") (@choices). Greedy
 rewriting with the default rules gives #n("greedy_gain") for #n("greedy_time"), and adding the search gives #n("default_gain") for
-#n("default_time"). The mined rulesets, in which nobody wrote a rule, give #n("mined_gain"), and those of the engines #n("engines_gain"). Loading every
-shipped ruleset gives #n("all_gain") for #n("all_time"): beyond the rules that a workload needs, more are not better, because the search
+#n("default_time"). The mined rulesets, in which nobody wrote a rule but one spec was tuned, give #n("mined_gain"), and those of the engines #n("engines_gain"). Loading the hand-written,
+the mined and the engines' rules together gives #n("all_gain") for #n("all_time"): beyond the rules that a workload needs, more are not better, because the search
 has a budget and spends it on them. The defaults are therefore the hand-written rulesets and
-the few mined rules that add to them, with the search. Only #n("rules_fired") of these rules fired here, but rules are indexed by their operators, and the idle ones cost
+the few mined rules that add to them, with the search. Only #n("rules_fired") default rules fired here, but rules are indexed by their operators, and the idle ones cost
 #n("idle_matching") of matching for each function, so they stay.
 
 *Does the model predict?* Its estimate of a call is off by a median of #n("model_median"), and is within a factor of two in
@@ -336,7 +336,10 @@ run. We search once, for rules, and then spend milliseconds on each function.
 = Threats to validity
 
 *The prover is not itself verified.* The campaigns and the tests of each step are evidence, not proof. They did not find the
-false proofs of @verification. Each fresh reading of the provers has so far found some, so there may well be others.
+false proofs of @verification. Nearly every fresh reading of the provers has found some, so there may well be others.
+
+*A proved rule can be wrongly applied.* The matcher, the facts that decide guards and the code generator are tested, not proved.
+Reading them has found wrong results too, as when a matrix was taken to be definite and the step that tests this was pruned.
 
 *We wrote the workloads and the default rules.* The algorithms are written as a textbook would, which leaves algebra on the
 table that an expert would not, and the ruleset was developed with them in view. Code that is already tuned will gain nothing.

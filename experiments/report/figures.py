@@ -61,7 +61,7 @@ def _choices_and_model(canvas: Any) -> None:
         left.semilogx(row.rewrite_s * 1e3, row.speedup, marker, markersize=5, label=name)
     left.set(xlabel="mean time to rewrite (ms)", ylabel="mean speed-up over NumPy")
     left.xaxis.set_major_formatter("{x:g}")
-    left.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    left.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     left.xaxis.set_minor_formatter("")
     canvas.legend(loc="outside left center", fontsize=7.5, handletextpad=0)
     model = read("payoff.model")
